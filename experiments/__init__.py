@@ -1,0 +1,1 @@
+"""The absl binaries, one a command. Installed as `lct_experiments`."""

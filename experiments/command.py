@@ -1,0 +1,137 @@
+"""What every command shares: flags from options, help, output and exit statuses."""
+
+import dataclasses
+import itertools
+import json
+import logging
+import os
+import sys
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from absl import app, flags
+
+from lct_tf import recipes
+from lct_tf.errors import InputError, LctError
+from lct_tf.options import Option, Rule, suggestion
+
+_DEFINE: dict[type, Callable[..., Any]] = {
+    bool: flags.DEFINE_boolean,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+}
+_JSON = Option("json", bool, False, "Output", Rule("Print the result as one JSON value."))
+
+
+def path_flag(name: str, heading: str, help: str) -> Option:
+    return Option(name, str, None, heading, Rule(help))
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    name: str
+    summary: str
+    options: Sequence[Option]
+    call: Callable[..., Any]  # Takes the flags that were given, and any operands before them.
+    describe: Callable[[Any], str]  # The outcome, for people.
+    to_json: Callable[[Any], Any] = lambda outcome: outcome
+    required: str = ""  # A flag that must be given.
+    operands: str = ""  # What follows the flags, such as IMAGE.
+
+    def run(self, arguments: Sequence[str] | None = None) -> None:
+        arguments = sys.argv[1:] if arguments is None else arguments
+        flags.FLAGS.mark_as_parsed()  # Each command has flags of its own; absl's keep defaults.
+        app.run(self._main, [self.name, *arguments], flags_parser=lambda argv: argv[1:])
+
+    def _main(self, arguments: list[str]) -> None:
+        _show_notices()
+        try:
+            if {"--help", "-h", "--helpfull", "--helpshort"} & set(arguments):
+                print(self._help())
+                return
+            given, operands = self._parse(arguments)
+            as_json = given.pop("json", False)
+            outcome = self.call(*operands, **given)
+            print(
+                json.dumps(self.to_json(outcome)) if as_json else self.describe(outcome), flush=True
+            )
+        except LctError as error:
+            self._exit(str(error), 2 if isinstance(error, InputError) else 1)
+        except MemoryError:
+            self._exit("Out of memory.", 1)
+        except KeyboardInterrupt:
+            resumes = self.name in ("federate", "train")
+            self._exit("Interrupted." + " The same command resumes the run." * resumes, 130)
+        except BrokenPipeError:  # As in `lct data | head`.
+            os._exit(141)
+
+    def _parse(self, arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
+        values = flags.FlagValues()
+        values.set_gnu_getopt()
+        for each in [*self.options, _JSON]:
+            _DEFINE[each.kind](each.name, None, each.rule.help, flag_values=values)
+        try:
+            operands = values([self.name, *arguments])[1:]
+        except flags.UnrecognizedFlagError as error:
+            hint = suggestion(f"--{error.flagname}", [f"--{name}" for name in values])
+            raise InputError(f"There is no flag --{error.flagname}.{hint}") from None
+        except (flags.Error, UnicodeError) as error:
+            raise InputError(_plainly(error)) from None
+        given = {name: values[name].value for name in values if values[name].present}
+        if self.required and not given.get(self.required):
+            raise InputError(f"--{self.required} is needed.")
+        if self.operands and not operands:
+            raise InputError(f"At least one {self.operands} is needed.")
+        if operands and not self.operands:
+            raise InputError(f"Unexpected {operands[0]!r}: flags are written as --name=value.")
+        return given, operands
+
+    def _help(self) -> str:
+        required = f" --{self.required}=PATH" if self.required else ""
+        operands = f" {self.operands}..." if self.operands else ""
+        lines = [self.summary, "", f"Usage: lct {self.name}{required} [--flag=value ...]{operands}"]
+        for heading, group in itertools.groupby([*self.options, _JSON], lambda each: each.heading):
+            lines += ["", heading, *(_help_entry(each) for each in group)]
+        return "\n".join([*lines, "", "--flagfile=FILE reads flags from a file, one a line."])
+
+    def _exit(self, message: str, status: int) -> NoReturn:
+        print(f"lct {self.name}: {message}", file=sys.stderr)
+        sys.exit(status)
+
+
+def _help_entry(each: Option) -> str:
+    text = each.rule.help
+    if each.rule.choices:
+        text += f" One of: {', '.join(each.rule.choices)}."
+    if each.name in recipes.DECIDED:
+        text += " The recipe has a default."
+    elif each.default is not None and each.kind is not bool:
+        text += f" Default: {each.default}."
+    flag = f"--[no]{each.name}" if each.default is True else f"--{each.name}"
+    return textwrap.fill(text, 100, initial_indent=f"  {flag:<23} ", subsequent_indent=" " * 26)
+
+
+def _plainly(error: Exception) -> str:
+    """absl passes on Python's own words for a value that is not a number."""
+    flag, _, cause = str(error).removeprefix("flag ").partition(": ")
+    if cause.startswith("invalid literal for int"):
+        return f"{flag} is not a whole number."
+    if cause.startswith("could not convert"):
+        return f"{flag} is not a number."
+    return str(error).removeprefix("ERROR:: ")
+
+
+class _Notices(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return "Warning: " * (record.levelno >= logging.WARNING) + record.getMessage()
+
+
+def _show_notices() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Notices())
+    logger = logging.getLogger("lct_tf")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.INFO)
+    logging.getLogger("absl").setLevel(logging.ERROR)  # TensorFlow and TFDS chat through it.

@@ -1,0 +1,45 @@
+"""Show what a dataset and its partition hold."""
+
+from typing import Any
+
+import lct_tf
+from lct_tf.settings import DATA_OPTIONS
+
+from .command import Command, path_flag
+from .text import table
+
+_MOST_CLIENTS = 20
+_MOST_CLASSES = 12
+
+
+def describe(data: dict[str, Any]) -> str:
+    sizes, classes = data["client_sizes"], data["class_names"]
+    rows = [
+        *zip(data["client_names"], sizes, data["client_class_counts"], strict=True),
+    ][:_MOST_CLIENTS] + [("All", data["train_examples"], data["class_counts"])]
+    lines = [
+        f"{data['train_examples']:,} training, {data['val_examples']:,} validation and "
+        f"{data['test_examples']:,} test images of {'x'.join(map(str, data['image_shape']))} "
+        f"in {len(classes):,} classes.",
+        f"{len(sizes):,} clients hold {min(sizes):,} to {max(sizes):,} images each.",
+        "",
+        table(
+            [("Client", "Images", *classes[:_MOST_CLASSES])]
+            + [(name, size, *counts[:_MOST_CLASSES]) for name, size, counts in rows]
+        ),
+    ]
+    if len(sizes) > _MOST_CLIENTS or len(classes) > _MOST_CLASSES:
+        lines.append("Only the first clients and classes are shown; --json gives all.")
+    return "\n".join(lines)
+
+
+COMMAND = Command(
+    "data",
+    __doc__,
+    [*DATA_OPTIONS, path_flag("save", "Output", "Also write what was read to this npz file.")],
+    call=lambda **flags: lct_tf.describe_data(**flags),
+    describe=describe,
+)
+
+if __name__ == "__main__":
+    COMMAND.run()

@@ -1,0 +1,19 @@
+"""Partition a dataset, train by federated rounds, export to int8 and report."""
+
+import lct_tf
+from lct_tf.settings import FEDERATE_OPTIONS
+
+from .command import Command
+from .text import describe_result
+
+COMMAND = Command(
+    "federate",
+    __doc__,
+    FEDERATE_OPTIONS,
+    call=lambda **flags: lct_tf.federate(**flags),
+    describe=describe_result,
+    to_json=lambda result: result.to_json(),
+)
+
+if __name__ == "__main__":
+    COMMAND.run()

@@ -1,0 +1,39 @@
+"""The `lct` entry point, which hands over to one command's binary."""
+
+import importlib
+import sys
+
+import lct_tf
+from lct_tf.options import suggestion
+
+from .command import Command
+
+COMMANDS = ("federate", "train", "export", "evaluate", "predict", "report", "data", "models")
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name == "help" and arguments:
+        name, arguments = arguments[0], ["--help"]
+    if name in COMMANDS:
+        _command(name).run(arguments)
+    elif name in ("help", "--help", "-h"):
+        print("Federated training of tiny convolutional transformers, from images to a phone.\n")
+        print("Usage: lct COMMAND [--flag=value ...]\n")
+        for each in COMMANDS:
+            print(f"  {each:<10}{_command(each).summary}")
+        print("\n`lct COMMAND --help` lists a command's flags.")
+    elif name == "--version":
+        print(f"lct-tf {lct_tf.__version__}")
+    else:
+        hint = suggestion(name, COMMANDS) or " See lct --help."
+        print(f"lct: There is no command {name!r}.{hint}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _command(name: str) -> Command:
+    return importlib.import_module(f"{__package__}.{name}").COMMAND
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""From images that may not be pooled to a tiny, checked model for a phone.
+
+    import lct_tf
+
+    result = lct_tf.federate(dataset="digits", clients=10, beta=0.5, out="runs/digits")
+    print(result.int8_accuracy, result.model_file)
+
+The names in `__all__` and in `lct_tf.layers` are the public interface; see docs/api.md.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lct_tf.errors import InputError, LctError, RunError
+
+if TYPE_CHECKING:
+    from lct_tf.api import (
+        Result,
+        build_model,
+        describe_data,
+        evaluate_run,
+        export_run,
+        federate,
+        list_models,
+        load_model,
+        predict,
+        report_run,
+        train,
+    )
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "LctError",
+    "Result",
+    "RunError",
+    "build_model",
+    "describe_data",
+    "evaluate_run",
+    "export_run",
+    "federate",
+    "list_models",
+    "load_model",
+    "predict",
+    "report_run",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use only, so that `lct --help` does not wait for NumPy.
+    if name in __all__:
+        return getattr(importlib.import_module("lct_tf.api"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

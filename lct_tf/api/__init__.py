@@ -1,0 +1,26 @@
+"""The whole job as a few functions. The commands call these, and `lct_tf` exposes them.
+
+TensorFlow takes seconds to import, so modules that need it are imported where they are used,
+after the input has been checked.
+"""
+
+from lct_tf.api.data import describe_data
+from lct_tf.api.finished import evaluate_run, export_run, report_run
+from lct_tf.api.models import build_model, list_models, load_model
+from lct_tf.api.prediction import predict
+from lct_tf.api.result import Result
+from lct_tf.api.training import federate, train
+
+__all__ = [
+    "Result",
+    "build_model",
+    "describe_data",
+    "evaluate_run",
+    "export_run",
+    "federate",
+    "list_models",
+    "load_model",
+    "predict",
+    "report_run",
+    "train",
+]

@@ -1,0 +1,57 @@
+"""From the options that were given to a run's whole configuration and its folder."""
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lct_tf.data import partitions
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.loading import load_dataset, locate
+from lct_tf.data.splits import split_dataset
+from lct_tf.errors import InputError
+from lct_tf.models.registry import check_model_name
+from lct_tf.recipes import paper_recipe
+from lct_tf.runs.config import RunConfig
+from lct_tf.settings import Settings
+
+
+def configure(
+    given: Mapping[str, Any], earlier: RunConfig | None = None
+) -> tuple[RunConfig, Dataset]:
+    """Reads the data, and fills in the settings that depend on it."""
+    chosen = (earlier.defaults() if earlier else {}) | dict(given)
+    settings = Settings.pick(chosen)
+    check_model_name(settings.model.model)
+    data = locate(settings.data)
+    dataset = load_dataset(data)
+    splits = split_dataset(dataset, data, settings.method.seed)
+    partition = partitions.complete(settings.partition, dataset, splits)
+    clients = partition.clients or partitions.DEFAULT_CLIENTS
+    recipe = paper_recipe(dataset.name, clients, settings.is_central)
+    settings = dataclasses.replace(Settings.pick(recipe | chosen), data=data, partition=partition)
+    config = RunConfig(
+        settings,
+        given=tuple(name for name in settings.values() if name in given),
+        dataset_name=dataset.name,
+        data_fingerprint=dataset.fingerprint,
+        image_shape=dataset.image_shape,
+        class_names=tuple(dataset.class_names),
+    )
+    if max(settings.method.cohort_sizes) > clients and not (earlier and earlier.changes_to(config)):
+        raise InputError(
+            f"--clients_per_round={settings.method.clients_per_round} is more than the "
+            f"{clients} clients."
+        )
+    return config, dataset
+
+
+def default_folder(config: RunConfig) -> Path:
+    """Named for the data and the given settings, so that the same command finds it again."""
+    values = config.settings.values()
+    chosen = {name: values[name] for name in config.given if name not in ("dataset", "rounds")}
+    digest = hashlib.sha256(repr((config.data_fingerprint, sorted(chosen.items()))).encode())
+    title = re.sub(r"\W+", "-", f"{config.dataset_name} {config.settings.model.model}").strip("-")
+    return Path("runs", f"{title}-{digest.hexdigest()[:6]}")

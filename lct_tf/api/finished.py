@@ -1,0 +1,75 @@
+"""Working again from a run folder."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lct_tf.api import machinery
+from lct_tf.api.finishing import finish_run
+from lct_tf.api.prediction import read_model_file
+from lct_tf.api.result import Result
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.loading import load_dataset
+from lct_tf.errors import InputError
+from lct_tf.options import accept
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import EVALUATE_OPTIONS, EXPORT_OPTIONS, Execution, MovedData
+from lct_tf.training.scores import score
+
+
+def export_run(run: str | os.PathLike[str], **options: Any) -> Result:
+    """Exports and checks the run's last checkpoint. Each option is a flag of `lct export`."""
+    given = accept(options, EXPORT_OPTIONS)
+    folder, execution = RunFolder(run), Execution.pick(given)
+    config = folder.config()
+    with folder.locked():
+        folder.trained_checkpoint()
+        dataset = _data_of(config, MovedData.pick(given))
+        with machinery.running_workers(config, dataset, execution) as runner:
+            return finish_run(folder, dataset, runner, execution)
+
+
+def evaluate_run(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
+    """Scores the last checkpoint, and the int8 model if there is one, on the run's test set."""
+    given = accept(options, EVALUATE_OPTIONS)
+    folder = RunFolder(run)
+    config, rows, checkpoint = folder.config(), folder.partition().test, folder.trained_checkpoint()
+    model = read_model_file(folder.model_file).content if folder.model_file.exists() else None
+    dataset = _data_of(config, MovedData.pick(given))
+    labels = dataset.labels[rows]
+    with machinery.running_workers(config, dataset, Execution.pick(given)) as runner:
+        from lct_tf.federated import evaluation
+        from lct_tf.federated.plan import global_weights
+
+        weights = global_weights(checkpoint.state)
+        scores = score(evaluation.float_probabilities(runner, weights, rows), labels)
+        int8_accuracy = None
+        if model:
+            answers = evaluation.int8_probabilities(runner, model, rows).argmax(axis=1)
+            int8_accuracy = float(np.mean(answers == labels))
+    return {
+        "rounds": checkpoint.round,
+        "test_accuracy": scores.pop("accuracy"),
+        "int8_accuracy": int8_accuracy,
+        "class_names": list(config.class_names),
+    } | scores
+
+
+def report_run(run: str | os.PathLike[str]) -> Path:
+    """Writes the run's `report.html` again, and returns its path."""
+    from lct_tf.report.page import write_report
+
+    return write_report(RunFolder(run))
+
+
+def _data_of(config: RunConfig, moved: MovedData) -> Dataset:
+    changes = {name: value for name, value in vars(moved).items() if value}
+    settings = dataclasses.replace(config.settings.data, **changes)
+    dataset = load_dataset(settings)
+    if dataset.fingerprint != config.data_fingerprint:
+        raise InputError(f"{settings.dataset} does not hold the data that this run was trained on.")
+    return dataset

@@ -1,0 +1,48 @@
+"""Models as Keras objects, and what they cost."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from lct_tf import quiet
+from lct_tf.models.registry import MODELS, ModelSpec
+from lct_tf.options import accept
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import MODEL_OPTIONS, ModelSettings, ShapeSettings
+
+if TYPE_CHECKING:
+    import keras
+
+
+def build_model(model: str = ModelSettings.model, **options: Any) -> "keras.Model":
+    """An untrained model from pixels of 0 to 255 to logits. Options are flags of `lct models`."""
+    given = accept(options | {"model": model}, MODEL_OPTIONS)
+    shape = ShapeSettings.pick(given)
+    image_shape = shape.image_size, shape.image_size, shape.channels
+    spec = ModelSpec(ModelSettings.pick(given), image_shape, shape.classes)
+    quiet.import_tensorflow()
+    with quiet.muted_stderr():  # The first variable makes TensorFlow look for devices.
+        return spec.build()
+
+
+def list_models(model: str | None = None, **options: Any) -> list[dict[str, Any]]:
+    """The `name`, `parameters` and `macs` of every model, or of the one named."""
+    built = {name: build_model(name, **options) for name in ([model] if model else MODELS)}
+    from lct_tf.models.cost import count_macs, count_parameters
+
+    return [
+        {"name": name, "parameters": count_parameters(each), "macs": count_macs(each)}
+        for name, each in built.items()
+    ]
+
+
+def load_model(run: str | os.PathLike[str]) -> "keras.Model":
+    """The float model of a run's last checkpoint, whichever stack trained it."""
+    folder = RunFolder(run)
+    spec, checkpoint = folder.config().model_spec, folder.trained_checkpoint()
+    quiet.import_tensorflow()
+    from lct_tf.federated.plan import global_weights
+    from lct_tf.models.network import Network
+
+    network = Network(spec.build())
+    network.load(global_weights(checkpoint.state))
+    return network.model

@@ -1,0 +1,55 @@
+"""Classifying image files with an exported model."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lct_tf.data import pixels
+from lct_tf.data.arrays import reading
+from lct_tf.errors import InputError
+from lct_tf.export.labels import read_labels
+
+if TYPE_CHECKING:
+    from lct_tf.export.interpreter import PhoneModel
+
+
+class ModelFile(NamedTuple):
+    content: bytes
+    model: "PhoneModel"
+    class_names: list[str]
+
+
+def predict(
+    model_file: str | os.PathLike[str], images: Iterable[str | os.PathLike[str]]
+) -> list[dict[str, Any]]:
+    """The `file`, `label` and `confidence` of each image file."""
+    _, model, class_names = read_model_file(Path(model_file).expanduser())
+    predictions = []
+    for file in [images] if isinstance(images, str | os.PathLike) else images:
+        image = pixels.fit(pixels.read_image(Path(file)), model.image_size)
+        [probabilities] = model.probabilities(image[None])
+        best = probabilities.argmax()
+        predictions.append(
+            {
+                "file": str(file),
+                "label": class_names[best],
+                "confidence": float(probabilities[best]),
+            }
+        )
+    return predictions
+
+
+def read_model_file(path: Path) -> ModelFile:
+    from lct_tf.export.interpreter import PhoneModel
+
+    with reading(path):
+        content = path.read_bytes()
+    try:
+        model = PhoneModel(content)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged, or is not a TFLite image classifier.") from error
+    class_names = read_labels(content)
+    if not class_names or len(class_names) != model.classes or not model.takes_plain_pixels:
+        raise InputError(f"{path} was not exported by lct-tf: it lacks our labels or our input.")
+    return ModelFile(content, model, class_names)

@@ -1,0 +1,101 @@
+"""The main job: from images to a run folder with a checked model."""
+
+import logging
+from typing import Any
+
+from lct_tf.api import machinery
+from lct_tf.api.configuration import configure, default_folder
+from lct_tf.api.finishing import finish_run
+from lct_tf.api.result import Result
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.partitions import partition_dataset
+from lct_tf.data.splits import split_dataset
+from lct_tf.errors import InputError
+from lct_tf.federated.algorithms import check_algorithm_name
+from lct_tf.options import accept
+from lct_tf.runs.checkpoints import Checkpoint
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import CENTRAL, FEDERATE_OPTIONS, TRAIN_OPTIONS, Execution, MethodSettings
+
+_log = logging.getLogger(__name__)
+
+
+def federate(**options: Any) -> Result:
+    """Partitions, trains by rounds, evaluates, exports and reports. Resumes what is in `out`.
+
+    Each option is a flag of `lct federate`, under the same name.
+    """
+    given = accept(options, FEDERATE_OPTIONS)
+    check_algorithm_name(MethodSettings.pick(given).algorithm)
+    return _run({"algorithm": MethodSettings.algorithm} | given)
+
+
+def train(**options: Any) -> Result:
+    """As `federate`, but on all images at once. Each option is a flag of `lct train`."""
+    given = accept(options, TRAIN_OPTIONS)
+    if "epochs" in given:
+        given["rounds"] = given.pop("epochs")
+    return _run(given | {"algorithm": CENTRAL, "partition": "iid", "clients": 1})
+
+
+def _run(given: dict[str, Any]) -> Result:
+    execution = Execution.pick(given)
+    engine = machinery.choose_engine(execution.engine)
+    folder = RunFolder(execution.out or default_folder(configure(given)[0]))
+    config, dataset = configure(given, folder.config() if folder.holds_run() else None)
+    with folder.locked():
+        checkpoint = _begin_or_resume(folder, config, dataset)
+        if checkpoint and checkpoint.round == config.settings.method.rounds:
+            with machinery.running_workers(config, dataset, execution) as runner:
+                return finish_run(folder, dataset, runner, execution)
+
+        plan = machinery.round_plan(engine, config)
+        from lct_tf.federated.rounds import Federation, run_rounds
+
+        with machinery.running_workers(config, dataset, execution, plan) as runner:
+            federation = Federation(
+                plan, runner, config.settings, folder.partition(), dataset.labels
+            )
+            run_rounds(federation, folder, checkpoint, execution, engine)
+            return finish_run(folder, dataset, runner, execution)
+
+
+def _begin_or_resume(folder: RunFolder, config: RunConfig, dataset: Dataset) -> Checkpoint | None:
+    settings = config.settings
+    unit, seed = settings.round_name, settings.method.seed
+    if not folder.holds_run():
+        splits = split_dataset(dataset, settings.data, seed)
+        folder.create(config, partition_dataset(dataset, splits, settings.partition, seed))
+        _log.info("%s", _introduction(folder, config, len(splits.train)))
+        return None
+
+    if changes := folder.config().changes_to(config):
+        raise InputError(
+            f"{folder.path} holds a different run: {'; '.join(changes)}. Choose another --out."
+        )
+    checkpoint = folder.checkpoints.latest()
+    done = checkpoint.round if checkpoint else 0
+    if done > settings.method.rounds:
+        raise InputError(
+            f"--{unit}s={settings.method.rounds}, but {folder.path} has already finished {done}."
+        )
+    folder.save_config(config)
+    _log.info("Resuming %s after %s %d of %d.", folder.path, unit, done, settings.method.rounds)
+    return checkpoint
+
+
+def _introduction(folder: RunFolder, config: RunConfig, images: int) -> str:
+    settings, training = config.settings, config.settings.training
+    data = f"{images:,} training images of {config.dataset_name}"
+    length = f"{settings.method.rounds} {settings.round_name}s"
+    if not settings.is_central:
+        data += f" at {settings.partition.clients:,} clients ({settings.partition.partition})"
+        length += (
+            f" of {settings.method.clients_per_round} clients,"
+            f" {training.local_epochs:g} local epochs"
+        )
+    return (
+        f"{folder.path}: {settings.model.model} on {data}.\n"
+        f"{length}, batch {training.batch_size}, {training.optimizer} at {training.learning_rate:g}."
+    )

@@ -1,0 +1,97 @@
+"""An npz file, or a folder of npz parts that are joined in the order of their names."""
+
+import contextlib
+import functools
+import tokenize
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from lct_tf.data.arrays import Part, StoredArray, as_text, batches_of, reading
+from lct_tf.data.source import Contents, Source, Split, version_of
+from lct_tf.errors import InputError
+
+_PREFIXES = {
+    "": Split.UNASSIGNED,
+    "train_": Split.TRAIN,
+    "val_": Split.VALIDATION,
+    "test_": Split.TEST,
+}
+
+
+def source(name: str, paths: Sequence[Path]) -> Source:
+    return Source(name, version_of(paths), lambda: _read(paths))
+
+
+def _read(paths: Sequence[Path]) -> Contents:
+    parts: list[Part] = []
+    class_names = None
+    for path in paths:
+        with reading(path):
+            archive = _Archive(path)
+        parts += archive.parts()
+        if stored := archive.array("class_names"):
+            names = as_text(stored.whole()).tolist()
+            if class_names not in (None, names):
+                raise InputError(f"{path} has other class_names than the parts before it.")
+            class_names = names
+    return Contents(batches_of(sorted(parts, key=lambda part: part.split)), class_names)
+
+
+class _Archive:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with zipfile.ZipFile(path) as archive:
+            self._keys = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+
+    def parts(self) -> list[Part]:
+        parts = []
+        for prefix, split in _PREFIXES.items():
+            images, labels = self.array(f"{prefix}images"), self.array(f"{prefix}labels")
+            if images and labels:
+                parts.append(Part(images, labels, split, self.array(f"{prefix}client_ids")))
+            elif images or labels:
+                raise InputError(f"{self._path} needs both {prefix}images and {prefix}labels.")
+        if not parts:
+            raise InputError(
+                f"{self._path} holds {', '.join(self._keys) or 'no arrays'}, but needs images and "
+                "labels, or train_images and train_labels."
+            )
+        return parts
+
+    def array(self, key: str) -> StoredArray | None:
+        if key not in self._keys:
+            return None
+        name = f"{key} in {self._path}"
+        with reading(name), self._open(key) as file:
+            shape, column_major, dtype = _header(file)
+            offset = file.tell()
+        if dtype.hasobject:
+            raise InputError(
+                f"{name} holds pickled Python objects, which are unsafe to load. "
+                "Save it as numbers or text, for example with .astype(str)."
+            )
+        open_member = functools.partial(self._open, key)
+        return StoredArray(name, shape, dtype, open_member, offset, column_major)
+
+    @contextlib.contextmanager
+    def _open(self, key: str) -> Iterator[IO[bytes]]:
+        with zipfile.ZipFile(self._path) as archive:
+            try:
+                member = archive.open(f"{key}.npy")
+            except RuntimeError as error:  # Encrypted, or packed by an unknown method.
+                raise ValueError(error) from error
+            with member:
+                yield member
+
+
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    npy = np.lib.format
+    read = npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0
+    try:
+        return read(file)
+    except (SyntaxError, tokenize.TokenError) as error:
+        raise ValueError("its header cannot be parsed") from error

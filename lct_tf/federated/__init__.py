@@ -1,0 +1,1 @@
+"""Algorithms, round plans, the workers that run them, and the loop over rounds."""

@@ -1,0 +1,41 @@
+"""What a federated algorithm is: a few pure TensorFlow functions over explicit state."""
+
+import dataclasses
+import enum
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from lct_tf.models.network import Network, Weights
+from lct_tf.training.local import ClientData
+from lct_tf.trees import Tree
+
+
+class Reduction(enum.Enum):
+    """How the clients' messages under one key become one."""
+
+    MEAN = enum.auto()  # Weighted by `ClientResult.weight`.
+    SUM = enum.auto()
+
+
+class ClientResult(NamedTuple):
+    message: Mapping[str, Tree]  # With the weight and the metrics, all that leaves the client.
+    weight: tf.Tensor
+    state: Tree  # Stays on the client until its next round.
+    metrics: Tree  # Summed over clients. Holds at least what `train_locally` reports.
+
+
+@dataclasses.dataclass(frozen=True)
+class Algorithm:
+    """One round is `broadcast`, `client_update` at each client, `reductions`, `server_update`.
+
+    The server's state keeps the global model under the key "weights".
+    """
+
+    init_server: Callable[[Weights], Tree]
+    broadcast: Callable[[Tree], Tree]
+    client_update: Callable[[Network, Tree, Tree, ClientData], ClientResult]
+    reductions: Mapping[str, Reduction]
+    server_update: Callable[[Tree, Mapping[str, Tree]], Tree]
+    init_client: Callable[[Weights], Tree] = lambda weights: {}

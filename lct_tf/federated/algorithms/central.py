@@ -1,0 +1,31 @@
+"""Central training, as rounds of one epoch at a single client that keeps its optimizer."""
+
+import tensorflow as tf
+
+from lct_tf.federated.algorithm import Algorithm, ClientResult, Reduction
+from lct_tf.models.network import Network
+from lct_tf.settings import TrainingSettings
+from lct_tf.training.local import ClientData, initial_optimizer_state, train_locally
+from lct_tf.trees import Tree
+
+
+def build(training: TrainingSettings) -> Algorithm:
+    def client_update(
+        network: Network, weights: Tree, optimizer_state: Tree, data: ClientData
+    ) -> ClientResult:
+        trained = train_locally(network, weights, data, training, optimizer_state)
+        return ClientResult(
+            message={"weights": trained.weights},
+            weight=tf.ones([]),
+            state=trained.optimizer_state,
+            metrics=trained.metrics,
+        )
+
+    return Algorithm(
+        init_server=lambda weights: {"weights": weights},
+        init_client=lambda weights: initial_optimizer_state(weights, training),
+        broadcast=lambda state: state["weights"],
+        client_update=client_update,
+        reductions={"weights": Reduction.SUM},
+        server_update=lambda state, total: total,
+    )

@@ -1,0 +1,55 @@
+"""A TensorFlow function as plain data, which any process can run without the code that made it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from lct_tf import trees
+from lct_tf.trees import Arrays, Tree
+
+
+@dataclasses.dataclass(frozen=True)
+class Graph:
+    definition: bytes  # A GraphDef.
+    inputs: dict[str, str]  # From "argument/path" to a tensor's name.
+    outputs: dict[str, str]
+    initializer: str  # An operation to run before each call, or "".
+
+    def __call__(self, **arguments: Arrays) -> Arrays:
+        values = trees.flatten(arguments)
+        if self.initializer:
+            self._session.run(self.initializer)
+        feeds = {tensor: values[path] for path, tensor in self.inputs.items()}
+        return self._session.run(self.outputs, feeds) if self.outputs else {}
+
+    @functools.cached_property
+    def _session(self) -> tf.compat.v1.Session:
+        with tf.Graph().as_default() as graph:
+            tf.import_graph_def(tf.compat.v1.GraphDef.FromString(self.definition), name="")
+        config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+        return tf.compat.v1.Session(graph=graph, config=config)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Graph, dataclasses.astuple(self)  # The session stays behind.
+
+
+def trace(function: Callable[..., Tree], **specs: Tree) -> tuple[Graph, Tree]:
+    """The graph of `function` for keyword arguments of these specs, and the specs of its result."""
+    with tf.Graph().as_default() as graph:
+        arguments = tf.nest.map_structure(
+            lambda spec: tf.compat.v1.placeholder(spec.dtype, spec.shape), specs
+        )
+        # A tensor that is fed cannot also be fetched, hence the identity.
+        result = tf.nest.map_structure(tf.identity, function(**arguments))
+        variables = tf.compat.v1.global_variables()
+        initializer = tf.compat.v1.variables_initializer(variables).name if variables else ""
+    definition = graph.as_graph_def().SerializeToString()
+    result_specs = tf.nest.map_structure(lambda t: tf.TensorSpec(t.shape, t.dtype), result)
+    return Graph(definition, _names(arguments), _names(result), initializer), result_specs
+
+
+def _names(tensors: Tree) -> dict[str, str]:
+    return {path: tensor.name for path, tensor in trees.flatten(tensors).items()}

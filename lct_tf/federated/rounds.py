@@ -1,0 +1,144 @@
+"""The loop over rounds: sample, train, combine, evaluate, save."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from lct_tf import seeds, trees
+from lct_tf.data.partitions import Partition
+from lct_tf.errors import RunError
+from lct_tf.federated import evaluation
+from lct_tf.federated.plan import RoundPlan, global_weights
+from lct_tf.federated.progress import Progress
+from lct_tf.federated.runner import Runner
+from lct_tf.federated.sampling import sample_cohort
+from lct_tf.federated.worker import Worker
+from lct_tf.runs.checkpoints import Checkpoint
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import Execution, Settings
+from lct_tf.trees import Arrays
+
+Record = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Federation:
+    """A plan, the clients that follow it, and the workers that stand in for them."""
+
+    plan: RoundPlan
+    runner: Runner
+    settings: Settings
+    partition: Partition
+    labels: np.ndarray
+
+    def start(self) -> Checkpoint:
+        [weights] = self.runner.map(Worker.initial_weights, [(self.settings.method.seed,)])
+        return Checkpoint(0, self.plan.initial_state(weights), {})
+
+    def run_round(
+        self, before: Checkpoint, on_client: Callable[[float], None] = lambda share: None
+    ) -> tuple[Checkpoint, Record]:
+        started = time.perf_counter()
+        number = before.round + 1
+        sizes = self.partition.client_sizes
+        cohort = sample_cohort(sizes, self.settings.method, number)
+        cohort_size = sizes[cohort].sum()
+        client_states = dict(before.client_states)
+        uplink_bytes = 0
+
+        def updates() -> Iterator[Arrays]:
+            nonlocal uplink_bytes
+            uploads = self.runner.map(Worker.train, self._calls(before, cohort))
+            for client, upload in zip(cohort, uploads, strict=True):
+                if not upload.is_finite:
+                    name = self.partition.client_names[client]
+                    raise self._divergence(f"The loss or the weights of {name}", number)
+                if upload.client_state:
+                    client_states[client] = upload.client_state
+                uplink_bytes += upload.message_bytes
+                on_client(sizes[client] / cohort_size)
+                yield upload.update
+
+        state, sums = self.plan.close_round(before.state, updates())
+        if not trees.all_finite(state):
+            raise self._divergence("The server's weights", number)
+        examples = int(sums["examples"])
+        return Checkpoint(number, state, client_states), {
+            "round": number,
+            "clients": len(cohort),
+            "examples": examples,
+            "train_loss": float(sums["loss"]) / examples,
+            "train_accuracy": float(sums["correct"]) / examples,
+            "uplink_bytes": 0 if self.settings.is_central else uplink_bytes,
+            "seconds": time.perf_counter() - started,
+        }
+
+    def accuracies(self, checkpoint: Checkpoint) -> Record:
+        weights = global_weights(checkpoint.state)
+        record = {}
+        for name, rows in ("validation", self.partition.validation), ("test", self.partition.test):
+            if len(rows):
+                probabilities = evaluation.float_probabilities(self.runner, weights, rows)
+                if not np.isfinite(probabilities).all():
+                    raise self._divergence("The global model's outputs", checkpoint.round)
+                hits = probabilities.argmax(axis=1) == self.labels[rows]
+                record[f"{name}_accuracy"] = float(hits.mean())
+        return record
+
+    def _calls(self, before: Checkpoint, cohort: list[int]) -> Iterator[tuple[Any, ...]]:
+        download = self.plan.open_round(before.state)
+        new_state = self.plan.init_client(weights=global_weights(before.state))
+        for client in cohort:
+            rows = self.partition.rows_of(client)
+            seed = seeds.stateless_seed(self.settings.method.seed, "client", before.round, client)
+            yield (
+                download,
+                before.client_states.get(client, new_state),
+                rows,
+                self.labels[rows],
+                seed,
+            )
+
+    def _divergence(self, subject: str, number: int) -> RunError:
+        unit = self.settings.round_name
+        kept = f"The checkpoint of {unit} {number - 1} is intact. " if number > 1 else ""
+        return RunError(
+            f"{subject} stopped being finite in {unit} {number}. "
+            f"{kept}Try a lower --learning_rate, with a new --out."
+        )
+
+
+def run_rounds(
+    federation: Federation,
+    folder: RunFolder,
+    checkpoint: Checkpoint | None,
+    execution: Execution,
+    engine: str,
+) -> Checkpoint:
+    """Goes on from `checkpoint` to the last round, saving after each."""
+    settings = federation.settings
+    last = settings.method.rounds
+    interval = execution.evaluate_every or evaluation.evaluation_interval(
+        settings, federation.partition
+    )
+    checkpoint = checkpoint or federation.start()
+    folder.metrics.rewind(checkpoint.round)
+    progress = Progress(settings.round_name, checkpoint.round, last, execution.progress)
+    with contextlib.closing(progress):
+        while checkpoint.round < last:
+            checkpoint, record = federation.run_round(checkpoint, progress.advance)
+            if (
+                checkpoint.round % interval == 0
+                or checkpoint.round > last - evaluation.FINAL_ROUNDS
+            ):
+                record |= federation.accuracies(checkpoint)
+            folder.metrics.append(
+                record | {"engine": engine}
+            )  # First, so that no checkpoint lacks its line.
+            folder.checkpoints.save(checkpoint)
+            progress.end_round(record)
+    return checkpoint

@@ -1,0 +1,55 @@
+"""All that differs between Keras 2 and Keras 3."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+serializable = keras.saving.register_keras_serializable(package="lct_tf")
+
+
+@serializable
+class BatchNorm(keras.layers.BatchNormalization):
+    """BatchNorm over NHWC maps through the fused kernel.
+
+    Keras 3 does not use that kernel, and keeps a biased moving variance where Keras 2 keeps an
+    unbiased one. This layer is equally fast, and gives equal statistics, on both.
+    """
+
+    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        learning = bool(training and self.trainable)
+        outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+            inputs,
+            self.gamma,
+            self.beta,
+            mean=None if learning else self.moving_mean,
+            variance=None if learning else self.moving_variance,
+            epsilon=self.epsilon,
+            is_training=learning,
+        )
+        if learning:
+            for moving, seen in (self.moving_mean, mean), (self.moving_variance, variance):
+                moving.assign(self.momentum * moving + (1 - self.momentum) * seen)
+        return outputs
+
+
+def named_variables(layer: keras.layers.Layer) -> Iterator[tuple[str, tf.Variable]]:
+    """Each variable under a name that both versions agree on, such as `head.kernel`."""
+    children = list(layer._flatten_layers(include_self=False, recursive=False))
+    inherited = {id(weight) for child in children for weight in child.weights}
+    for weight in layer.weights:
+        if id(weight) not in inherited:
+            name = weight.name.split("/")[-1].removesuffix(":0")
+            yield name.replace("depthwise_kernel", "kernel"), _tf_variable(weight)
+    for child in children:
+        for name, variable in named_variables(child):
+            yield f"{child.name}.{name}", variable
+
+
+def trainable_variables(model: keras.Model) -> list[tf.Variable]:
+    return [_tf_variable(weight) for weight in model.trainable_weights]
+
+
+def _tf_variable(weight: Any) -> tf.Variable:
+    return weight if isinstance(weight, tf.Variable) else weight.value

@@ -1,0 +1,45 @@
+"""Dropout that repeats exactly, which Keras's own does not inside a TFF computation."""
+
+import contextlib
+import contextvars
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from lct_tf.layers.compat import serializable
+
+_seeds: contextvars.ContextVar[Iterator[tf.Tensor]] = contextvars.ContextVar("dropout_seeds")
+
+
+@contextlib.contextmanager
+def dropout_seed(seed: tf.Tensor) -> Iterator[None]:
+    """Within this block, the masks depend only on `seed` and on the order of the calls."""
+    fold_in = tf.random.experimental.stateless_fold_in
+    token = _seeds.set(fold_in(seed, tf.constant(call, seed.dtype)) for call in itertools.count())
+    try:
+        yield
+    finally:
+        _seeds.reset(token)
+
+
+@serializable
+class Dropout(keras.layers.Layer):
+    """Seeded inside `dropout_seed`, and ordinary dropout elsewhere, as in `Model.fit`."""
+
+    def __init__(self, rate: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rate = rate
+
+    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        if not training or not self.rate:
+            return inputs
+        seeds = _seeds.get(None)
+        if seeds is None:
+            return tf.nn.dropout(inputs, self.rate)
+        return tf.nn.experimental.stateless_dropout(inputs, self.rate, next(seeds))
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"rate": self.rate}

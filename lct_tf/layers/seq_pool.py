@@ -1,0 +1,28 @@
+"""Sequence pooling: equation 10 of the OnDev-LCT paper."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from lct_tf.layers.compat import serializable
+from lct_tf.layers.normalization import token_normalization
+
+
+@serializable
+class SeqPool(keras.layers.Layer):
+    """A learned weighted mean of tokens: `[batch, tokens, width]` to `[batch, width]`.
+
+    As the equation has it, LayerNorm feeds the scores only, and the raw tokens are averaged.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.norm = token_normalization("norm")
+        self.score = keras.layers.Dense(1, name="score")
+
+    def call(self, tokens: tf.Tensor) -> tf.Tensor:
+        length, width = tokens.shape[1] or tf.shape(tokens)[1], tokens.shape[2]
+        scores = self.score(self.norm(tf.reshape(tokens, [-1, width])))
+        shares = tf.nn.softmax(tf.reshape(scores, [-1, 1, length]))
+        return tf.reshape(tf.matmul(shares, tokens), [-1, width])

@@ -1,0 +1,33 @@
+"""OnDev-LCT.
+
+Thwal, Nguyen, Tun, Kim, Thai and Hong: "OnDev-LCT: On-Device Lightweight Convolutional
+Transformers towards Federated Learning".
+
+This is a reconstruction. The paper's text gives the equations but not the widths and strides;
+the layers' defaults are chosen to meet its parameter and MAC counts for all eight variants.
+"""
+
+import keras
+
+from lct_tf.layers import Encoder, SeqPool, Tokenizer
+from lct_tf.settings import ModelSettings
+
+_CONV_WIDTHS = {1: (128,), 3: (16, 32, 128)}
+
+
+def build(
+    image_shape: tuple[int, int, int],
+    classes: int,
+    settings: ModelSettings,
+    encoders: int,
+    convolutions: int,
+) -> keras.Model:
+    pixels = keras.Input(image_shape, name="pixels")
+    images = keras.layers.Rescaling(1 / 127.5, offset=-1, name="rescale")(pixels)
+    tokens = Tokenizer(
+        _CONV_WIDTHS[convolutions], normalization=settings.normalization, name="tokenizer"
+    )(images)
+    for number in range(1, encoders + 1):
+        tokens = Encoder(dropout=settings.dropout, name=f"encoder_{number}")(tokens)
+    logits = keras.layers.Dense(classes, name="head")(SeqPool(name="pool")(tokens))
+    return keras.Model(pixels, logits, name=f"lct_{encoders}_{convolutions}")

@@ -1,0 +1,122 @@
+"""How an option is declared once, for the API, the flags and the help alike, and how it is checked."""
+
+import dataclasses
+import difflib
+import math
+import numbers
+import os
+import typing
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar
+
+from lct_tf.errors import InputError
+
+Group = TypeVar("Group", bound="Options")
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    help: str
+    choices: tuple[str, ...] = ()
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Option:
+    name: str
+    kind: type
+    default: Any
+    heading: str
+    rule: Rule
+
+    def checked(self, value: Any) -> Any:
+        """The value as a plain `kind`, or an error that names the option."""
+        value, rule = self._converted(value), self.rule
+        if rule.choices and value not in rule.choices:
+            raise self._refusal(value, f"one of {', '.join(rule.choices)}")
+        if rule.at_least is not None and value < rule.at_least:
+            raise self._refusal(value, f"at least {rule.at_least}")
+        if rule.above is not None and value <= rule.above:
+            raise self._refusal(value, f"above {rule.above}")
+        if rule.at_most is not None and value > rule.at_most:
+            raise self._refusal(value, f"at most {rule.at_most}")
+        if rule.below is not None and value >= rule.below:
+            raise self._refusal(value, f"below {rule.below}")
+        return value
+
+    def _converted(self, value: Any) -> Any:
+        if self.kind is bool:
+            wanted, fits = "true or false", isinstance(value, bool)
+        elif self.kind is int:
+            wanted, fits = "a whole number", isinstance(value, numbers.Integral)
+        elif self.kind is float:
+            wanted = "a finite number"
+            fits = isinstance(value, numbers.Real) and math.isfinite(value)
+        else:
+            wanted = "some text"
+            fits = isinstance(value, str | os.PathLike | numbers.Integral) and value != ""
+        if not fits:
+            raise self._refusal(value, wanted)
+        return self.kind(value)
+
+    def _refusal(self, value: Any, wanted: str) -> InputError:
+        return InputError(f"--{self.name} must be {wanted}, not {value!r}.")
+
+
+def option(default: Any, help: str, **limits: Any) -> Any:
+    return dataclasses.field(default=default, metadata={"rule": Rule(help, **limits)})
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """A group of options that checks itself. Its docstring is its heading in `--help`."""
+
+    def __post_init__(self) -> None:
+        for declared in self.declared():
+            value = getattr(self, declared.name)
+            if value is not None or declared.default is not None:
+                object.__setattr__(self, declared.name, declared.checked(value))
+
+    @classmethod
+    def declared(cls) -> list[Option]:
+        hints = typing.get_type_hints(cls)
+        return [
+            Option(f.name, _without_none(hints[f.name]), f.default, str(cls.__doc__), **f.metadata)
+            for f in dataclasses.fields(cls)
+        ]
+
+    @classmethod
+    def only(cls, *names: str) -> list[Option]:
+        return [declared for declared in cls.declared() if declared.name in names]
+
+    @classmethod
+    def pick(cls: type[Group], values: Mapping[str, Any]) -> Group:
+        """This group, from those of `values` that belong to it."""
+        names = [field.name for field in dataclasses.fields(cls)]
+        return cls(**{name: values[name] for name in names if name in values})
+
+
+def options_of(*groups: type[Options], without: Collection[str] = ()) -> list[Option]:
+    return [each for group in groups for each in group.declared() if each.name not in without]
+
+
+def accept(values: Mapping[str, Any], options: Collection[Option]) -> dict[str, Any]:
+    """The values that were given (None counts as not given), each checked."""
+    by_name = {declared.name: declared for declared in options}
+    for name in values:
+        if name not in by_name:
+            raise InputError(f"There is no option {name!r} here.{suggestion(name, by_name)}")
+    given = {name: value for name, value in values.items() if value is not None}
+    return {name: by_name[name].checked(value) for name, value in given.items()}
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def _without_none(hint: Any) -> type:
+    return (typing.get_args(hint) or (hint,))[0]

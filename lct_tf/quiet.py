@@ -1,0 +1,38 @@
+"""Keeps TensorFlow's start-up messages off the screen."""
+
+import contextlib
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+
+ENVIRONMENT = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "KERAS_BACKEND": "tensorflow",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # Several processes may share one GPU.
+}
+
+
+def import_tensorflow() -> None:
+    """Call before importing a module that needs TensorFlow."""
+    if "tensorflow" in sys.modules:
+        return
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    with muted_stderr():
+        importlib.import_module("tensorflow")
+
+
+@contextlib.contextmanager
+def muted_stderr() -> Iterator[None]:
+    """Mutes the descriptor itself, since native code writes there before reading any log level."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(saved, 2)
+        os.close(saved)

@@ -1,0 +1,109 @@
+"""The report's figures, as SVG whose text stays text."""
+
+import functools
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+Arguments = ParamSpec("Arguments")
+
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "lct-tf",
+    "text.parse_math": False,  # A class may be called "$5".
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "figure.constrained_layout.use": True,
+}
+_MOST_TICKS = 64
+_MOST_NUMBERED = 20
+_LONGEST_NAME = 24
+
+
+def _as_svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
+    @functools.wraps(draw)
+    def render(*args: Arguments.args, **kwargs: Arguments.kwargs) -> str:
+        text = io.StringIO()
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # The browser's fonts draw the text.
+            metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+            draw(*args, **kwargs).savefig(text, format="svg", metadata=metadata)
+        return "<svg" + text.getvalue().partition("<svg")[2]
+
+    return render
+
+
+@_as_svg
+def accuracy_by_round(records: Sequence[dict[str, Any]], round_name: str) -> Figure:
+    figure = Figure(figsize=(8, 3.2))
+    axes = figure.subplots()
+    for key, label, colour in (
+        ("train_accuracy", "while training", "#9aa5b1"),
+        ("validation_accuracy", "validation", "#d9822b"),
+        ("test_accuracy", "test", "#1f5fa8"),
+    ):
+        if points := [(record["round"], record[key]) for record in records if key in record]:
+            marker = "o" if len(points) <= 40 else ""
+            axes.plot(*np.transpose(points), label=label, color=colour, marker=marker, markersize=3)
+    axes.set(xlabel=round_name.capitalize(), ylabel="Accuracy", ylim=(0, 1.02))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y", alpha=0.3)
+    axes.legend(frameon=False, loc="best")
+    return figure
+
+
+@_as_svg
+def class_counts(
+    counts: np.ndarray, client_names: Sequence[str], class_names: Sequence[str]
+) -> Figure:
+    figure = _heat_map(counts, counts, client_names, class_names, "Training images")
+    figure.axes[0].set(xlabel="Class", ylabel="Client")
+    return figure
+
+
+@_as_svg
+def confusion_matrix(confusion: np.ndarray, class_names: Sequence[str]) -> Figure:
+    shares = 100 * confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
+    figure = _heat_map(shares, confusion, class_names, class_names, "Percent of the true class")
+    figure.axes[0].set(xlabel="Predicted class", ylabel="True class")
+    return figure
+
+
+def _heat_map(
+    shades: np.ndarray, counts: np.ndarray, rows: Sequence[str], columns: Sequence[str], unit: str
+) -> Figure:
+    figure = Figure(figsize=(8, float(np.clip(1.8 + 0.28 * len(rows), 2.6, 8))))
+    axes = figure.subplots()
+    cells = axes.imshow(shades, cmap="Blues", vmin=0, aspect="auto", interpolation="none")
+    figure.colorbar(cells, label=unit, aspect=30)
+    _name_ticks(axes, rows, columns)
+    if max(counts.shape) <= _MOST_NUMBERED:
+        for row, column in np.argwhere(counts):
+            colour = "white" if shades[row, column] > 0.55 * shades.max() else "black"
+            count = str(counts[row, column])
+            axes.text(column, row, count, ha="center", va="center", color=colour, size=8)
+    return figure
+
+
+def _name_ticks(axes: Axes, rows: Sequence[str], columns: Sequence[str]) -> None:
+    for axis, names in (axes.yaxis, rows), (axes.xaxis, columns):
+        step = -(-len(names) // _MOST_TICKS)
+        shown = [_shortened(name) for name in names[::step]]
+        axis.set_ticks(range(0, len(names), step), shown, size=9 if len(shown) <= 30 else 6.5)
+    if sum(len(label.get_text()) + 1 for label in axes.get_xticklabels()) > 70:
+        for label in axes.get_xticklabels():
+            if len(label.get_text()) > 1:
+                label.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"

@@ -1,0 +1,71 @@
+"""Checkpoints: plain npz files of named arrays, which both stacks read."""
+
+import dataclasses
+import logging
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from lct_tf import files, trees
+from lct_tf.errors import InputError
+from lct_tf.trees import Arrays
+
+_log = logging.getLogger(__name__)
+_KEPT = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    round: int  # How many rounds it has behind it.
+    state: Arrays
+    client_states: dict[int, Arrays]  # Only of clients that have trained and keep something.
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        arrays = trees.flatten(
+            {
+                "server": checkpoint.state,
+                "clients": {str(n): state for n, state in checkpoint.client_states.items()},
+            }
+        )
+        with files.writing(self._folder):
+            self._folder.mkdir(exist_ok=True)
+        with files.replacing(self._folder / f"round-{checkpoint.round:07d}.npz") as file:
+            np.savez(file, **arrays)
+        earlier = [path for path in self._paths() if _round_of(path) <= checkpoint.round]
+        for path in earlier[:-_KEPT]:
+            path.unlink()
+
+    def latest(self) -> Checkpoint | None:
+        """The newest that is whole."""
+        paths = self._paths()
+        for path in reversed(paths):
+            try:
+                return _load(path)
+            except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+                _log.warning("%s is damaged; trying the checkpoint before it.", path)
+        if paths:
+            raise InputError(f"Every checkpoint in {self._folder} is damaged.")
+        return None
+
+    def _paths(self) -> list[Path]:
+        return sorted(self._folder.glob("round-" + "[0-9]" * 7 + ".npz"))
+
+
+def _round_of(path: Path) -> int:
+    return int(path.stem.removeprefix("round-"))
+
+
+def _load(path: Path) -> Checkpoint:
+    with path.open("rb") as file, np.load(file) as stored:
+        arrays = dict(stored)
+    client_states: dict[int, Arrays] = {}
+    for key, array in trees.branch(arrays, "clients").items():
+        client, name = key.split("/", 1)
+        client_states.setdefault(int(client), {})[name] = array
+    return Checkpoint(_round_of(path), trees.branch(arrays, "server"), client_states)

@@ -1,0 +1,66 @@
+"""`config.json`: what a run is, and what may change when it is resumed."""
+
+import dataclasses
+from typing import Any
+
+from lct_tf.errors import InputError
+from lct_tf.models.registry import ModelSpec
+from lct_tf.settings import Settings
+
+FORMAT_VERSION = 1
+
+# The data may move, since its fingerprint is compared instead, and a run may grow longer.
+_MAY_CHANGE = ("dataset", "rounds")
+
+
+@dataclasses.dataclass(frozen=True)
+class RunConfig:
+    settings: Settings
+    given: tuple[str, ...]  # The settings that the user chose; the others were defaults.
+    dataset_name: str
+    data_fingerprint: str
+    image_shape: tuple[int, int, int]
+    class_names: tuple[str, ...]
+
+    @property
+    def model_spec(self) -> ModelSpec:
+        return ModelSpec(self.settings.model, self.image_shape, len(self.class_names))
+
+    def defaults(self) -> dict[str, Any]:
+        """What the run took without being told. It keeps these even if a release changes them."""
+        values = self.settings.values()
+        return {name: value for name, value in values.items() if name not in self.given}
+
+    def changes_to(self, other: "RunConfig") -> list[str]:
+        """The differences that forbid resuming this run as `other`."""
+        old, new = self.settings.values(), other.settings.values()
+        changes = [
+            f"--{name} was {old[name]} and is now {new[name]}"
+            for name in old
+            if name not in _MAY_CHANGE and old[name] != new[name]
+        ]
+        if self.data_fingerprint != other.data_fingerprint:
+            if old["dataset"] != new["dataset"]:
+                return [f"--dataset was {old['dataset']} and is now {new['dataset']}"]
+            return changes or [f"the contents of --dataset={new['dataset']} have changed"]
+        return changes
+
+    def to_json(self) -> dict[str, Any]:
+        fields = vars(self) | {"settings": self.settings.values()}
+        return {"format_version": FORMAT_VERSION} | fields
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "RunConfig":
+        if stored["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"This run folder has format {stored['format_version']}, from a newer lct-tf; "
+                f"this one reads up to format {FORMAT_VERSION}."
+            )
+        return cls(
+            Settings.pick(stored["settings"]),
+            tuple(stored["given"]),
+            stored["dataset_name"],
+            stored["data_fingerprint"],
+            tuple(stored["image_shape"]),
+            tuple(stored["class_names"]),
+        )

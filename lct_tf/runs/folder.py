@@ -1,0 +1,104 @@
+"""The files of a run, and the lock that keeps a second run out of them."""
+
+import contextlib
+import fcntl
+import json
+import os
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lct_tf import files
+from lct_tf.data.partitions import Partition
+from lct_tf.errors import InputError
+from lct_tf.runs.checkpoints import Checkpoint, Checkpoints
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.metrics import MetricsLog
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.config_file = self.path / "config.json"
+        self.partition_file = self.path / "partition.npz"
+        self.scores_file = self.path / "scores.json"
+        self.result_file = self.path / "result.json"
+        self.model_file = self.path / "model_int8.tflite"
+        self.report_file = self.path / "report.html"
+        self.checkpoints = Checkpoints(self.path / "checkpoints")
+        self.metrics = MetricsLog(self.path / "metrics.jsonl")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops the lock with the process, so a killed run leaves none behind."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(self.path, os.O_RDONLY)
+        except OSError as error:
+            raise InputError(f"Cannot use {self.path} as a folder: {error.strerror}.") from error
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"{self.path} is in use by a run that is still going.") from None
+            for folder in self.path, self.path / "checkpoints":
+                for leftover in folder.glob(f".*{files.PARTIAL_SUFFIX}"):
+                    leftover.unlink()
+            yield
+        finally:
+            os.close(descriptor)
+
+    def holds_run(self) -> bool:
+        return os.path.exists(self.config_file)
+
+    def create(self, config: RunConfig, partition: Partition) -> None:
+        ours = ("checkpoints", "metrics.jsonl", self.result_file, self.model_file, self.report_file)
+        if taken := [name for name in (Path(o).name for o in ours) if (self.path / name).exists()]:
+            raise InputError(
+                f"{self.path} holds {taken[0]} but no config.json. Choose another --out."
+            )
+        with files.replacing(self.partition_file) as file:
+            np.savez_compressed(file, **vars(partition))
+        self.save_config(config)  # Last: it is what makes the folder a run.
+
+    def save_config(self, config: RunConfig) -> None:
+        files.write_json(self.config_file, config.to_json())
+
+    def config(self) -> RunConfig:
+        if not self.holds_run():
+            raise InputError(f"{self.path} is not a run folder: it has no config.json.")
+        with _reading(self.config_file):
+            return RunConfig.from_json(json.loads(self.config_file.read_bytes()))
+
+    def partition(self) -> Partition:
+        with _reading(self.partition_file), self.partition_file.open("rb") as file:
+            return Partition(**np.load(file))
+
+    def trained_checkpoint(self) -> Checkpoint:
+        checkpoint = self.checkpoints.latest()
+        if checkpoint is None:
+            raise InputError(f"{self.path} has not finished a round yet.")
+        return checkpoint
+
+    def result(self) -> dict[str, Any] | None:
+        return _optional_json(self.result_file)
+
+    def scores(self) -> dict[str, Any] | None:
+        return _optional_json(self.scores_file)
+
+
+def _optional_json(path: Path) -> dict[str, Any] | None:
+    with _reading(path):
+        return json.loads(path.read_bytes()) if path.exists() else None
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or "it is damaged, or was not written by lct-tf"
+        raise InputError(f"Cannot read {path}: {cause}.") from error

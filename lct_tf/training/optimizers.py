@@ -1,0 +1,47 @@
+"""Optimizers as pure functions over one flat vector.
+
+Keras's optimizers keep their state in variables and differ between its versions. These start
+afresh for each client at no cost, and make one update where Keras makes one for each tensor.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from lct_tf.settings import TrainingSettings
+from lct_tf.trees import Tree
+
+
+class Optimizer(NamedTuple):
+    init: Callable[[int], Tree]  # The state for a vector of this length.
+    step: Callable[[tf.Tensor, Tree], tuple[tf.Tensor, Tree]]  # Gradient to direction of ascent.
+
+
+def sgd(momentum: float) -> Optimizer:
+    def step(gradient: tf.Tensor, state: Tree) -> tuple[tf.Tensor, Tree]:
+        velocity = momentum * state["velocity"] + gradient
+        return velocity, {"velocity": velocity}
+
+    return Optimizer(lambda size: {"velocity": tf.zeros([size])}, step)
+
+
+def adam(beta_1: float = 0.9, beta_2: float = 0.999, epsilon: float = 1e-7) -> Optimizer:
+    """Kingma and Ba's method, with Keras's constants and its placing of epsilon."""
+
+    def init(size: int) -> Tree:
+        return {"steps": tf.zeros([]), "mean": tf.zeros([size]), "square": tf.zeros([size])}
+
+    def step(gradient: tf.Tensor, state: Tree) -> tuple[tf.Tensor, Tree]:
+        steps = state["steps"] + 1
+        mean = beta_1 * state["mean"] + (1 - beta_1) * gradient
+        square = beta_2 * state["square"] + (1 - beta_2) * tf.square(gradient)
+        correction = tf.sqrt(1 - beta_2**steps) / (1 - beta_1**steps)
+        direction = correction * mean / (tf.sqrt(square) + epsilon)
+        return direction, {"steps": steps, "mean": mean, "square": square}
+
+    return Optimizer(init, step)
+
+
+def choose_optimizer(settings: TrainingSettings) -> Optimizer:
+    return adam() if settings.optimizer == "adam" else sgd(settings.momentum)

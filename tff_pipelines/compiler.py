@@ -1,0 +1,93 @@
+"""The tff engine: TFF's own compiler takes the process apart into a round plan."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow_federated as tff
+
+from lct_tf.federated.graph import Graph, trace
+from lct_tf.federated.plan import RoundPlan
+from lct_tf.federated.program import Program
+from tff_pipelines.process import build_round
+
+mapreduce = tff.backends.mapreduce
+
+
+class _NoRuntime(tff.framework.SyncContext):
+    """TFF's runtime opens a port to the world, so a stray call must fail instead of starting it."""
+
+    def invoke(self, comp: Any, arg: Any) -> Any:
+        raise RuntimeError("A TFF computation was called while compiling a round plan.")
+
+
+def compile_plan(program: Program) -> RoundPlan:
+    with tff.framework.get_context_stack().install(_NoRuntime()):
+        parts = build_round(program)
+        first = mapreduce.get_broadcast_form_for_computation(parts.train)
+        second = mapreduce.get_map_reduce_form_for_computation(parts.combine)
+        init_aggregators = mapreduce.get_state_initialization_computation(parts.init_aggregators)
+
+    # The compiler keeps the order of tensors but not always their names, so those come from the
+    # process. What passes only from one piece to the next is known by position.
+    state_type, client_type = (each.member for each in parts.train.type_signature.parameter)
+    state = _paths(state_type, "state")
+    result_type = parts.train.type_signature.result.member
+    client = _paths(client_type["data"], "data") + _paths(client_type["state"], "client_state")
+    metrics = _paths(result_type["metrics"], "metrics")
+    return RoundPlan(
+        init_server=trace(program.algorithm.init_server, weights=program.weight_specs)[0],
+        init_aggregators=_graph(init_aggregators, [], _paths(state_type["aggregators"])),
+        init_client=trace(program.algorithm.init_client, weights=program.weight_specs)[0],
+        broadcast=_graph(first.compute_server_context, state),
+        prepare=_graph(second.prepare, state),
+        train=_graph(
+            first.client_processing,
+            _positions(first.compute_server_context, "context") + client,
+            _paths(result_type),
+        ),
+        encode=_graph(
+            second.work, _paths(result_type, "result") + _positions(second.prepare, "parameters")
+        ),
+        zero=_graph(second.zero, []),
+        accumulate=_graph(
+            second.accumulate, _positions(second.zero, "total") + _positions(second.work, "update")
+        ),
+        report=_graph(second.report, _positions(second.zero, "total")),
+        update=_graph(
+            second.update, state + _positions(second.report, "aggregate"), state + metrics
+        ),
+    )
+
+
+def _graph(piece: tff.Computation, inputs: list[str], outputs: list[str] | None = None) -> Graph:
+    serialized = tff.framework.serialize_computation(piece).tensorflow
+    return Graph(
+        definition=serialized.graph_def.value,
+        inputs=dict(zip(inputs, _tensor_names(serialized.parameter), strict=True)),
+        outputs=dict(
+            zip(outputs or _positions(piece), _tensor_names(serialized.result), strict=True)
+        ),
+        initializer=serialized.initialize_op,
+    )
+
+
+def _paths(type_spec: tff.Type, *prefix: str) -> list[str]:
+    if not isinstance(type_spec, tff.StructType):
+        return ["/".join(prefix)]
+    return [
+        path
+        for position, (name, member) in enumerate(tff.structure.to_elements(type_spec))
+        for path in _paths(member, *prefix, name or str(position))
+    ]
+
+
+def _positions(producer: tff.Computation, *prefix: str) -> list[str]:
+    count = len(_paths(producer.type_signature.result))
+    return ["/".join([*prefix, str(position)]) for position in range(count)]
+
+
+def _tensor_names(binding: Any) -> Iterator[str]:
+    if binding.HasField("tensor"):
+        yield binding.tensor.tensor_name
+    for element in binding.struct.element:
+        yield from _tensor_names(element)
