@@ -22,7 +22,7 @@ setup(
     python_requires=">=3.10",
     packages=[*find_packages(include=["lct_tf*", "tff_pipelines"]), "lct_experiments"],
     package_dir={"lct_experiments": "experiments"},
-    package_data={"lct_tf": ["py.typed", "report/*.html"]},
+    package_data={"lct_tf": ["py.typed", "report/*.html", "tff_stack/requirements.txt"]},
     install_requires=requirements("base.in"),
     extras_require={"dev": requirements("dev.in")},
     entry_points={"console_scripts": ["lct = lct_experiments.lct:main"]},

@@ -14,9 +14,8 @@ _MOST_CLASSES = 12
 
 def describe(data: dict[str, Any]) -> str:
     sizes, classes = data["client_sizes"], data["class_names"]
-    rows = [
-        *zip(data["client_names"], sizes, data["client_class_counts"], strict=True),
-    ][:_MOST_CLIENTS] + [("All", data["train_examples"], data["class_counts"])]
+    clients = list(zip(data["client_names"], sizes, data["client_class_counts"], strict=True))
+    rows = [*clients[:_MOST_CLIENTS], ("All", data["train_examples"], data["class_counts"])]
     lines = [
         f"{data['train_examples']:,} training, {data['val_examples']:,} validation and "
         f"{data['test_examples']:,} test images of {'x'.join(map(str, data['image_shape']))} "

@@ -1,4 +1,4 @@
-"""How an option is declared once, for the API, the flags and the help alike, and how it is checked."""
+"""Options, declared once for the API, the flags and the help alike, and their checks."""
 
 import dataclasses
 import difflib

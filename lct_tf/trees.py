@@ -1,4 +1,4 @@
-"""Nested dictionaries of tensors, and their flat form, keyed by paths such as `weights/trainable/x`.
+"""Nested dictionaries of tensors, and their flat form, keyed by paths like `weights/trainable/x`.
 
 Algorithms work on the nested form. Graphs, workers and checkpoints exchange the flat one.
 """

@@ -97,5 +97,6 @@ def _introduction(folder: RunFolder, config: RunConfig, images: int) -> str:
         )
     return (
         f"{folder.path}: {settings.model.model} on {data}.\n"
-        f"{length}, batch {training.batch_size}, {training.optimizer} at {training.learning_rate:g}."
+        f"{length}, batch {training.batch_size}, "
+        f"{training.optimizer} at {training.learning_rate:g}."
     )

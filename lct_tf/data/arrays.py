@@ -108,7 +108,8 @@ def _check(part: Part) -> None:
     for column in part.labels, part.clients:
         if column and column.shape[:1] != images.shape[:1]:
             raise InputError(
-                f"{column.name} has the shape {column.shape}, but there are {images.shape[0]} images."
+                f"{column.name} has the shape {column.shape}, "
+                f"but there are {images.shape[0]} images."
             )
 
 
@@ -120,7 +121,8 @@ def _pixel_scale(arrays: Sequence[StoredArray]) -> float:
     low, high = ranges.min(), ranges.max()
     if not 0 <= low <= high <= 255:
         raise InputError(
-            f"Pixels in {arrays[0].name} run from {low:g} to {high:g}; they must lie in 0-255 or 0-1."
+            f"Pixels in {arrays[0].name} run from {low:g} to {high:g}; "
+            "they must lie in 0-255 or 0-1."
         )
     return 255 if high <= 1 else 1
 

@@ -1,4 +1,4 @@
-"""The 1,797 handwritten digits that ship with scikit-learn (Alpaydin and Kaynak, UCI, CC BY 4.0)."""
+"""The handwritten digits that ship with scikit-learn (Alpaydin and Kaynak, UCI, CC BY 4.0)."""
 
 import numpy as np
 

@@ -1,0 +1,1 @@
+"""Measurements for the docs. Run each as `python -m benchmarks.NAME` on an idle machine."""

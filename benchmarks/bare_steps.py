@@ -1,0 +1,45 @@
+"""Training steps and nothing else: one fixed batch, Keras's Adam, one process on each core."""
+
+import contextlib
+import time
+
+from lct_tf.federated.runner import LocalRunner, available_cores
+from lct_tf.models.registry import ModelSpec
+
+
+class _Stepper:
+    def __init__(self, spec: ModelSpec, batch_size: int) -> None:
+        import keras
+        import tensorflow as tf
+
+        model, optimizer = spec.build(), keras.optimizers.Adam()
+        images = tf.random.uniform([batch_size, *spec.image_shape], 0, 255)
+        targets = tf.one_hot(tf.range(batch_size) % spec.classes, spec.classes)
+
+        @tf.function
+        def step(images: tf.Tensor) -> tf.Tensor:
+            with tf.GradientTape() as tape:
+                logits = model(images, training=True)
+                loss = tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(targets, logits))
+            gradients = tape.gradient(loss, model.trainable_weights)
+            optimizer.apply_gradients(zip(gradients, model.trainable_weights, strict=True))
+            return loss
+
+        self._step, self._batch_size = lambda: step(images).numpy(), batch_size
+        for _ in range(3):
+            self._step()
+
+    def rate(self, seconds: float) -> float:
+        steps, started = 0, time.perf_counter()
+        while time.perf_counter() - started < seconds:
+            self._step()
+            steps += 1
+        return steps * self._batch_size / (time.perf_counter() - started)
+
+
+def bare_rate(spec: ModelSpec, batch_size: int, seconds: float = 15) -> float:
+    """Images a second on all cores together."""
+    cores = available_cores()
+    with contextlib.closing(LocalRunner(cores)) as runner:
+        runner.install(_Stepper, spec, batch_size)
+        return sum(runner.map(_Stepper.rate, [(seconds,)] * cores))

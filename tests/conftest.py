@@ -1,0 +1,40 @@
+import os
+import shutil
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+
+from lct_tf import quiet
+from lct_tf.federated.runner import worker_environment
+from tests.commands import SHORT_RUN, lct
+
+os.environ.update(quiet.ENVIRONMENT | worker_environment())
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_folder(tmp_path_factory):
+    """One folder for all of xdist's workers, so that each plan is compiled once."""
+    base = tmp_path_factory.getbasetemp()
+    folder = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["LCT_CACHE"] = str(folder / "cache")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def finished_run(shared_folder):
+    """A short run of the real command. Tests that change it take `run_copy`."""
+    run = shared_folder / "finished run"
+    with FileLock(shared_folder / "finished.lock"):
+        if not (run / "report.html").exists():
+            done = lct("federate", *SHORT_RUN, "--rounds=6", "--workers=1", f"--out={run}")
+            (shared_folder / "stdout.txt").write_text(done.stdout)
+            (shared_folder / "stderr.txt").write_text(done.stderr)
+    return run
+
+
+@pytest.fixture
+def run_copy(finished_run, tmp_path):
+    return shutil.copytree(finished_run, tmp_path / "run")

@@ -1,0 +1,39 @@
+"""Small datasets, and a way to read one back whole."""
+
+import numpy as np
+
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.loading import load_dataset
+from lct_tf.settings import DataSettings
+
+IMAGES = np.random.RandomState(0).randint(256, size=(12, 6, 5, 3)).astype(np.uint8)
+LABELS = np.arange(12) % 3
+
+
+def load(path, **settings):
+    return load_dataset(DataSettings(dataset=path, **settings))
+
+
+def load_arrays(folder, **arrays):
+    np.savez(folder / "data.npz", **arrays)
+    return load(folder / "data.npz")
+
+
+def assert_holds(dataset, images=IMAGES, labels=LABELS):
+    np.testing.assert_array_equal(dataset.image_file.map(), images)
+    np.testing.assert_array_equal(dataset.labels, labels)
+
+
+def table_of(labels, clients=None):
+    """A dataset without images, which is all that splits and partitions look at."""
+    unknown = np.full(len(labels), -1)
+    return Dataset(
+        name="table",
+        image_file=None,
+        labels=np.array(labels),
+        splits=unknown,
+        clients=unknown if clients is None else clients,
+        class_names=[str(number) for number in range(max(labels) + 1)],
+        client_names=[] if clients is None else [f"site {n}" for n in range(max(clients) + 1)],
+        fingerprint="",
+    )

@@ -1,0 +1,133 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import lct_tf
+from lct_tf.runs.folder import RunFolder
+from tests.commands import SHORT_RUN, lct, lct_json
+from tests.data.samples import load
+
+
+def held_out_digits(run):
+    dataset, rows = load("digits"), RunFolder(run).partition().test
+    return dataset.image_file.map()[rows], dataset.labels[rows]
+
+
+def test_help_loads_no_heavy_library():
+    program = "from lct_experiments import lct; import sys; lct.main(); print(*sys.modules)"
+    words = subprocess.check_output([sys.executable, "-c", program, "--help"], text=True).split()
+    assert "federate" in words
+    assert not {"numpy", "tensorflow"} & set(words)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("federat", "Did you mean federate?"),
+        ("federate --round=3", "Did you mean --rounds?"),
+        ("federate --rounds=x", "--rounds=x is not a whole number"),
+        ("federate --rounds=0", "--rounds must be at least 1"),
+        ("federate --beta=nan", "--beta must be a finite number"),
+        ("federate --partition=even", "--partition must be one of"),
+        ("federate --model=lct-3/3", "--model must be one of"),
+        ("federate --algorithm=central", "--algorithm must be one of"),
+        ("federate --clients_per_round=5-2", "a rising range"),
+        ("federate --clients_per_round=11", "more than the 10 clients"),
+        ("federate --dataset=no/such.npz", "no such file"),
+        ("federate --flagfile=missing", "missing"),
+        ("federate --out=/dev/null/run", "Cannot use /dev/null/run"),
+        ("federate digits", "Unexpected 'digits'"),
+        ("train --rounds=3", "no flag --rounds"),
+        ("export", "--run is needed"),
+        ("evaluate --run=nowhere", "nowhere is not a run folder"),
+        ("predict --model_file=none.tflite a.png", "Cannot read none.tflite"),
+        ("predict --model_file=/dev/null a.png", "is not a TFLite"),
+    ],
+)
+def test_bad_input_exits_2_with_the_cause_and_writes_nothing(tmp_path, arguments, message):
+    done = lct(*arguments.split(), status=2, cwd=tmp_path)
+    assert message in done.stderr.splitlines()[-1]
+    assert not done.stdout
+    assert not list(tmp_path.iterdir())
+
+
+def test_federate_learns_quietly_and_says_where_things_are(finished_run):
+    result = json.loads((finished_run / "result.json").read_text())
+    records = RunFolder(finished_run).metrics.read()
+
+    assert result["test_accuracy"] > 0.5
+    assert abs(result["int8_accuracy"] - result["test_accuracy"]) < 0.05
+    assert result["int8_bytes"] == (finished_run / "model_int8.tflite").stat().st_size < 300_000
+    assert [record["round"] for record in records] == [1, 2, 3, 4, 5, 6]
+    parameters = lct_tf.load_model(finished_run).count_params()
+    assert result["uplink_bytes"] == 6 * 3 * 4 * parameters
+    assert str(finished_run / "report.html") in (finished_run.parent / "stdout.txt").read_text()
+    notices = (finished_run.parent / "stderr.txt").read_text()
+    assert not any(word in notices for word in ("tensorflow/", "cuda", "WARNING", "INFO"))
+
+
+def test_the_keras_model_and_predict_give_the_runs_accuracies(finished_run, tmp_path):
+    result = RunFolder(finished_run).result()
+    images, labels = held_out_digits(finished_run)
+    answers = np.argmax(lct_tf.load_model(finished_run)(images.astype(np.float32)), axis=1)
+    assert np.mean(answers == labels) == pytest.approx(result["test_accuracy"])
+
+    files = [tmp_path / f"{number}.png" for number in range(len(images))]
+    for file, image in zip(files, images, strict=True):
+        Image.fromarray(image[..., 0]).save(file)
+    predictions = lct_json("predict", f"--model_file={finished_run / 'model_int8.tflite'}", *files)
+    assert [each["file"] for each in predictions] == [str(file) for file in files]
+    hits = np.array([int(each["label"]) for each in predictions]) == labels
+    assert hits.mean() == pytest.approx(result["int8_accuracy"])
+
+
+def test_export_and_evaluate_repeat_the_run(run_copy):
+    model, result = (run_copy / "model_int8.tflite").read_bytes(), RunFolder(run_copy).result()
+    (run_copy / "model_int8.tflite").unlink()
+    assert lct_json("export", f"--run={run_copy}", "--workers=1") == result
+    assert (run_copy / "model_int8.tflite").read_bytes() == model
+    scores = lct_json("evaluate", f"--run={run_copy}", "--workers=1")
+    assert all(scores[name] == result[name] for name in ("test_accuracy", "int8_accuracy"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([*SHORT_RUN, "--rounds=6", "--seed=1"], "--seed was 0 and is now 1"),
+        ([*SHORT_RUN[:-1], "--rounds=6"], "--beta was 1.0 and is now 0.5"),
+        ([*SHORT_RUN, "--rounds=5"], "has already finished 6"),
+    ],
+)
+def test_a_changed_run_is_refused_by_name(run_copy, flags, message):
+    before = (run_copy / "config.json").read_bytes()
+    assert message in lct("federate", *flags, f"--out={run_copy}", status=2).stderr
+    assert (run_copy / "config.json").read_bytes() == before
+
+
+def test_a_script_without_a_main_guard_trains_centrally(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import lct_tf\n"
+        "result = lct_tf.train(epochs=2, batch_size=32, engine='direct', workers=1)\n"
+        "print(result.test_accuracy, result.examples_trained, result.model_file.exists())\n"
+    )
+    accuracy, *rest = lct("script.py", program=sys.executable, cwd=tmp_path).stdout.split()
+    assert float(accuracy) > 0.5
+    assert rest == [str(2 * 1438), "True"]
+
+
+@pytest.mark.skipif("LCT_OTHER_STACK" not in os.environ, reason="Needs the other stack's venv.")
+def test_the_other_stack_opens_and_extends_a_run(run_copy):
+    other = Path(os.environ["LCT_OTHER_STACK"], "bin/lct")
+    before = RunFolder(run_copy).result()
+    scores = lct_json("evaluate", f"--run={run_copy}", "--workers=1", program=other)
+    assert scores["test_accuracy"] == pytest.approx(before["test_accuracy"], abs=0.003)
+    flags = *SHORT_RUN, "--rounds=7", "--workers=1", "--engine=direct", f"--out={run_copy}"
+    after = lct_json("federate", *flags, program=other)
+    assert after["rounds"] == 7
+    assert after["test_accuracy"] > 0.5

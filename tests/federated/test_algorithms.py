@@ -1,0 +1,68 @@
+import importlib
+import importlib.util
+
+import numpy as np
+import pytest
+
+from lct_tf.federated.algorithms import build_algorithm
+from lct_tf.federated.plan import RoundPlan, global_weights
+from lct_tf.federated.program import Program
+from lct_tf.models.network import Network
+from lct_tf.settings import TrainingSettings
+from tests import toys
+
+KERNEL, BIAS = np.float32([[0.1, -0.2], [0.3, 0.0]]), np.float32([0.05, -0.05])
+WEIGHTS = {"trainable/head.kernel": KERNEL, "trainable/head.bias": BIAS}
+CLIENTS = [toys.client([1, 2], [0]), toys.client([[3, 0], [0, 1], [2, 2]], [1, 1, 0])]
+
+
+@pytest.fixture(params=["lct_tf.federated.direct", "tff_pipelines.compiler"])
+def plan_of(request):
+    if "tff" in request.param and not importlib.util.find_spec("tensorflow_federated"):
+        pytest.skip("This stack has no TFF.")
+
+    def compile_plan(algorithm, model, **training):
+        program = Program(build_algorithm(algorithm, TrainingSettings(**training)), model)
+        plan = importlib.import_module(request.param).compile_plan(program)
+        return RoundPlan.from_json(plan.to_json())
+
+    return compile_plan
+
+
+def test_fedavg_matches_numpy(plan_of):
+    plan = plan_of("fedavg", toys.linear_model, optimizer="sgd", learning_rate=0.5, local_epochs=2)
+    state, metrics = toys.play_round(plan, plan.initial_state(WEIGHTS), CLIENTS)
+
+    kernels, biases = [], []
+    for data in CLIENTS:
+        kernel, bias = KERNEL, BIAS
+        for _ in range(2):
+            kernel_gradient, bias_gradient = toys.linear_gradients(kernel, bias, data, 0.1)
+            kernel, bias = kernel - 0.5 * kernel_gradient, bias - 0.5 * bias_gradient
+        kernels.append(kernel)
+        biases.append(bias)
+    for name, local in ("kernel", kernels), ("bias", biases):
+        expected = np.average(local, axis=0, weights=[1, 3])
+        np.testing.assert_allclose(global_weights(state)[f"trainable/head.{name}"], expected, 1e-5)
+    assert metrics["examples"] == 8
+
+
+def test_batch_norm_means_of_0_and_10_average_to_5(plan_of):
+    plan = plan_of("fedavg", toys.batch_norm_model)
+    state = plan.initial_state(Network(toys.batch_norm_model()).arrays())
+    state, _ = toys.play_round(plan, state, [toys.client([v, v], [0, 1]) for v in (0, 10)])
+    assert global_weights(state)["statistics/norm.moving_mean"].tolist() == [5]
+
+
+def test_central_training_keeps_its_optimizer_between_epochs(plan_of):
+    plan = plan_of("central", toys.linear_model, optimizer="sgd", learning_rate=0.5, momentum=0.9)
+    state, kept = plan.initial_state(WEIGHTS), plan.init_client(weights=WEIGHTS)
+    kernel, bias, kernel_velocity, bias_velocity = KERNEL, BIAS, 0, 0
+    for _ in range(3):
+        upload = plan.work(plan.open_round(state), kept, CLIENTS[1])
+        (state, _), kept = plan.close_round(state, [upload.update]), upload.client_state
+        kernel_gradient, bias_gradient = toys.linear_gradients(kernel, bias, CLIENTS[1], 0.1)
+        kernel_velocity = 0.9 * kernel_velocity + kernel_gradient
+        bias_velocity = 0.9 * bias_velocity + bias_gradient
+        kernel, bias = kernel - 0.5 * kernel_velocity, bias - 0.5 * bias_velocity
+    np.testing.assert_allclose(global_weights(state)["trainable/head.kernel"], kernel, 1e-5)

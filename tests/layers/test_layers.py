@@ -1,0 +1,96 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.special import erf, softmax
+
+from lct_tf.layers import Encoder, SeqPool, Tokenizer
+from lct_tf.layers.compat import BatchNorm, named_variables
+from lct_tf.layers.dropout import Dropout, dropout_seed
+
+RANDOM = np.random.RandomState(0)
+
+
+def randomised(layer, inputs):
+    layer(inputs)
+    weights = {}
+    for name, variable in named_variables(layer):
+        weights[name] = RANDOM.uniform(0.1, 0.6, variable.shape).astype(np.float32)
+        variable.assign(weights[name])
+    return weights
+
+
+def dense(inputs, weights, name):
+    return inputs @ weights[f"{name}.kernel"] + weights[f"{name}.bias"]
+
+
+def layer_norm(inputs, weights, name):
+    centred = inputs - inputs.mean(-1, keepdims=True)
+    unit = centred / np.sqrt(centred.var(-1, keepdims=True) + 1e-5)
+    return unit * weights[f"{name}.gamma"] + weights[f"{name}.beta"]
+
+
+def test_encoder_matches_numpy():
+    tokens = RANDOM.randn(2, 3, 4).astype(np.float32)
+    encoder = Encoder(width=4, heads=2, mlp_width=5)
+    weights = randomised(encoder, tokens)
+
+    normed = layer_norm(tokens, weights, "attention_norm")
+    query, key, value = (dense(normed, weights, name) for name in ("query", "key", "value"))
+    heads = [
+        softmax(query[..., part] @ key[..., part].swapaxes(1, 2) / 2**0.5, -1) @ value[..., part]
+        for part in (slice(0, 2), slice(2, 4))
+    ]
+    attended = tokens + dense(np.concatenate(heads, -1), weights, "projection")
+    hidden = dense(layer_norm(attended, weights, "mlp_norm"), weights, "mlp_hidden")
+    expected = attended + dense(hidden * (1 + erf(hidden / 2**0.5)) / 2, weights, "mlp_output")
+
+    np.testing.assert_allclose(encoder(tokens), expected, atol=1e-5)
+
+
+def test_seq_pool_averages_the_raw_tokens():
+    tokens = RANDOM.randn(2, 3, 4).astype(np.float32)
+    pool = SeqPool()
+    weights = randomised(pool, tokens)
+    shares = softmax(dense(layer_norm(tokens, weights, "norm"), weights, "score"), axis=1)
+    np.testing.assert_allclose(pool(tokens), (shares * tokens).sum(axis=1), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "tokens"), [((32, 32, 3), 64), ((28, 28, 1), 49), ((9, 13, 2), 12), ((1, 1, 5), 1)]
+)
+@pytest.mark.parametrize("normalization", ["batch", "group"])
+def test_tokenizer_takes_any_image(shape, tokens, normalization):
+    tokenizer = Tokenizer((8,), width=8, bottleneck_width=4, normalization=normalization)
+    assert tokenizer(tf.ones([2, *shape]), training=True).shape == (2, tokens, 8)
+
+
+def test_layers_survive_saving(tmp_path):
+    images = RANDOM.randn(2, 6, 6, 1).astype(np.float32)
+    inputs = keras.Input((6, 6, 1))
+    tokens = Tokenizer((4, 6), width=8, bottleneck_width=4, bottleneck_strides=(2,))(inputs)
+    model = keras.Model(inputs, SeqPool()(Encoder(8, heads=3, mlp_width=5, dropout=0.3)(tokens)))
+    randomised(model, images)
+
+    model.save(tmp_path / "model.keras")
+    loaded = keras.models.load_model(tmp_path / "model.keras")
+
+    np.testing.assert_array_equal(loaded(images), model(images))
+    assert loaded.layers[2].dropout == 0.3
+
+
+def test_batch_norm_keeps_an_unbiased_variance_on_both_stacks():
+    norm = BatchNorm(momentum=0.5)
+    norm(tf.reshape([1.0, 3.0], [2, 1, 1, 1]), training=True)
+    assert norm.moving_mean.numpy().tolist() == [(0 + 2) / 2]
+    assert norm.moving_variance.numpy().tolist() == [(1 + 2) / 2]
+
+
+def test_dropout_follows_its_seed_and_differs_between_calls():
+    def masks(seed):
+        with dropout_seed(tf.constant([seed, 0], tf.int64)):
+            return [Dropout(0.5)(tf.ones([64]), training=True).numpy().tolist() for _ in range(2)]
+
+    assert masks(1) == masks(1) != masks(2)
+    assert masks(1)[0] != masks(1)[1]
+    assert set(masks(1)[0]) == {0, 2}

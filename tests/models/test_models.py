@@ -1,0 +1,56 @@
+import keras
+import numpy as np
+import pytest
+
+import lct_tf
+from lct_tf.models.cost import count_macs
+from lct_tf.models.network import Network
+
+# Millions of parameters and billions of MACs, as in Table 3 of the OnDev-LCT paper.
+TABLE_3 = {
+    "lct-1/1": (0.21, 0.03),
+    "lct-2/1": (0.31, 0.04),
+    "lct-4/1": (0.51, 0.05),
+    "lct-8/1": (0.91, 0.08),
+    "lct-1/3": (0.25, 0.07),
+    "lct-2/3": (0.35, 0.08),
+    "lct-4/3": (0.55, 0.09),
+    "lct-8/3": (0.95, 0.12),
+}
+
+
+@pytest.mark.parametrize("name", TABLE_3)
+def test_costs_match_the_paper(name):
+    [counted] = lct_tf.list_models(name)
+    costs = counted["parameters"] / 1e6, counted["macs"] / 1e9
+    assert costs == pytest.approx(TABLE_3[name], abs=0.01)
+
+
+def test_macs_by_hand():
+    layers = keras.layers
+    pixels = keras.Input((4, 4, 2))
+    maps = layers.DepthwiseConv2D(3, 2, "same")(layers.Conv2D(5, 3, padding="same")(pixels))
+    model = keras.Model(pixels, layers.Dense(3)(layers.Flatten()(maps)))
+    assert count_macs(model) == 16 * 18 * 5 + 4 * 9 * 5 + 20 * 3
+
+
+@pytest.fixture(scope="module")
+def network():
+    return Network(lct_tf.build_model("lct-1/1"))
+
+
+def test_weights_have_the_names_that_checkpoints_use(network):
+    arrays = network.arrays()
+    assert sum(array.size for array in arrays.values()) == 213_707
+    assert arrays["trainable/tokenizer.separable.depthwise.kernel"].shape == (3, 3, 128, 1)
+    assert arrays["trainable/encoder_1.query.kernel"].shape == (128, 128)
+    assert arrays["statistics/tokenizer.bottleneck_5.shrink.norm.moving_variance"].shape == (64,)
+
+
+def test_weights_that_do_not_fit_change_nothing(network):
+    before = network.arrays()
+    misfit = {name: array + 1 for name, array in before.items()}
+    misfit["trainable/head.bias"] = np.zeros(3)
+    with pytest.raises(lct_tf.InputError, match=r"head\.bias"):
+        network.load(misfit)
+    np.testing.assert_equal(network.arrays(), before)

@@ -1,0 +1,54 @@
+"""Plays two rounds of a small LCT on TFF's own runtime and under both engines. Run it isolated."""
+
+import sys
+
+import keras
+import numpy as np
+
+import tff_pipelines
+from lct_tf import trees
+from lct_tf.federated import direct
+from lct_tf.federated.algorithms import build_algorithm
+from lct_tf.federated.plan import global_weights
+from lct_tf.federated.program import Program
+from lct_tf.layers import Encoder, SeqPool, Tokenizer
+from lct_tf.settings import TrainingSettings
+from tests import toys
+from tff_pipelines import compiler
+
+TRAINING = {"optimizer": "sgd", "learning_rate": 0.05, "batch_size": 8, "local_epochs": 1.5}
+
+
+def small_lct():
+    pixels = keras.Input((8, 8, 1))
+    tokenizer = Tokenizer((8,), width=8, bottleneck_width=4, bottleneck_strides=(2,), name="t")
+    tokens = Encoder(8, 2, 8, name="e")(tokenizer(keras.layers.Rescaling(1 / 255)(pixels)))
+    return keras.Model(pixels, keras.layers.Dense(3, name="h")(SeqPool(name="p")(tokens)))
+
+
+random = np.random.RandomState(0)
+clients = [
+    {
+        "images": random.randint(256, size=(size, 8, 8, 1)).astype(np.uint8),
+        "labels": random.randint(3, size=size).astype(np.int32),
+        "seed": np.array([size, 1]),
+    }
+    for size in (20, 11, 6)
+]
+
+process = tff_pipelines.build_process(small_lct, **TRAINING)
+state = process.initialize()
+outcomes = {"initial": global_weights(trees.flatten(state))}
+for _ in range(2):
+    state, _, _ = process.next(state, [{"data": data, "state": {}} for data in clients])
+outcomes["runtime"] = global_weights(trees.flatten(state))
+
+program = Program(build_algorithm("fedavg", TrainingSettings(**TRAINING)), small_lct)
+for name, engine in ("tff", compiler), ("direct", direct):
+    plan = engine.compile_plan(program)
+    state = plan.initial_state(outcomes["initial"])
+    for _ in range(2):
+        state, _ = toys.play_round(plan, state, clients)
+    outcomes[name] = global_weights(state)
+
+np.savez(sys.argv[1], **trees.flatten(outcomes))
