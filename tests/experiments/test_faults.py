@@ -34,11 +34,18 @@ def is_gone(process):
     return True
 
 
+def as_in_a_terminal():
+    os.setsid()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background jobs ignore it.
+
+
 def suffer(run, fault):
     """Lets a run with two workers finish a round, deals it the fault, and returns how it ended."""
     start = last_round(run)
     command = [LCT, "federate", *SHORT_RUN, "--rounds=9999", "--workers=2", f"--out={run}"]
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as main:
+    with psutil.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal
+    ) as main:
         try:
             wait_until(lambda: last_round(run) > start or main.poll() is not None)
             workers, finished = main.children(recursive=True), last_round(run)
