@@ -30,7 +30,7 @@ $(VENV)/installed: setup.py $(PINS) requirements/base.in requirements/dev.in
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	@set -e; if $(BIN)/python -c '$(TFF_FITS)'; then \
 		echo "Installing the TFF stack into $(VENV); this takes a few minutes."; \
-		$(PIP) --no-deps -r $(PINS) -e .; \
+		$(BIN)/python -m lct_tf.tff_stack --quiet --disable-pip-version-check -e .; \
 		$(PIP) -c $(PINS) -r requirements/dev.in; \
 	else \
 		echo "TFF needs Python 3.11 on x86-64 Linux; the README says how to get it."; \

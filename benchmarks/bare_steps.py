@@ -3,7 +3,8 @@
 import contextlib
 import time
 
-from lct_tf.federated.runner import LocalRunner, available_cores
+from lct_tf.children import available_cores
+from lct_tf.federated.runner import LocalRunner
 from lct_tf.models.registry import ModelSpec
 
 

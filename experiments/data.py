@@ -1,4 +1,4 @@
-"""Show what a dataset and its partition hold."""
+"""Show what a dataset and its partition hold, and draw a contact sheet."""
 
 from typing import Any
 
@@ -20,7 +20,8 @@ def describe(data: dict[str, Any]) -> str:
         f"{data['train_examples']:,} training, {data['val_examples']:,} validation and "
         f"{data['test_examples']:,} test images of {'x'.join(map(str, data['image_shape']))} "
         f"in {len(classes):,} classes.",
-        f"{len(sizes):,} clients hold {min(sizes):,} to {max(sizes):,} images each.",
+        f"{len(sizes):,} clients hold {min(sizes):,} to {max(sizes):,} images each; "
+        f"label skew (KS) {data['ks_statistic']:.2f}.",
         "",
         table(
             [("Client", "Images", *classes[:_MOST_CLASSES])]
@@ -29,13 +30,19 @@ def describe(data: dict[str, Any]) -> str:
     ]
     if len(sizes) > _MOST_CLIENTS or len(classes) > _MOST_CLASSES:
         lines.append("Only the first clients and classes are shown; --json gives all.")
-    return "\n".join(lines)
+    return "\n".join([*lines, "", f"Contact sheet: {data['contact_sheet']}"])
 
 
 COMMAND = Command(
     "data",
     __doc__,
-    [*DATA_OPTIONS, path_flag("save", "Output", "Also write what was read to this npz file.")],
+    [
+        *DATA_OPTIONS,
+        path_flag("save", "Output", "Also write what was read to this npz file."),
+        path_flag(
+            "contact_sheet", "Output", "Draw sample images to this PNG file instead of the cache."
+        ),
+    ],
     call=lambda **flags: lct_tf.describe_data(**flags),
     describe=describe,
 )

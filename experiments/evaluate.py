@@ -1,23 +1,40 @@
-"""Score a run's float and int8 models on its test set."""
+"""Score a run's float and int8 models, overall, by class and by client."""
 
 from typing import Any
 
 import lct_tf
+from lct_tf.report.tables import worst_first
 from lct_tf.settings import EVALUATE_OPTIONS
 
 from .command import Command, path_flag
-from .text import table
+from .text import listing, number, score_rows, table
+
+_MOST_ROWS = 10
 
 
 def describe(scores: dict[str, Any]) -> str:
-    int8 = scores["int8_accuracy"]
-    return table(
+    overall = [
+        ("Images", f"{scores['examples']:,} ({scores['split']})"),
+        ("Accuracy", f"{scores['accuracy']:.2%} (float), {number(scores['int8_accuracy'])} (int8)"),
+        ("Top-5 accuracy", f"{scores['top5_accuracy']:.2%}"),
+        *score_rows(scores),
+    ]
+    return "\n\n".join(
         [
-            ("Test images", scores["examples"]),
-            ("Accuracy", f"{scores['test_accuracy']:.2%}"),
-            ("Accuracy in int8", "not exported" if int8 is None else f"{int8:.2%}"),
+            listing(overall),
+            _worst(scores["by_class"], "class", "recall", "Recall"),
+            _worst(
+                scores["by_client"], "client", "accuracy", f"Accuracy on {scores['client_basis']}"
+            ),
         ]
     )
+
+
+def _worst(rows: list[dict[str, Any]], name: str, score: str, heading: str) -> str:
+    ranked = worst_first(rows, score)[:_MOST_ROWS]
+    title = f"worst {len(ranked)} of {len(rows):,}" if len(rows) > len(ranked) else "worst first"
+    cells = [(row[name], row["examples"], number(row[score])) for row in ranked]
+    return table([(f"{name.capitalize()} ({title})", "Images", heading), *cells])
 
 
 COMMAND = Command(

@@ -1,7 +1,9 @@
 """Outcomes as text for a terminal."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lct_tf.data.names import printable
 
 if TYPE_CHECKING:
     from lct_tf import Result
@@ -18,15 +20,41 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 
 
 def describe_result(result: "Result") -> str:
-    return (
-        f"Test accuracy  {result.test_accuracy:.2%} (float), {result.int8_accuracy:.2%} (int8)\n"
-        f"Model          {result.model_file} ({result.int8_bytes / 1000:.0f} kB)\n"
-        f"Report         {result.report_file}"
-    )
+    rows = [
+        ("Test accuracy", f"{result.test_accuracy:.2%} (float), {result.int8_accuracy:.2%} (int8)"),
+        *score_rows(vars(result)),
+    ]
+    if result.worst_client:
+        rows.append(("Worst client", f"{result.worst_client_accuracy:.2%} ({result.worst_client})"))
+    if result.validation_accuracy is not None:
+        rows.append(("On validation", f"{result.validation_accuracy:.2%}"))
+    if result.kept_round != result.rounds:
+        rows.append(("Kept round", f"{result.kept_round} of {result.rounds}"))
+    rows.append(("Model", f"{result.model_file} ({result.int8_bytes / 1000:.0f} kB)"))
+    return listing([*rows, ("Report", str(result.report_file))])
+
+
+def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, str]]:
+    rows = [
+        ("Commonest class", f"{scores['baseline_accuracy']:.2%}"),
+        ("Balanced accuracy", f"{scores['balanced_accuracy']:.2%}"),
+        ("AUC", number(scores["auc"], ".4f")),
+    ]
+    if scores["positive_class"] is not None:
+        rows.append(
+            ("Sensitivity", f"{number(scores['sensitivity'])} (to {scores['positive_class']})")
+        )
+        rows.append(("Specificity", number(scores["specificity"])))
+    return rows
+
+
+def listing(rows: Sequence[tuple[str, str]]) -> str:
+    return "\n".join(f"{title:<19}{_cell(value)}" for title, value in rows)
+
+
+def number(value: float | None, form: str = ".2%") -> str:
+    return "-" if value is None else format(value, form)
 
 
 def _cell(value: object) -> str:
-    if isinstance(value, int):
-        return f"{value:,}"
-    # A name from the user's data must not be able to steer the terminal.
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+    return f"{value:,}" if isinstance(value, int) else printable(str(value))

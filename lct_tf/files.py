@@ -21,12 +21,18 @@ def cache_folder(purpose: str) -> Path:
     return folder
 
 
-def check_destination(path: Path) -> None:
-    """For a file name that the user gave."""
-    if path.is_dir():
-        raise InputError(f"Cannot write {path}: it is a folder.")
-    if not path.parent.is_dir():
+def user_path(given: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(given))  # Path's own method raises on an unknown ~name.
+
+
+def destination(given: str | os.PathLike[str], suffix: str) -> Path:
+    """A file that the user asked for. The suffix keeps a slip from overwriting something else."""
+    path = user_path(given)
+    if path.suffix.lower() != suffix or os.path.isdir(path):
+        raise InputError(f"Cannot write {path}: it must be the name of a {suffix} file.")
+    if not os.path.isdir(path.parent):
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    return path
 
 
 @contextlib.contextmanager
@@ -50,7 +56,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 os.fsync(file.fileno())
             partial.replace(path)
         finally:
-            partial.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                partial.unlink()
 
 
 def write_bytes(path: Path, content: bytes) -> None:

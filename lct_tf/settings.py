@@ -16,8 +16,11 @@ class DataSettings(Options):
     """Data"""
 
     dataset: str = option(
-        "digits", "digits, a TFDS name, an npz file, or a folder of npz parts or of IDX files."
+        "digits",
+        "A folder of images; an npz file; a folder of npz, IDX, CIFAR or LEAF files; or a name: "
+        "digits, cifar10 or another of TFDS, femnist, pneumoniamnist, ... (see docs/data.md).",
     )
+    labels: str | None = option(None, "A CSV, TSV or xlsx file with a row for each image.")
     image_size: int | None = option(
         None,
         "Crop and resize images to a square of this side. By default images up to 64 pixels "
@@ -25,9 +28,39 @@ class DataSettings(Options):
         at_least=1,
         at_most=512,
     )
+    layout: str | None = option(
+        None,
+        "What the levels of folders name, apart from train, val and test: class, client/class, "
+        "class/patient, client/*/class, ... By default it is worked out.",
+    )
+    label_case: str | None = option(
+        None,
+        "Whether Cat and cat are one class. By default they are; for single letters, say.",
+        choices=("ignore", "respect"),
+    )
+    sheet: str | None = option(None, "The worksheet of --labels, if several hold tables.")
+    file_column: str | None = option(None, "The heading of the file names, if it is unusual.")
+    label_column: str | None = option(None, "The heading of the labels.")
+    client_column: str | None = option(None, "The heading of the clients or sites, or none.")
+    patient_column: str | None = option(None, "The heading of the patients' ids, or none.")
+    split_column: str | None = option(None, "The heading of train, val and test, or none.")
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitSettings(Options):
+    """Splits"""
+
     test_fraction: float = option(
         0.2, "The share held out for testing where the data has no test split.", above=0, below=1
     )
+    validation_fraction: float = option(
+        0.0,
+        "The share of the rest held out where it has no validation split; "
+        "--keep=best and the vitfl partitions make that 0.1.",
+        at_least=0,
+        below=1,
+    )
+    resplit: bool = option(False, "Set aside the data's own splits, and draw new ones.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,12 +71,30 @@ class PartitionSettings(Options):
         None,
         "How examples are dealt to clients. By default natural where the data names its clients, "
         "else dirichlet.",
-        choices=("iid", "dirichlet", "natural"),
+        choices=(
+            "iid",
+            "dirichlet",
+            "natural",
+            "classes",
+            "quantity",
+            "vitfl-1",
+            "vitfl-2",
+            "vitfl-3",
+        ),
     )
     clients: int | None = option(
-        None, "How many clients: 10 by default, or as many as a natural partition has.", at_least=1
+        None, "How many clients: 10 by default, or as many as the partition has.", at_least=1
     )
-    beta: float = option(0.5, "The Dirichlet concentration: smaller is more skewed.", above=0)
+    beta: float = option(
+        0.5, "For dirichlet and quantity: smaller is more skewed.", at_least=1e-9, at_most=10**9
+    )
+    classes_per_client: int = option(2, "For the classes partition.", at_least=1)
+    label_noise: float = option(
+        0.0, "The last client's share of wrong labels; the first has none.", at_least=0, at_most=1
+    )
+    image_noise: float = option(
+        0.0, "The last client's blur and noise, up to 1; the first has none.", at_least=0, at_most=1
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +121,24 @@ class TrainingSettings(Options):
     )
     label_smoothing: float = option(
         0.1, "The share of each target that is spread over all classes.", at_least=0, below=1
+    )
+    class_weights: str | None = option(
+        None, "balanced, or a weight for each class in their order (3,1). By default all are 1."
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoringSettings(Options):
+    """Scores"""
+
+    keep: str = option(
+        "last",
+        "The round whose model is scored and exported; best goes by balanced accuracy on the "
+        "validation split.",
+        choices=("last", "best"),
+    )
+    positive_class: str | None = option(
+        None, "Of two classes, the one that sensitivity is about. The output names the default."
     )
 
 
@@ -154,6 +223,14 @@ class MovedData(Options):
     """Data"""
 
     dataset: str | None = option(None, "Where the run's data is now, if it has moved.")
+    labels: str | None = option(None, "Where its spreadsheet is now.")
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluationSettings(Options):
+    """Scores"""
+
+    split: str = option("test", "The images to score on.", choices=("test", "validation"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -161,19 +238,25 @@ class Settings:
     """All that decides a run's result."""
 
     data: DataSettings
+    splits: SplitSettings
     partition: PartitionSettings
     model: ModelSettings
     training: TrainingSettings
     method: MethodSettings
+    scoring: ScoringSettings
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> "Settings":
+        if values.get("keep") == "best" or str(values.get("partition")).startswith("vitfl"):
+            values = {"validation_fraction": 0.1, **values}
         return cls(
             DataSettings.pick(values),
+            SplitSettings.pick(values),
             PartitionSettings.pick(values),
             ModelSettings.pick(values),
             TrainingSettings.pick(values),
             MethodSettings.pick(values),
+            ScoringSettings.pick(values),
         )
 
     def values(self) -> dict[str, Any]:
@@ -190,14 +273,14 @@ class Settings:
 
 
 # The options that each job takes.
-FEDERATE_OPTIONS = options_of(
-    DataSettings, PartitionSettings, ModelSettings, MethodSettings, TrainingSettings, Execution
-)
+_DATA = DataSettings, SplitSettings
+_LEARNING = MethodSettings, TrainingSettings, ScoringSettings, Execution
+FEDERATE_OPTIONS = options_of(*_DATA, PartitionSettings, ModelSettings, *_LEARNING)
 TRAIN_OPTIONS = options_of(
-    *(DataSettings, ModelSettings, CentralSettings, MethodSettings, TrainingSettings, Execution),
+    *(*_DATA, ModelSettings, CentralSettings, *_LEARNING),
     without=("algorithm", "rounds", "clients_per_round", "local_epochs", "runner"),
 )
-DATA_OPTIONS = options_of(DataSettings, PartitionSettings) + MethodSettings.only("seed")
+DATA_OPTIONS = options_of(*_DATA, PartitionSettings) + MethodSettings.only("seed")
 MODEL_OPTIONS = options_of(ModelSettings, ShapeSettings)
-EVALUATE_OPTIONS = options_of(MovedData) + Execution.only("workers")
-EXPORT_OPTIONS = EVALUATE_OPTIONS + Execution.only("max_int8_drop")
+EVALUATE_OPTIONS = options_of(MovedData, EvaluationSettings) + Execution.only("workers")
+EXPORT_OPTIONS = options_of(MovedData) + Execution.only("workers", "max_int8_drop")

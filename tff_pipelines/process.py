@@ -36,8 +36,9 @@ def build_process(
 ) -> tff.templates.IterativeProcess:
     """The process that `lct federate` compiles, for a model of uint8-range images to logits.
 
-    `training` takes the options optimizer, learning_rate, momentum, batch_size, local_epochs and
-    label_smoothing. `next(state, clients)` takes, for each client, `{"state": {}, "data":
+    `training` takes the options optimizer, learning_rate, momentum, batch_size, local_epochs,
+    label_smoothing and class_weights (as numbers).
+    `next(state, clients)` takes, for each client, `{"state": {}, "data":
     {"images", "labels", "seed"}}`, and returns the state, the clients' states and the metrics.
 
     Calling `initialize` or `next` starts TFF's own runtime, which listens on every network

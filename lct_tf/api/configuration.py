@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lct_tf.data import partitions
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import load_dataset, locate
@@ -14,8 +16,10 @@ from lct_tf.data.splits import split_dataset
 from lct_tf.errors import InputError
 from lct_tf.models.registry import check_model_name
 from lct_tf.recipes import paper_recipe
-from lct_tf.runs.config import RunConfig
+from lct_tf.runs.config import MAY_CHANGE, RunConfig
 from lct_tf.settings import Settings
+from lct_tf.training.class_weights import resolve_class_weights
+from lct_tf.training.scores import positive_position
 
 
 def configure(
@@ -27,7 +31,13 @@ def configure(
     check_model_name(settings.model.model)
     data = locate(settings.data)
     dataset = load_dataset(data)
-    splits = split_dataset(dataset, data, settings.method.seed)
+    splits = split_dataset(dataset, settings.splits, settings.method.seed)
+    if settings.scoring.keep == "best" and not len(splits.validation):
+        raise InputError(
+            "--keep=best needs a validation split; give a --validation_fraction above 0."
+        )
+    positive_position(dataset.class_names, settings.scoring.positive_class)
+    resolve_class_weights(settings.training.class_weights, np.ones(len(dataset.class_names)))
     partition = partitions.complete(settings.partition, dataset, splits)
     clients = partition.clients or partitions.DEFAULT_CLIENTS
     recipe = paper_recipe(dataset.name, clients, settings.is_central)
@@ -39,6 +49,7 @@ def configure(
         data_fingerprint=dataset.fingerprint,
         image_shape=dataset.image_shape,
         class_names=tuple(dataset.class_names),
+        skipped=len(dataset.skipped),
     )
     if max(settings.method.cohort_sizes) > clients and not (earlier and earlier.changes_to(config)):
         raise InputError(
@@ -51,7 +62,7 @@ def configure(
 def default_folder(config: RunConfig) -> Path:
     """Named for the data and the given settings, so that the same command finds it again."""
     values = config.settings.values()
-    chosen = {name: values[name] for name in config.given if name not in ("dataset", "rounds")}
+    chosen = {name: values[name] for name in config.given if name not in MAY_CHANGE}
     digest = hashlib.sha256(repr((config.data_fingerprint, sorted(chosen.items()))).encode())
     title = re.sub(r"\W+", "-", f"{config.dataset_name} {config.settings.model.model}").strip("-")
     return Path("runs", f"{title}-{digest.hexdigest()[:6]}")

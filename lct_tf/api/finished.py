@@ -1,6 +1,7 @@
 """Working again from a run folder."""
 
 import dataclasses
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -11,33 +12,51 @@ from lct_tf.api import machinery
 from lct_tf.api.finishing import finish_run
 from lct_tf.api.prediction import read_model_file
 from lct_tf.api.result import Result
+from lct_tf.api.scoring import all_scores
 from lct_tf.data.dataset import Dataset
-from lct_tf.data.loading import load_dataset
+from lct_tf.data.loading import load_dataset, with_stored_dataset
 from lct_tf.errors import InputError
 from lct_tf.options import accept
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
-from lct_tf.settings import EVALUATE_OPTIONS, EXPORT_OPTIONS, Execution, MovedData
-from lct_tf.training.scores import score
+from lct_tf.settings import (
+    EVALUATE_OPTIONS,
+    EXPORT_OPTIONS,
+    EvaluationSettings,
+    Execution,
+    MovedData,
+)
+
+_log = logging.getLogger(__name__)
 
 
 def export_run(run: str | os.PathLike[str], **options: Any) -> Result:
-    """Exports and checks the run's last checkpoint. Each option is a flag of `lct export`."""
-    given = accept(options, EXPORT_OPTIONS)
+    """Exports and checks the run's model. Each option is a flag of `lct export`."""
+    given = accept(with_stored_dataset(options), EXPORT_OPTIONS)
     folder, execution = RunFolder(run), Execution.pick(given)
     config = folder.config()
     with folder.locked():
-        folder.trained_checkpoint()
+        folder.kept_checkpoint()
         dataset = _data_of(config, MovedData.pick(given))
         with machinery.running_workers(config, dataset, execution) as runner:
             return finish_run(folder, dataset, runner, execution)
 
 
 def evaluate_run(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
-    """Scores the last checkpoint, and the int8 model if there is one, on the run's test set."""
-    given = accept(options, EVALUATE_OPTIONS)
-    folder = RunFolder(run)
-    config, rows, checkpoint = folder.config(), folder.partition().test, folder.trained_checkpoint()
+    """Scores the run's model, and any int8 form of it. Each option is a flag of `lct evaluate`."""
+    given = accept(with_stored_dataset(options), EVALUATE_OPTIONS)
+    folder, split = RunFolder(run), EvaluationSettings.pick(given).split
+    config, partition, checkpoint = folder.config(), folder.partition(), folder.kept_checkpoint()
+    rows = getattr(partition, split)
+    if not len(rows):
+        raise InputError(f"{folder.path} has no {split} split. Train with --validation_fraction.")
+    exported = (folder.result() or {}).get("kept_round", checkpoint.round)
+    if exported != checkpoint.round:
+        _log.warning(
+            "The int8 model is of round %d, and the float one of round %d.",
+            exported,
+            checkpoint.round,
+        )
     model = read_model_file(folder.model_file).content if folder.model_file.exists() else None
     dataset = _data_of(config, MovedData.pick(given))
     labels = dataset.labels[rows]
@@ -46,14 +65,16 @@ def evaluate_run(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
         from lct_tf.federated.plan import global_weights
 
         weights = global_weights(checkpoint.state)
-        scores = score(evaluation.float_probabilities(runner, weights, rows), labels)
+        probabilities = evaluation.float_probabilities(runner, weights, rows)
         int8_accuracy = None
         if model:
             answers = evaluation.int8_probabilities(runner, model, rows).argmax(axis=1)
             int8_accuracy = float(np.mean(answers == labels))
+    scores = all_scores(probabilities, rows, dataset, partition, config.settings)
     return {
-        "rounds": checkpoint.round,
-        "test_accuracy": scores.pop("accuracy"),
+        "split": split,
+        "kept_round": checkpoint.round,
+        f"{split}_accuracy": scores["accuracy"],
         "int8_accuracy": int8_accuracy,
         "class_names": list(config.class_names),
     } | scores

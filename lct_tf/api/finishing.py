@@ -1,4 +1,4 @@
-"""The end of a run: score the last checkpoint, export it, check the export, and report."""
+"""The end of a run: score the kept checkpoint, export it, check the export, and report."""
 
 import logging
 import statistics
@@ -7,18 +7,23 @@ import numpy as np
 
 from lct_tf import files, seeds
 from lct_tf.api.result import Result
+from lct_tf.api.scoring import all_scores
 from lct_tf.data.dataset import Dataset
 from lct_tf.errors import RunError
 from lct_tf.export import checks
 from lct_tf.export.labels import with_labels
 from lct_tf.federated.runner import Runner
+from lct_tf.report.tables import write_csv
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import Execution
-from lct_tf.training.scores import score
 
 _log = logging.getLogger(__name__)
 
 _CALIBRATION_IMAGES = 256
+_HEADLINES = (
+    *("balanced_accuracy", "top5_accuracy", "baseline_accuracy"),
+    *("auc", "positive_class", "sensitivity", "specificity"),
+)
 
 
 def finish_run(folder: RunFolder, dataset: Dataset, runner: Runner, execution: Execution) -> Result:
@@ -28,7 +33,7 @@ def finish_run(folder: RunFolder, dataset: Dataset, runner: Runner, execution: E
     from lct_tf.federated.worker import Worker
     from lct_tf.report.page import write_report
 
-    config, partition, checkpoint = folder.config(), folder.partition(), folder.trained_checkpoint()
+    config, partition, checkpoint = folder.config(), folder.partition(), folder.kept_checkpoint()
     weights, labels = global_weights(checkpoint.state), dataset.labels[partition.test]
     _log.info("Exporting to int8, and checking it in LiteRT on %d test images.", len(labels))
     probabilities = evaluation.float_probabilities(runner, weights, partition.test)
@@ -47,17 +52,25 @@ def finish_run(folder: RunFolder, dataset: Dataset, runner: Runner, execution: E
         write_report(folder)
         raise
 
-    scores = score(probabilities, labels)
-    records = [record for record in folder.metrics.read() if record["round"] <= checkpoint.round]
+    scores = all_scores(probabilities, partition.test, dataset, partition, config.settings)
+    latest = folder.checkpoints.latest() or checkpoint
+    records = [record for record in folder.metrics.read() if record["round"] <= latest.round]
     recent = [
         r["test_accuracy"] for r in records[-evaluation.FINAL_ROUNDS :] if "test_accuracy" in r
     ]
+    kept = next((record for record in records if record["round"] == checkpoint.round), {})
+    worst = scores["worst_client"] if len(scores["by_client"]) > 1 else None
     result = Result(
         folder=folder.path,
-        engine=records[-1]["engine"] if records else "unknown",
-        rounds=checkpoint.round,
+        engine=kept.get("engine", "unknown"),
+        rounds=latest.round,
+        kept_round=checkpoint.round,
         test_accuracy=scores["accuracy"],
         median_accuracy=statistics.median(recent or [scores["accuracy"]]),
+        validation_accuracy=kept.get("validation_accuracy"),
+        **{name: scores[name] for name in _HEADLINES},
+        worst_client=worst and worst["client"],
+        worst_client_accuracy=worst and worst["accuracy"],
         int8_accuracy=float(np.mean(int8_answers == labels)),
         int8_agreement=float(np.mean(int8_answers == answers)),
         int8_bytes=len(model),
@@ -68,6 +81,11 @@ def finish_run(folder: RunFolder, dataset: Dataset, runner: Runner, execution: E
     )
     files.write_bytes(folder.model_file, model)
     files.write_json(folder.scores_file, scores, indent=None)
+    for path, rows in (
+        (folder.class_table, scores["by_class"]),
+        (folder.client_table, scores["by_client"]),
+    ):
+        write_csv(path, list(rows[0]), (row.values() for row in rows))
     files.write_json(folder.result_file, result.to_json())
     write_report(folder)
     if result.collapsed:

@@ -1,6 +1,7 @@
 """The choice of engine and runner."""
 
 import contextlib
+import dataclasses
 import hashlib
 import importlib
 import importlib.metadata
@@ -11,13 +12,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lct_tf import files, quiet
-from lct_tf.children import Child
+from lct_tf.children import Child, available_cores
 from lct_tf.data.dataset import Dataset
+from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
-from lct_tf.federated.runner import LocalRunner, Runner, available_cores
+from lct_tf.federated.runner import LocalRunner, Runner
 from lct_tf.models.registry import ModelSpec
 from lct_tf.runs.config import RunConfig
 from lct_tf.settings import Execution, TrainingSettings
+from lct_tf.training.class_weights import resolve_class_weights
 
 if TYPE_CHECKING:
     from lct_tf.federated.plan import RoundPlan
@@ -41,9 +44,12 @@ def choose_engine(requested: str | None) -> str:
     return "direct"
 
 
-def round_plan(engine: str, config: RunConfig) -> "RoundPlan":
+def round_plan(engine: str, config: RunConfig, partition: Partition) -> "RoundPlan":
     """The plan from the cache, or else compiled in a child, which keeps TFF out of this process."""
-    recipe = engine, config.settings.method.algorithm, config.settings.training, config.model_spec
+    training = config.settings.training
+    weights = resolve_class_weights(training.class_weights, partition.class_counts.sum(axis=0))
+    training = dataclasses.replace(training, class_weights=weights)
+    recipe = engine, config.settings.method.algorithm, training, config.model_spec
     path = files.cache_folder("plans") / f"{_plan_key(recipe)}.json"
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         return _parse(path.read_text())

@@ -36,9 +36,9 @@ def list_models(model: str | None = None, **options: Any) -> list[dict[str, Any]
 
 
 def load_model(run: str | os.PathLike[str]) -> "keras.Model":
-    """The float model of a run's last checkpoint, whichever stack trained it."""
+    """The float model that a run keeps, whichever stack trained it."""
     folder = RunFolder(run)
-    spec, checkpoint = folder.config().model_spec, folder.trained_checkpoint()
+    spec, checkpoint = folder.config().model_spec, folder.kept_checkpoint()
     quiet.import_tensorflow()
     from lct_tf.federated.plan import global_weights
     from lct_tf.models.network import Network

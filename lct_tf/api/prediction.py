@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from lct_tf import files
 from lct_tf.data import pixels
-from lct_tf.data.arrays import reading
+from lct_tf.data.decoding import read_picture
+from lct_tf.data.source import reading
 from lct_tf.errors import InputError
 from lct_tf.export.labels import read_labels
 
@@ -24,10 +26,10 @@ def predict(
     model_file: str | os.PathLike[str], images: Iterable[str | os.PathLike[str]]
 ) -> list[dict[str, Any]]:
     """The `file`, `label` and `confidence` of each image file."""
-    _, model, class_names = read_model_file(Path(model_file).expanduser())
+    _, model, class_names = read_model_file(files.user_path(model_file))
     predictions = []
     for file in [images] if isinstance(images, str | os.PathLike) else images:
-        image = pixels.fit(pixels.read_image(Path(file)), model.image_size)
+        image = pixels.fit_image(read_picture(os.fspath(file))[0], model.image_size)
         [probabilities] = model.probabilities(image[None])
         best = probabilities.argmax()
         predictions.append(

@@ -14,8 +14,19 @@ class Result:
     folder: Path
     engine: str
     rounds: int
+    kept_round: int  # The one that the scores and the exported model are of.
     test_accuracy: float
     median_accuracy: float  # Over the last five rounds, as the paper scores a run.
+    validation_accuracy: float | None
+    balanced_accuracy: float
+    top5_accuracy: float
+    baseline_accuracy: float  # Of always giving the commonest training class.
+    auc: float | None
+    positive_class: str | None  # This and the next two are for two classes.
+    sensitivity: float | None
+    specificity: float | None
+    worst_client: str | None
+    worst_client_accuracy: float | None
     int8_accuracy: float
     int8_agreement: float  # The share of test images on which int8 and float give one class.
     int8_bytes: int

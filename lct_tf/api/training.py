@@ -1,18 +1,20 @@
 """The main job: from images to a run folder with a checked model."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 from lct_tf.api import machinery
 from lct_tf.api.configuration import configure, default_folder
+from lct_tf.api.data import divide
 from lct_tf.api.finishing import finish_run
 from lct_tf.api.result import Result
 from lct_tf.data.dataset import Dataset
-from lct_tf.data.partitions import partition_dataset
-from lct_tf.data.splits import split_dataset
+from lct_tf.data.loading import with_stored_dataset
 from lct_tf.errors import InputError
 from lct_tf.federated.algorithms import check_algorithm_name
 from lct_tf.options import accept
+from lct_tf.report.tables import write_csv
 from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
@@ -26,14 +28,14 @@ def federate(**options: Any) -> Result:
 
     Each option is a flag of `lct federate`, under the same name.
     """
-    given = accept(options, FEDERATE_OPTIONS)
+    given = accept(with_stored_dataset(options), FEDERATE_OPTIONS)
     check_algorithm_name(MethodSettings.pick(given).algorithm)
     return _run({"algorithm": MethodSettings.algorithm} | given)
 
 
 def train(**options: Any) -> Result:
     """As `federate`, but on all images at once. Each option is a flag of `lct train`."""
-    given = accept(options, TRAIN_OPTIONS)
+    given = accept(with_stored_dataset(options), TRAIN_OPTIONS)
     if "epochs" in given:
         given["rounds"] = given.pop("epochs")
     return _run(given | {"algorithm": CENTRAL, "partition": "iid", "clients": 1})
@@ -44,13 +46,15 @@ def _run(given: dict[str, Any]) -> Result:
     engine = machinery.choose_engine(execution.engine)
     folder = RunFolder(execution.out or default_folder(configure(given)[0]))
     config, dataset = configure(given, folder.config() if folder.holds_run() else None)
+    if folder.path.resolve() == Path(config.settings.data.dataset).resolve():
+        raise InputError(f"--out={folder.path} is the dataset's own folder. Choose another.")
     with folder.locked():
         checkpoint = _begin_or_resume(folder, config, dataset)
         if checkpoint and checkpoint.round == config.settings.method.rounds:
             with machinery.running_workers(config, dataset, execution) as runner:
                 return finish_run(folder, dataset, runner, execution)
 
-        plan = machinery.round_plan(engine, config)
+        plan = machinery.round_plan(engine, config, folder.partition())
         from lct_tf.federated.rounds import Federation, run_rounds
 
         with machinery.running_workers(config, dataset, execution, plan) as runner:
@@ -63,11 +67,13 @@ def _run(given: dict[str, Any]) -> Result:
 
 def _begin_or_resume(folder: RunFolder, config: RunConfig, dataset: Dataset) -> Checkpoint | None:
     settings = config.settings
-    unit, seed = settings.round_name, settings.method.seed
+    unit = settings.round_name
     if not folder.holds_run():
-        splits = split_dataset(dataset, settings.data, seed)
-        folder.create(config, partition_dataset(dataset, splits, settings.partition, seed))
-        _log.info("%s", _introduction(folder, config, len(splits.train)))
+        _, partition = divide(dataset, settings)
+        folder.create(config, partition)
+        if dataset.skipped:
+            write_csv(folder.skipped_table, ("file", "reason"), dataset.skipped)
+        _log.info("%s", _introduction(folder, config, len(partition.train)))
         return None
 
     if changes := folder.config().changes_to(config):

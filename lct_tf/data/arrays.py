@@ -1,30 +1,18 @@
-"""Arrays of images and labels, in the layouts that people save, as batches in one layout."""
+"""Arrays of images and labels in files, read as batches without loading them whole."""
 
 import contextlib
 import dataclasses
 import math
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
 import numpy as np
 
-from lct_tf.data.source import Batch, Split
+from lct_tf.data import layouts, limits
+from lct_tf.data.source import Batch, Split, reading
 from lct_tf.errors import InputError
 
 _CHUNK_BYTES = 2**24
-_CHANNELS = (1, 3)
-
-
-@contextlib.contextmanager
-def reading(name: object) -> Iterator[None]:
-    """Turns whatever a damaged file makes its reader raise into one message."""
-    try:
-        yield
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-        raise InputError(f"Cannot read {name}: {cause}.") from error
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +27,7 @@ class StoredArray:
     column_major: bool = False
 
     def whole(self) -> np.ndarray:
+        limits.IN_MEMORY_BYTES.check(math.prod(self.shape) * self.dtype.itemsize, self.name)
         with reading(self.name), self.open() as file:
             file.seek(self.offset)
             return self._next(file, self.shape)
@@ -71,73 +60,36 @@ class Part:
     labels: StoredArray
     split: Split
     clients: StoredArray | None = None
+    patients: StoredArray | None = None
 
 
 def batches_of(parts: Sequence[Part]) -> Iterator[Batch]:
     for part in parts:
         _check(part)
     parts = [part for part in parts if part.images.shape[0]]
-    scale = _pixel_scale([part.images for part in parts])
+    deep = [part.images for part in parts if part.images.dtype != np.uint8]
+    chunks = (chunk for array in deep for chunk in array.chunks())
+    brightest = layouts.brightest_of(chunks, deep[0].name) if deep else 255
     for part in parts:
-        labels = _labels(part.labels.whole(), part.labels.name)
-        clients = as_text(part.clients.whole()) if part.clients else np.full(len(labels), "")
+        labels = layouts.as_labels(part.labels.whole(), part.labels.name)
+        clients, patients = (
+            layouts.as_text(ids.whole()) if ids else np.full(len(labels), "")
+            for ids in (part.clients, part.patients)
+        )
         start = 0
         for chunk in part.images.chunks():
             rows = slice(start, start + len(chunk))
-            yield Batch(_pixels(chunk, scale), labels[rows], part.split, clients[rows])
+            images = layouts.as_pixels(chunk, brightest)
+            yield Batch(images, labels[rows], part.split, clients[rows], patients[rows])
             start = rows.stop
 
 
-def as_text(values: np.ndarray) -> np.ndarray:
-    values = values.reshape(-1)
-    return (
-        np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values.astype(str)
-    )
-
-
 def _check(part: Part) -> None:
-    images = part.images
-    has_channels = len(images.shape) == 4 and images.shape[3] in _CHANNELS
-    if not (len(images.shape) == 3 or has_channels) or 0 in images.shape[1:]:
-        raise InputError(
-            f"{images.name} has the shape {images.shape}; images are (count, height, width), "
-            "or that with 1 or 3 channels."
-        )
-    if images.dtype.kind not in "uif":
-        raise InputError(f"{images.name} holds {images.dtype}, not numbers.")
-    for column in part.labels, part.clients:
-        if column and column.shape[:1] != images.shape[:1]:
+    layouts.check_images(part.images.shape, part.images.dtype, part.images.name)
+    count = part.images.shape[0]
+    for column in filter(None, [part.labels, part.clients, part.patients]):
+        fits = column is part.labels or math.prod(column.shape) == count
+        if column.shape[:1] != (count,) or not fits:
             raise InputError(
-                f"{column.name} has the shape {column.shape}, "
-                f"but there are {images.shape[0]} images."
+                f"{column.name} has the shape {column.shape}, but there are {count} images."
             )
-
-
-def _pixel_scale(arrays: Sequence[StoredArray]) -> float:
-    """One factor for all splits, so that equal values stay equal."""
-    if all(array.dtype == np.uint8 for array in arrays):
-        return 1
-    ranges = np.array([(c.min(), c.max()) for array in arrays for c in array.chunks()], float)
-    low, high = ranges.min(), ranges.max()
-    if not 0 <= low <= high <= 255:
-        raise InputError(
-            f"Pixels in {arrays[0].name} run from {low:g} to {high:g}; "
-            "they must lie in 0-255 or 0-1."
-        )
-    return 255 if high <= 1 else 1
-
-
-def _pixels(images: np.ndarray, scale: float) -> np.ndarray:
-    if images.dtype != np.uint8:
-        images = np.rint(images.astype(np.float32) * scale).astype(np.uint8)
-    return images[..., None] if images.ndim == 3 else images
-
-
-def _labels(labels: np.ndarray, name: str) -> np.ndarray:
-    if labels.size != len(labels):
-        raise InputError(f"{name} has the shape {labels.shape}; each image needs one label.")
-    if labels.dtype.kind in "SU":
-        return as_text(labels)
-    if labels.dtype.kind not in "buif" or not np.all(np.isfinite(labels) & (labels == labels // 1)):
-        raise InputError(f"{name} holds labels that are neither whole numbers nor names.")
-    return labels.reshape(-1).astype(np.int64)

@@ -27,8 +27,12 @@ class Dataset:
     labels: np.ndarray  # Positions in `class_names`.
     splits: np.ndarray  # Values of `Split`, as the source gave them.
     clients: np.ndarray  # Positions in `client_names`; -1 where the source names none.
+    patients: np.ndarray  # Likewise, in `patient_names`.
     class_names: list[str]
     client_names: list[str]
+    patient_names: list[str]
+    skipped: list[tuple[str, str]]  # Each file or row that was left out, and why.
+    notes: list[str]  # What the reader had to decide.
     fingerprint: str  # Of the contents, wherever and however they were stored.
 
     @property

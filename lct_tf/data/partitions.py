@@ -1,30 +1,43 @@
-"""Dealing the training examples to clients, each example to exactly one."""
+"""The partition: where each example goes, and what each client then holds."""
 
 import dataclasses
-import logging
+from typing import NamedTuple
 
 import numpy as np
 
 from lct_tf import seeds
+from lct_tf.data import dealing, limits, noise
 from lct_tf.data.dataset import Dataset
-from lct_tf.data.splits import Splits, groups_of
+from lct_tf.data.splits import Splits
 from lct_tf.errors import InputError
 from lct_tf.settings import PartitionSettings
 
-_log = logging.getLogger(__name__)
-
 DEFAULT_CLIENTS = 10
-_FEWEST_EXAMPLES = 10
+_MOST_COMPARED = 500
+
+
+class Share(NamedTuple):
+    """One client's examples, without the pixels, so that it is cheap to send."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    image_noise: float
+    noise_seed: tuple[int, int]
+
+    def images(self, all_images: np.ndarray) -> np.ndarray:
+        seed, client = self.noise_seed
+        random = seeds.generator(seed, "image noise", client)
+        return noise.degraded(all_images[self.rows], self.image_noise, random)
 
 
 @dataclasses.dataclass(frozen=True)
 class Partition:
-    """Where every row of a dataset goes."""
-
-    train: np.ndarray  # Client after client.
+    train: np.ndarray  # Rows of the dataset, client after client.
+    train_labels: np.ndarray  # As the clients have them, wrong ones included.
     client_starts: np.ndarray  # Where each begins in `train`, and where the last ends.
     client_names: np.ndarray
     class_counts: np.ndarray  # [clients, classes]
+    image_noise: np.ndarray  # Each client's level.
     validation: np.ndarray
     test: np.ndarray
 
@@ -32,29 +45,42 @@ class Partition:
     def client_sizes(self) -> np.ndarray:
         return np.diff(self.client_starts)
 
-    def rows_of(self, client: int) -> np.ndarray:
-        return self.train[self.client_starts[client] : self.client_starts[client + 1]]
+    def share(self, client: int, seed: int) -> Share:
+        span = slice(self.client_starts[client], self.client_starts[client + 1])
+        level = float(self.image_noise[client])
+        return Share(self.train[span], self.train_labels[span], level, (seed, client))
+
+    def ks_statistic(self) -> float:
+        """The largest gap between two clients' cumulative label shares, averaged over pairs."""
+        counts = self.class_counts[:: -(-len(self.class_counts) // _MOST_COMPARED)]
+        curves = np.cumsum(counts, axis=1) / counts.sum(axis=1, keepdims=True)
+        gaps = [np.abs(curves[:n] - curves[n]).max(axis=1) for n in range(1, len(curves))]
+        return float(np.concatenate(gaps).mean()) if gaps else 0.0
 
 
 def complete(settings: PartitionSettings, dataset: Dataset, splits: Splits) -> PartitionSettings:
     """The settings with the kind of partition and the number of clients decided."""
     owners = dataset.clients[splits.train]
-    kind = settings.partition or ("natural" if owners.min() >= 0 else "dirichlet")
-    clients = settings.clients or min(DEFAULT_CLIENTS, len(owners))
+    kind = settings.partition or ("natural" if dataset.client_names else "dirichlet")
+    fixed = len(dealing.VIT_FL_CLASSES.get(kind, []))
+    if fixed and len(dataset.class_names) != 10:
+        raise InputError(f"--partition={kind} needs 10 classes, not {len(dataset.class_names)}.")
     if kind == "natural":
         if owners.min() < 0:
             raise InputError(
-                f"--partition=natural needs a client for every image, and {np.sum(owners < 0)} "
-                f"training images of {dataset.name} have none."
+                f"A natural partition needs a client for every image, and {np.sum(owners < 0):,} "
+                f"training images of {dataset.name} have none. Or choose another --partition."
             )
-        clients = len(np.unique(owners))
-        if settings.clients not in (None, clients):
-            raise InputError(
-                f"--clients={settings.clients}, but {dataset.name} has {clients} natural clients. "
-                "Choose another --partition, or sample with --clients_per_round."
-            )
+        fixed = len(np.unique(owners))
+    clients = fixed or settings.clients or min(DEFAULT_CLIENTS, len(owners))
+    if settings.clients not in (None, clients):
+        raise InputError(
+            f"--clients={settings.clients}, but the {kind} partition of {dataset.name} has "
+            f"{clients}. Choose another --partition, or sample with --clients_per_round."
+        )
     if clients > len(owners):
         raise InputError(f"--clients={clients} is more than the {len(owners)} training images.")
+    limits.CLIENT_CLASS_PAIRS.check(clients * len(dataset.class_names), "This partition")
     return dataclasses.replace(settings, partition=kind, clients=clients)
 
 
@@ -62,64 +88,53 @@ def partition_dataset(
     dataset: Dataset, splits: Splits, settings: PartitionSettings, seed: int
 ) -> Partition:
     settings = complete(settings, dataset, splits)
-    clients = settings.clients or DEFAULT_CLIENTS
+    clients, classes = settings.clients or DEFAULT_CLIENTS, len(dataset.class_names)
     labels = dataset.labels[splits.train]
-    random = seeds.generator(seed, "partition")
-    names = np.array([f"client {number}" for number in range(1, clients + 1)])
     if settings.partition == "natural":
         present, owners = np.unique(dataset.clients[splits.train], return_inverse=True)
         names = np.array(dataset.client_names)[present]
-    elif settings.partition == "iid":
-        owners = random.permutation(len(labels)) % clients
     else:
-        owners = _repaired(
-            dirichlet_owners(labels, clients, settings.beta, random), clients, random
-        )
+        owners = _deal(labels, clients, settings, seeds.generator(seed, "partition"))
+        names = np.array([f"client {number}" for number in range(1, clients + 1)])
 
-    class_counts = np.zeros((clients, len(dataset.class_names)), np.int32)
+    rates = noise.levels(settings.label_noise, clients)[owners]
+    labels = noise.mislabelled(labels, rates, classes, seed)
+    class_counts = np.zeros((clients, classes), np.int32)
     np.add.at(class_counts, (owners, labels), 1)
+    sizes = class_counts.sum(axis=1)
+    if sizes.min() == 0:
+        raise InputError(
+            f"--partition={settings.partition} leaves {np.sum(sizes == 0)} of {clients} clients "
+            "without an image: their classes are too small to share."
+        )
+    order = np.argsort(owners, kind="stable")
     return Partition(
-        train=splits.train[np.argsort(owners, kind="stable")],
-        client_starts=np.concatenate([[0], np.cumsum(class_counts.sum(axis=1))]),
+        train=splits.train[order],
+        train_labels=labels[order],
+        client_starts=np.concatenate([[0], np.cumsum(sizes)]),
         client_names=names,
         class_counts=class_counts,
+        image_noise=noise.levels(settings.image_noise, clients),
         validation=splits.validation,
         test=splits.test,
     )
 
 
-def dirichlet_owners(
-    labels: np.ndarray, clients: int, beta: float, random: np.random.RandomState
+def _deal(
+    labels: np.ndarray, clients: int, settings: PartitionSettings, random: dealing.Random
 ) -> np.ndarray:
-    """Shares each class among the clients in proportions drawn from Dirichlet(beta)."""
-    owners = np.empty(len(labels), np.int64)
-    for rows in groups_of(labels):
-        ends = np.rint(np.cumsum(_dirichlet(beta, clients, random)) * len(rows)).astype(int)
-        owners[random.permutation(rows)] = np.repeat(np.arange(clients), np.diff(ends, prepend=0))
-    return owners
-
-
-def _dirichlet(beta: float, size: int, random: np.random.RandomState) -> np.ndarray:
-    # In logarithms, because at a small beta every gamma variate can underflow to zero.
-    logs = np.log(random.gamma(beta + 1, size=size)) - random.exponential(size=size) / beta
-    shares = np.exp(logs - logs.max())
-    return shares / shares.sum()
-
-
-def _repaired(owners: np.ndarray, clients: int, random: np.random.RandomState) -> np.ndarray:
-    """Tops up starved clients from the largest. Drawing again instead may never succeed."""
-    fewest = max(1, min(_FEWEST_EXAMPLES, len(owners) // (2 * clients)))
-    sizes = np.bincount(owners, minlength=clients)
-    takers = np.repeat(np.arange(clients), np.maximum(fewest - sizes, 0))
-    if len(takers):
-        # An example's rank within its client: the highest ranks are the largest clients' surplus.
-        ranks = np.empty(len(owners), np.int64)
-        for rows in groups_of(owners):
-            ranks[rows] = random.permutation(len(rows))
-        owners[np.argsort(-ranks, kind="stable")[: len(takers)]] = takers
-        _log.warning(
-            "The draw left %d of %d clients with under %d examples, so %d were moved to them "
-            "from the largest.",
-            *(np.sum(sizes < fewest), clients, fewest, len(takers)),
+    if settings.partition == "iid":
+        return dealing.evenly(len(labels), clients, random)
+    if settings.partition in ("dirichlet", "quantity"):
+        groups = labels if settings.partition == "dirichlet" else np.zeros_like(labels)
+        owners = dealing.by_dirichlet(groups, clients, settings.beta, random)
+        return dealing.repaired(owners, clients, random)
+    if settings.partition in dealing.VIT_FL_CLASSES:
+        return dealing.by_classes(labels, dealing.VIT_FL_CLASSES[settings.partition], random)
+    classes, each = np.unique(labels), settings.classes_per_client
+    if not each <= len(classes) <= each * clients:
+        raise InputError(
+            f"--classes_per_client={each} does not fit {len(classes)} classes and {clients} "
+            f"clients: it must lie between {-(-len(classes) // clients)} and {len(classes)}."
         )
-    return owners
+    return dealing.by_classes(labels, dealing.draw_classes(classes, clients, each, random), random)

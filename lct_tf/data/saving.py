@@ -14,7 +14,6 @@ _ROWS_AT_ONCE = 1024
 
 
 def save_npz(path: Path, dataset: Dataset, splits: Splits) -> None:
-    files.check_destination(path)
     images = dataset.image_file.map()
     with files.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
 
@@ -38,6 +37,10 @@ def save_npz(path: Path, dataset: Dataset, splits: Splits) -> None:
             pieces = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
             add(f"{prefix}_images", len(rows), (images[piece] for piece in pieces))
             add(f"{prefix}_labels", len(rows), [dataset.labels[rows]])
-            if dataset.client_names:
-                names = np.array([*dataset.client_names, ""])  # The last is for position -1.
-                add(f"{prefix}_client_ids", len(rows), [names[dataset.clients[rows]]])
+            for kind, names, positions in (
+                ("client", dataset.client_names, dataset.clients),
+                ("patient", dataset.patient_names, dataset.patients),
+            ):
+                if names:
+                    ids = np.array([*names, ""])[positions[rows]]  # The last is for position -1.
+                    add(f"{prefix}_{kind}_ids", len(rows), [ids])

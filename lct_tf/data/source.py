@@ -1,12 +1,19 @@
 """What every reader of a data format produces."""
 
+import contextlib
 import dataclasses
 import enum
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from lct_tf.errors import InputError
 
 
 class Split(enum.IntEnum):
@@ -16,20 +23,34 @@ class Split(enum.IntEnum):
     TEST = 2
 
 
-@dataclasses.dataclass(frozen=True)
-class Batch:
-    """Some examples. Each column beside the images has one entry for each, or one for all."""
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], Split.TRAIN),
+    **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], Split.VALIDATION),
+    **dict.fromkeys(["test", "testing"], Split.TEST),
+}
 
-    images: np.ndarray  # uint8 [examples, height, width, 1 or 3]
-    labels: np.ndarray  # Whole numbers, or class names.
-    split: np.ndarray | Split = Split.UNASSIGNED
-    client: np.ndarray | str = ""
+
+class Batch(NamedTuple):
+    """Some examples. Each column after the images has one entry for each, or one for all."""
+
+    images: Sequence[np.ndarray] | np.ndarray  # Each uint8 [height, width, 1 or 3].
+    label: Any  # Whole numbers, or class names.
+    split: Any = Split.UNASSIGNED
+    client: Any = ""
+    patient: Any = ""
+
+
+class Skipped(NamedTuple):
+    file: str
+    reason: str
 
 
 @dataclasses.dataclass(frozen=True)
 class Contents:
     batches: Iterable[Batch]  # Read once and in turn, so that memory stays flat.
     class_names: Sequence[str] | None = None  # What numeric labels stand for, where known.
+    skipped: list[Skipped] = dataclasses.field(default_factory=list)  # Grows as batches are read.
+    notes: list[str] = dataclasses.field(default_factory=list)  # What the reader had to decide.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,11 +60,24 @@ class Source:
     read: Callable[[], Contents]
 
 
-def version_of(files: Iterable[Path]) -> str:
+def version_of(files: Iterable[str | os.PathLike[str]]) -> str:
     digest = hashlib.sha256()
     for file in files:
-        status = file.stat()
-        # The change time also catches a file that was replaced by one with its old date.
-        facts = str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        digest.update(ascii(facts).encode())
+        digest.update(os.fsencode(file))
+        with contextlib.suppress(OSError):  # The reader names a link that leads nowhere.
+            status = os.stat(file)
+            # The change time also catches a file that was replaced by one with its old date.
+            digest.update(b" %d %d %d " % (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return digest.hexdigest()
+
+
+@contextlib.contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Turns whatever a damaged file makes its reader raise into one message."""
+    try:
+        yield
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
+        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+        raise InputError(
+            f"Cannot read {getattr(error, 'filename', None) or name}: {cause}."
+        ) from error

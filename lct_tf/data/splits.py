@@ -8,7 +8,7 @@ from lct_tf import seeds
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.source import Split
 from lct_tf.errors import InputError
-from lct_tf.settings import DataSettings
+from lct_tf.settings import SplitSettings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,18 +20,42 @@ class Splits:
     test: np.ndarray
 
 
-def split_dataset(dataset: Dataset, settings: DataSettings, seed: int) -> Splits:
-    splits = np.where(dataset.splits == Split.UNASSIGNED, Split.TRAIN, dataset.splits)
-    if not np.any(splits == Split.TEST):
-        rows = np.flatnonzero(splits == Split.TRAIN)
-        random = seeds.generator(seed, "test split")
-        splits[_hold_out(dataset, rows, settings.test_fraction, random)] = Split.TEST
-    train, validation, test = (
-        np.flatnonzero(splits == split) for split in (Split.TRAIN, Split.VALIDATION, Split.TEST)
+def split_dataset(dataset: Dataset, settings: SplitSettings, seed: int) -> Splits:
+    """Splits patients, not images; an image without a patient stands for itself."""
+    count = len(dataset.labels)
+    keys = np.where(
+        dataset.patients >= 0, dataset.patients, len(dataset.patient_names) + np.arange(count)
     )
-    if not len(train) or not len(test):
-        lacking = "test" if len(train) else "train"
-        raise InputError(f"{dataset.name} has no images to {lacking} on ({len(splits)} in all).")
+    _, first_rows, patient_of = np.unique(keys, return_index=True, return_inverse=True)
+    splits = np.full(len(first_rows), Split.TRAIN)
+    if not settings.resplit:
+        _take_given(dataset, patient_of, splits)
+
+    # A patient's rarest class stands for them, so that rare classes reach every split.
+    labels = np.zeros(len(first_rows), int)
+    rarest_last = np.argsort(-np.bincount(dataset.labels)[dataset.labels], kind="stable")
+    labels[patient_of[rarest_last]] = dataset.labels[rarest_last]
+    for split, fraction in (
+        (Split.TEST, settings.test_fraction),
+        (Split.VALIDATION, settings.validation_fraction),
+    ):
+        pool = np.flatnonzero(splits == Split.TRAIN)
+        if fraction and len(pool) and not np.any(splits == split):
+            random = seeds.generator(seed, f"{split.name.lower()} split")
+            held = _hold_out(labels[pool], dataset.clients[first_rows[pool]], fraction, random)
+            if not len(held):
+                raise InputError(
+                    f"{dataset.name} is too small for a {split.name.lower()} split: it has "
+                    f"{len(pool)} {'patients' if dataset.patient_names else 'images'} to draw from."
+                )
+            splits[pool[held]] = split
+
+    train, validation, test = (
+        np.flatnonzero(splits[patient_of] == split)
+        for split in (Split.TRAIN, Split.VALIDATION, Split.TEST)
+    )
+    if not len(train):
+        raise InputError(f"No image of {dataset.name} is for training. --resplit draws new splits.")
     return Splits(train, validation, test)
 
 
@@ -41,15 +65,34 @@ def groups_of(keys: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
 
+def _take_given(dataset: Dataset, patient_of: np.ndarray, splits: np.ndarray) -> None:
+    rows = np.flatnonzero(dataset.splits != Split.UNASSIGNED)
+    splits[patient_of[rows]] = dataset.splits[rows]
+    leaks = rows[splits[patient_of[rows]] != dataset.splits[rows]]
+    if len(leaks):
+        one, other = sorted([dataset.splits[leaks[0]], splits[patient_of[leaks[0]]]])
+        raise InputError(
+            f"The patient {dataset.patient_names[dataset.patients[leaks[0]]]!r} is in both the "
+            f"{Split(one).name.lower()} and the {Split(other).name.lower()} split "
+            f"({len(np.unique(patient_of[leaks]))} patients are in two), which would flatter the "
+            "scores. Mend the splits, draw new ones with --resplit, or give --patient_column=none "
+            "if the ids are not of people."
+        )
+
+
 def _hold_out(
-    dataset: Dataset, rows: np.ndarray, fraction: float, random: np.random.RandomState
+    labels: np.ndarray, clients: np.ndarray, fraction: float, random: np.random.RandomState
 ) -> np.ndarray:
     """That share of each client, and within it as near that share of each class as can be."""
-    held = [rows[:0]]
-    for group in groups_of(dataset.clients[rows]) if len(rows) else []:
-        shuffled = random.permutation(rows[group])
-        by_class = shuffled[np.argsort(dataset.labels[shuffled], kind="stable")]
+    is_tiny = np.bincount(clients + 1)[clients + 1] * fraction < 1  # These are drawn from together.
+    is_held = np.zeros(len(labels), bool)
+    for group in groups_of(np.where(is_tiny, -1, clients)):
+        shuffled = random.permutation(group)
+        by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
         count = min(max(round(len(group) * fraction), 1), len(group) - 1)
         evenly_spaced = (np.arange(count) + random.uniform()) * len(group) / max(count, 1)
-        held.append(by_class[evenly_spaced.astype(int)])
-    return np.concatenate(held)
+        is_held[by_class[evenly_spaced.astype(int)]] = True
+    for members in groups_of(labels):
+        if is_held[members].all():  # Every class keeps something to learn from.
+            is_held[members[0]] = False
+    return np.flatnonzero(is_held)

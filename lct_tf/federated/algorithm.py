@@ -30,7 +30,8 @@ class ClientResult(NamedTuple):
 class Algorithm:
     """One round is `broadcast`, `client_update` at each client, `reductions`, `server_update`.
 
-    The server's state keeps the global model under the key "weights".
+    The server's state keeps the global model under the key "weights". The functions are traced in
+    a plain graph, where `==` compares tensors by identity: use `tf.equal`.
     """
 
     init_server: Callable[[Weights], Tree]

@@ -5,7 +5,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 from lct_tf import trees
 from lct_tf.trees import Arrays, Tree
@@ -19,18 +21,33 @@ class Graph:
     initializer: str  # An operation to run before each call, or "".
 
     def __call__(self, **arguments: Arrays) -> Arrays:
-        values = trees.flatten(arguments)
-        if self.initializer:
-            self._session.run(self.initializer)
-        feeds = {tensor: values[path] for path, tensor in self.inputs.items()}
-        return self._session.run(self.outputs, feeds) if self.outputs else {}
+        return self.loaded()(trees.flatten(arguments))
+
+    def loaded(self) -> Callable[[Arrays], Arrays]:
+        """Optimises the graph for this process, once. An early call keeps that out of timings."""
+        return self._run
 
     @functools.cached_property
-    def _session(self) -> tf.compat.v1.Session:
+    def _run(self) -> Callable[[Arrays], Arrays]:
+        if not self.outputs:
+            return lambda values: {}
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(tf.compat.v1.GraphDef.FromString(self.definition), name="")
         config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
-        return tf.compat.v1.Session(graph=graph, config=config)
+        session = tf.compat.v1.Session(graph=graph, config=config)
+        dtypes = [graph.get_tensor_by_name(n).dtype.as_numpy_dtype for n in self.inputs.values()]
+        # Unlike `run`, this does no work in Python for each of a model's hundred tensors.
+        call = session._make_callable_from_options(
+            CallableOptions(feed=self.inputs.values(), fetch=self.outputs.values())
+        )
+
+        def run(values: Arrays) -> Arrays:
+            if self.initializer:
+                session.run(self.initializer)
+            feeds = map(np.asarray, (values[path] for path in self.inputs), dtypes)
+            return dict(zip(self.outputs, call(*feeds), strict=True))
+
+        return run
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Graph, dataclasses.astuple(self)  # The session stays behind.

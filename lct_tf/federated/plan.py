@@ -47,6 +47,21 @@ class RoundPlan:
     report: Graph  # total -> aggregate
     update: Graph  # state, aggregate -> state, metrics
 
+    def load_at_server(self) -> None:
+        for piece in (
+            self.broadcast,
+            self.prepare,
+            self.zero,
+            self.accumulate,
+            self.report,
+            self.update,
+        ):
+            piece.loaded()
+
+    def load_at_client(self) -> None:
+        for piece in self.train, self.encode:
+            piece.loaded()
+
     def initial_state(self, weights: Arrays) -> Arrays:
         return flatten(
             {"algorithm": self.init_server(weights=weights), "aggregators": self.init_aggregators()}

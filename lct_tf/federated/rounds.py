@@ -20,9 +20,12 @@ from lct_tf.federated.worker import Worker
 from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import Execution, Settings
+from lct_tf.training.scores import balanced_accuracy
 from lct_tf.trees import Arrays
 
 Record = dict[str, Any]
+
+_CRITERION = "validation_balanced_accuracy"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,30 +80,30 @@ class Federation:
             "seconds": time.perf_counter() - started,
         }
 
-    def accuracies(self, checkpoint: Checkpoint) -> Record:
+    def accuracies(self, checkpoint: Checkpoint, split: str) -> Record:
+        rows = getattr(self.partition, split)
+        if not len(rows):
+            return {}
         weights = global_weights(checkpoint.state)
-        record = {}
-        for name, rows in ("validation", self.partition.validation), ("test", self.partition.test):
-            if len(rows):
-                probabilities = evaluation.float_probabilities(self.runner, weights, rows)
-                if not np.isfinite(probabilities).all():
-                    raise self._divergence("The global model's outputs", checkpoint.round)
-                hits = probabilities.argmax(axis=1) == self.labels[rows]
-                record[f"{name}_accuracy"] = float(hits.mean())
-        return record
+        probabilities = evaluation.float_probabilities(self.runner, weights, rows)
+        if not np.isfinite(probabilities).all():
+            raise self._divergence("The global model's outputs", checkpoint.round)
+        answers, labels = probabilities.argmax(axis=1), self.labels[rows]
+        return {
+            f"{split}_accuracy": float(np.mean(answers == labels)),
+            f"{split}_balanced_accuracy": balanced_accuracy(answers, labels),
+        }
 
     def _calls(self, before: Checkpoint, cohort: list[int]) -> Iterator[tuple[Any, ...]]:
+        seed = self.settings.method.seed
         download = self.plan.open_round(before.state)
         new_state = self.plan.init_client(weights=global_weights(before.state))
         for client in cohort:
-            rows = self.partition.rows_of(client)
-            seed = seeds.stateless_seed(self.settings.method.seed, "client", before.round, client)
             yield (
                 download,
                 before.client_states.get(client, new_state),
-                rows,
-                self.labels[rows],
-                seed,
+                self.partition.share(client, seed),
+                seeds.stateless_seed(seed, "client", before.round, client),
             )
 
     def _divergence(self, subject: str, number: int) -> RunError:
@@ -127,18 +130,26 @@ def run_rounds(
     )
     checkpoint = checkpoint or federation.start()
     folder.metrics.rewind(checkpoint.round)
+    federation.plan.load_at_server()
+    keeps_best = settings.scoring.keep == "best"
+    best = max((record.get(_CRITERION, 0) for record in folder.metrics.read()), default=0)
     progress = Progress(settings.round_name, checkpoint.round, last, execution.progress)
     with contextlib.closing(progress):
         while checkpoint.round < last:
             checkpoint, record = federation.run_round(checkpoint, progress.advance)
-            if (
+            is_due = (
                 checkpoint.round % interval == 0
                 or checkpoint.round > last - evaluation.FINAL_ROUNDS
-            ):
-                record |= federation.accuracies(checkpoint)
-            folder.metrics.append(
-                record | {"engine": engine}
-            )  # First, so that no checkpoint lacks its line.
+            )
+            if is_due or keeps_best:
+                record |= federation.accuracies(checkpoint, "validation")
+            if is_due:
+                record |= federation.accuracies(checkpoint, "test")
+            # The checkpoint comes last: whatever is cut short before it is simply done again.
+            if keeps_best and record[_CRITERION] >= best:
+                best = record[_CRITERION]
+                folder.checkpoints.save_best(checkpoint)
+            folder.metrics.append(record | {"engine": engine})
             folder.checkpoints.save(checkpoint)
             progress.end_round(record)
     return checkpoint

@@ -3,15 +3,11 @@
 import os
 import platform
 from collections.abc import Callable, Iterable, Iterator
-from multiprocessing.connection import wait
 from typing import Any, Protocol, TypeVar
 
-from lct_tf.children import Child
+from lct_tf.children import Child, map_in_order
 
 Value = TypeVar("Value")
-
-# How many finished results may wait for an earlier one, for each worker. This bounds memory.
-_LOOKAHEAD = 8
 
 
 class Runner(Protocol):
@@ -24,10 +20,6 @@ class Runner(Protocol):
         """Calls a method of the resident object for each tuple, and yields in the order given."""
 
     def close(self) -> None: ...
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def worker_environment(threads: int = 1) -> dict[str, str]:
@@ -54,41 +46,23 @@ def gpu_environment(worker: int, gpus: int) -> dict[str, str]:
 
 class LocalRunner:
     def __init__(self, workers: int, threads: int = 1, gpus: int = 0) -> None:
-        self._children = [
-            Child(f"Worker {n + 1}", worker_environment(threads) | gpu_environment(n, gpus))
-            for n in range(workers)
-        ]
+        self._children: list[Child] = []
+        try:
+            for number in range(workers):
+                environment = worker_environment(threads) | gpu_environment(number, gpus)
+                self._children.append(Child(f"Worker {number + 1}", environment))
+        except BaseException:
+            self.close()
+            raise
 
     def install(self, make_worker: Callable[..., Any], *arguments: Any) -> None:
-        for child in self._children:
-            child.start(_install, make_worker, *arguments)
-        for child in self._children:
-            child.result()
+        calls = [(make_worker, *arguments)] * len(self._children)
+        list(map_in_order(self._children, _install, calls))  # All are idle, so each takes one.
 
     def map(
         self, method: Callable[..., Value], calls: Iterable[tuple[Any, ...]]
     ) -> Iterator[Value]:
-        waiting = enumerate(calls)
-        idle = list(self._children)
-        running: dict[Any, int] = {}
-        finished: dict[int, Value] = {}
-        due = 0
-        while True:
-            while idle and len(finished) < _LOOKAHEAD * len(self._children):
-                if (call := next(waiting, None)) is None:
-                    break
-                child = idle.pop()
-                child.start(_call, method, *call[1])
-                running[child] = call[0]
-            if due in finished:
-                yield finished.pop(due)
-                due += 1
-            elif running:
-                ready: Any = wait(list(running))[0]
-                finished[running.pop(ready)] = ready.result()
-                idle.append(ready)
-            else:
-                return
+        return map_in_order(self._children, _call, ((method, *call) for call in calls))
 
     def close(self) -> None:
         for child in self._children:

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from lct_tf.data.dataset import ImageFile
+from lct_tf.data.partitions import Share
 from lct_tf.export.convert import convert_to_int8
 from lct_tf.export.interpreter import PhoneModel
 from lct_tf.federated.plan import Download, RoundPlan, Upload
@@ -23,21 +24,18 @@ class Worker:
         self._images = image_file.map()
         self._model = model
         self._plan = plan
+        if plan:
+            plan.load_at_client()
 
     def initial_weights(self, seed: int) -> Arrays:
         keras.utils.set_random_seed(seed)
         return Network(self._model.build()).arrays()
 
     def train(
-        self,
-        download: Download,
-        client_state: Arrays,
-        rows: np.ndarray,
-        labels: np.ndarray,
-        seed: np.ndarray,
+        self, download: Download, client_state: Arrays, share: Share, seed: np.ndarray
     ) -> Upload:
         assert self._plan is not None
-        data = {"images": self._images[rows], "labels": labels, "seed": seed}
+        data = {"images": share.images(self._images), "labels": share.labels, "seed": seed}
         return self._plan.work(download, client_state, data)
 
     def probabilities(self, weights: Arrays, rows: np.ndarray) -> np.ndarray:

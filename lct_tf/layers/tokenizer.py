@@ -53,7 +53,7 @@ class Tokenizer(keras.layers.Layer):
             _Bottleneck(bottleneck_width, width, stride, normalization, f"bottleneck_{n}")
             for n, stride in enumerate(bottleneck_strides, start=1)
         ]
-        self.stages = [*convolutions, separable, *bottlenecks]
+        self.stages: list[keras.layers.Layer] = [*convolutions, separable, *bottlenecks]
 
     def call(self, images: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         maps = images

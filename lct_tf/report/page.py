@@ -7,7 +7,10 @@ import numpy as np
 
 from lct_tf import files
 from lct_tf.report import figures
+from lct_tf.report.tables import worst_first
 from lct_tf.runs.folder import RunFolder
+
+_MOST_ROWS = 15
 
 
 def write_report(folder: RunFolder) -> Path:
@@ -22,7 +25,12 @@ def write_report(folder: RunFolder) -> Path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"percent": "{:.2%}".format, "count": "{:,}".format}
+    pages.filters |= {
+        "count": "{:,}".format,
+        "percent": lambda value: "-" if value is None else f"{value:.2%}",
+        "area": lambda value: "-" if value is None else f"{value:.3f}",
+        "worst": lambda rows, key: worst_first(rows, key)[:_MOST_ROWS],
+    }
     page = pages.get_template("report.html").render(
         config=config,
         settings=config.settings,

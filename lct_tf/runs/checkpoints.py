@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from lct_tf import files, trees
+from lct_tf.data.source import reading
 from lct_tf.errors import InputError
 from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
 _KEPT = 2
+_BEST = "best.npz"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,19 +29,18 @@ class Checkpoints:
         self._folder = folder
 
     def save(self, checkpoint: Checkpoint) -> None:
-        arrays = trees.flatten(
-            {
-                "server": checkpoint.state,
-                "clients": {str(n): state for n, state in checkpoint.client_states.items()},
-            }
-        )
-        with files.writing(self._folder):
-            self._folder.mkdir(exist_ok=True)
-        with files.replacing(self._folder / f"round-{checkpoint.round:07d}.npz") as file:
-            np.savez(file, **arrays)
-        earlier = [path for path in self._paths() if _round_of(path) <= checkpoint.round]
-        for path in earlier[:-_KEPT]:
+        self._write(f"round-{checkpoint.round:07d}.npz", checkpoint)
+        current = f"round-{checkpoint.round:07d}"
+        for path in [path for path in self._paths() if path.stem <= current][:-_KEPT]:
             path.unlink()
+
+    def save_best(self, checkpoint: Checkpoint) -> None:
+        self._write(_BEST, dataclasses.replace(checkpoint, client_states={}))
+
+    def best(self) -> Checkpoint | None:
+        path = self._folder / _BEST
+        with reading(path):
+            return _load(path) if path.exists() else None
 
     def latest(self) -> Checkpoint | None:
         """The newest that is whole."""
@@ -47,7 +48,7 @@ class Checkpoints:
         for path in reversed(paths):
             try:
                 return _load(path)
-            except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
                 _log.warning("%s is damaged; trying the checkpoint before it.", path)
         if paths:
             raise InputError(f"Every checkpoint in {self._folder} is damaged.")
@@ -56,9 +57,13 @@ class Checkpoints:
     def _paths(self) -> list[Path]:
         return sorted(self._folder.glob("round-" + "[0-9]" * 7 + ".npz"))
 
-
-def _round_of(path: Path) -> int:
-    return int(path.stem.removeprefix("round-"))
+    def _write(self, name: str, checkpoint: Checkpoint) -> None:
+        clients = {str(client): state for client, state in checkpoint.client_states.items()}
+        tree = {"round": checkpoint.round, "server": checkpoint.state, "clients": clients}
+        with files.writing(self._folder):
+            self._folder.mkdir(exist_ok=True)
+        with files.replacing(self._folder / name) as file:
+            np.savez(file, **trees.flatten(tree))
 
 
 def _load(path: Path) -> Checkpoint:
@@ -68,4 +73,4 @@ def _load(path: Path) -> Checkpoint:
     for key, array in trees.branch(arrays, "clients").items():
         client, name = key.split("/", 1)
         client_states.setdefault(int(client), {})[name] = array
-    return Checkpoint(_round_of(path), trees.branch(arrays, "server"), client_states)
+    return Checkpoint(int(arrays["round"]), trees.branch(arrays, "server"), client_states)

@@ -10,7 +10,7 @@ from lct_tf.settings import Settings
 FORMAT_VERSION = 1
 
 # The data may move, since its fingerprint is compared instead, and a run may grow longer.
-_MAY_CHANGE = ("dataset", "rounds")
+MAY_CHANGE = ("dataset", "labels", "rounds", "positive_class")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +21,7 @@ class RunConfig:
     data_fingerprint: str
     image_shape: tuple[int, int, int]
     class_names: tuple[str, ...]
+    skipped: int  # How many files and rows were left out.
 
     @property
     def model_spec(self) -> ModelSpec:
@@ -37,12 +38,12 @@ class RunConfig:
         changes = [
             f"--{name} was {old[name]} and is now {new[name]}"
             for name in old
-            if name not in _MAY_CHANGE and old[name] != new[name]
+            if name not in MAY_CHANGE and old[name] != new[name]
         ]
         if self.data_fingerprint != other.data_fingerprint:
             if old["dataset"] != new["dataset"]:
                 return [f"--dataset was {old['dataset']} and is now {new['dataset']}"]
-            return changes or [f"the contents of --dataset={new['dataset']} have changed"]
+            return changes or [f"the images or labels of {new['dataset']} have changed"]
         return changes
 
     def to_json(self) -> dict[str, Any]:
@@ -63,4 +64,5 @@ class RunConfig:
             stored["data_fingerprint"],
             tuple(stored["image_shape"]),
             tuple(stored["class_names"]),
+            stored["skipped"],
         )

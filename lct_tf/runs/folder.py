@@ -21,13 +21,16 @@ from lct_tf.runs.metrics import MetricsLog
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+        self.path = files.user_path(path)
         self.config_file = self.path / "config.json"
         self.partition_file = self.path / "partition.npz"
         self.scores_file = self.path / "scores.json"
         self.result_file = self.path / "result.json"
         self.model_file = self.path / "model_int8.tflite"
         self.report_file = self.path / "report.html"
+        self.class_table = self.path / "scores_by_class.csv"
+        self.client_table = self.path / "scores_by_client.csv"
+        self.skipped_table = self.path / "skipped.csv"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.metrics = MetricsLog(self.path / "metrics.jsonl")
 
@@ -55,11 +58,15 @@ class RunFolder:
         return os.path.exists(self.config_file)
 
     def create(self, config: RunConfig, partition: Partition) -> None:
-        ours = ("checkpoints", "metrics.jsonl", self.result_file, self.model_file, self.report_file)
-        if taken := [name for name in (Path(o).name for o in ours) if (self.path / name).exists()]:
-            raise InputError(
-                f"{self.path} holds {taken[0]} but no config.json. Choose another --out."
-            )
+        ours = [
+            path for path in vars(self).values() if isinstance(path, Path) and path != self.path
+        ]
+        with contextlib.suppress(InputError):
+            self.partition()  # A run that was killed as it began leaves only this.
+            ours.remove(self.partition_file)
+        for path in *ours, self.path / "checkpoints", self.path / "metrics.jsonl":
+            if path.exists():
+                raise InputError(f"{self.path} holds {path.name} but no run. Choose another --out.")
         with files.replacing(self.partition_file) as file:
             np.savez_compressed(file, **vars(partition))
         self.save_config(config)  # Last: it is what makes the folder a run.
@@ -77,8 +84,10 @@ class RunFolder:
         with _reading(self.partition_file), self.partition_file.open("rb") as file:
             return Partition(**np.load(file))
 
-    def trained_checkpoint(self) -> Checkpoint:
-        checkpoint = self.checkpoints.latest()
+    def kept_checkpoint(self) -> Checkpoint:
+        """The one that is scored and exported."""
+        keeps_best = self.config().settings.scoring.keep == "best"
+        checkpoint = self.checkpoints.best() if keeps_best else self.checkpoints.latest()
         if checkpoint is None:
             raise InputError(f"{self.path} has not finished a round yet.")
         return checkpoint

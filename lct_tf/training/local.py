@@ -9,6 +9,7 @@ from lct_tf.layers.dropout import dropout_seed
 from lct_tf.models.network import Network, Weights
 from lct_tf.settings import TrainingSettings
 from lct_tf.training.batches import Batches
+from lct_tf.training.class_weights import parse_class_weights
 from lct_tf.training.optimizers import choose_optimizer
 from lct_tf.trees import Tree
 
@@ -53,10 +54,12 @@ def train_locally(
         with tf.GradientTape() as tape, dropout_seed(seed):
             logits = network.model(images, training=True)
             losses = _cross_entropy(logits, labels, settings.label_smoothing)
+            if settings.class_weights:
+                losses *= tf.gather(parse_class_weights(settings.class_weights), labels)
             loss = tf.reduce_mean(losses)
         direction, state = optimizer.step(_join(tape.gradient(loss, variables)), state)
         _subtract(variables, settings.learning_rate * direction)
-        hits = tf.cast(tf.argmax(logits, -1, tf.int32) == labels, tf.float32)
+        hits = tf.cast(tf.equal(tf.argmax(logits, -1, tf.int32), labels), tf.float32)
         sums = {
             "loss": sums["loss"] + tf.reduce_sum(losses),
             "correct": sums["correct"] + tf.reduce_sum(hits),

@@ -1,16 +1,132 @@
-"""Scores of a model's probabilities against the true labels."""
+"""Scores of a model's probabilities against the true labels, overall, by class and by client."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.names import folded
+from lct_tf.data.partitions import Partition
+from lct_tf.errors import InputError
 
-def score(probabilities: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
-    classes = probabilities.shape[1]
-    confusion = np.zeros((classes, classes), int)
-    np.add.at(confusion, (labels, probabilities.argmax(axis=1)), 1)
-    return {
+_NEGATIVE_WORDS = {
+    "normal",
+    "healthy",
+    "benign",
+    "negative",
+    "neg",
+    "control",
+    "no",
+    "not",
+    "non",
+    "none",
+}
+
+
+def positive_position(class_names: Sequence[str], chosen: str | None) -> int | None:
+    """The class that sensitivity is about: the second of two, unless that sounds like health."""
+    if len(class_names) != 2:
+        if chosen:
+            raise InputError(
+                f"--positive_class is for two classes, and there are {len(class_names)}."
+            )
+        return None
+    names = [folded(name) for name in class_names]
+    if chosen is None:
+        first, second = (set(name.replace("_", " ").replace("-", " ").split()) for name in names)
+        return 0 if (second - first) & _NEGATIVE_WORDS else 1
+    if folded(chosen) not in names:
+        raise InputError(f"--positive_class must be one of {list(class_names)}, not {chosen!r}.")
+    return class_names.index(chosen) if chosen in class_names else names.index(folded(chosen))
+
+
+def balanced_accuracy(answers: np.ndarray, labels: np.ndarray) -> float:
+    """The mean recall of the classes that occur."""
+    counts = np.bincount(labels)
+    return float(np.mean(np.bincount(labels, answers == labels)[counts > 0] / counts[counts > 0]))
+
+
+def score(
+    probabilities: np.ndarray,
+    labels: np.ndarray,
+    class_names: Sequence[str],
+    training_counts: np.ndarray,
+    positive_class: str | None = None,
+) -> dict[str, Any]:
+    """A score that is not defined, such as the recall of a class that does not occur, is None."""
+    from sklearn.metrics import roc_auc_score
+
+    answers = probabilities.argmax(axis=1)
+    confusion = np.zeros((len(class_names),) * 2, int)
+    np.add.at(confusion, (labels, answers), 1)
+    by_class = [
+        {
+            "class": name,
+            "examples": count,
+            "recall": float(confusion[n, n] / count) if count else None,
+            "auc": (
+                float(roc_auc_score(labels == n, probabilities[:, n]))
+                if 0 < count < len(labels)
+                else None
+            ),
+        }
+        for n, (name, count) in enumerate(zip(class_names, confusion.sum(1).tolist(), strict=True))
+    ]
+    areas = [each["auc"] for each in by_class if each["auc"] is not None]
+    commonest = int(training_counts.argmax())
+    top_5 = np.argsort(-probabilities, axis=1, kind="stable")[:, :5]
+    scores = {
         "examples": len(labels),
-        "accuracy": float(confusion.trace() / len(labels)),
+        "accuracy": float(np.mean(answers == labels)),
+        "balanced_accuracy": balanced_accuracy(answers, labels),
+        "top5_accuracy": float(np.mean(np.any(top_5 == labels[:, None], axis=1))),
+        "baseline_accuracy": float(np.mean(labels == commonest)),
+        "baseline_class": class_names[commonest],
+        "auc": float(np.mean(areas)) if areas else None,
+        "positive_class": None,
+        "sensitivity": None,
+        "specificity": None,
+        "by_class": by_class,
         "confusion": confusion.tolist(),  # A row for each true class.
+    }
+    if (positive := positive_position(class_names, positive_class)) is not None:
+        scores |= {
+            "positive_class": class_names[positive],
+            "auc": by_class[positive]["auc"],
+            "sensitivity": by_class[positive]["recall"],
+            "specificity": by_class[1 - positive]["recall"],
+        }
+    return scores
+
+
+def score_clients(
+    answers: np.ndarray, rows: np.ndarray, dataset: Dataset, partition: Partition, is_natural: bool
+) -> dict[str, Any]:
+    """Accuracy on each client's own images among `rows`, or else on its mix of classes."""
+    labels, owners = dataset.labels[rows], dataset.clients[rows]
+    hits = answers == labels
+    has_own = is_natural and bool(np.any(owners >= 0))
+    if has_own:
+        names, length = dataset.client_names, len(dataset.client_names)
+        totals = np.bincount(owners[owners >= 0], minlength=length)
+        correct = np.bincount(owners[owners >= 0], hits[owners >= 0], length)
+    else:
+        names, length = partition.client_names.tolist(), len(dataset.class_names)
+        counts = np.bincount(labels, minlength=length)
+        totals = partition.class_counts @ (counts > 0).astype(int)
+        correct = partition.class_counts @ (np.bincount(labels, hits, length) / counts.clip(1))
+    by_client: list[dict[str, Any]] = [
+        {
+            "client": name,
+            "examples": int(total),
+            "accuracy": float(right / total) if total else None,
+        }
+        for name, total, right in zip(names, totals, correct, strict=True)
+    ]
+    scored = [each for each in by_client if each["examples"]]
+    return {
+        "client_basis": "own images" if has_own else "class mix",
+        "worst_client": min(scored, key=lambda each: each["accuracy"], default=None),
+        "by_client": by_client,
     }

@@ -1,6 +1,7 @@
 """Small datasets, and a way to read one back whole."""
 
 import numpy as np
+from PIL import Image
 
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import load_dataset
@@ -24,16 +25,31 @@ def assert_holds(dataset, images=IMAGES, labels=LABELS):
     np.testing.assert_array_equal(dataset.labels, labels)
 
 
-def table_of(labels, clients=None):
+def table_of(labels, clients=None, patients=None, splits=None):
     """A dataset without images, which is all that splits and partitions look at."""
     unknown = np.full(len(labels), -1)
     return Dataset(
         name="table",
         image_file=None,
         labels=np.array(labels),
-        splits=unknown,
+        splits=unknown if splits is None else np.array(splits),
+        patients=unknown if patients is None else np.array(patients),
+        patient_names=[] if patients is None else [f"p{n}" for n in range(max(patients) + 1)],
+        skipped=[],
+        notes=[],
         clients=unknown if clients is None else clients,
         class_names=[str(number) for number in range(max(labels) + 1)],
         client_names=[] if clients is None else [f"site {n}" for n in range(max(clients) + 1)],
         fingerprint="",
     )
+
+
+def save_pictures(folder, names, images=IMAGES, **options):
+    for name, image in zip(names, images, strict=False):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.squeeze()).save(folder / name, **options)
+
+
+def names_of(dataset, column):
+    names = {"labels": dataset.class_names, "clients": dataset.client_names}[column]
+    return [names[position] for position in getattr(dataset, column)]

@@ -17,6 +17,9 @@ from tests.data.samples import IMAGES, LABELS, assert_holds, load, load_arrays
     [
         (IMAGES, LABELS),
         (IMAGES / 255, LABELS[:, None]),
+        (IMAGES.transpose(0, 3, 1, 2), np.eye(3)[LABELS]),
+        (IMAGES.astype(np.uint16) * 16, np.eye(3, dtype=bool)[LABELS]),
+        (np.pad(IMAGES, [(0, 0)] * 3 + [(0, 1)], constant_values=255), LABELS),
         (IMAGES.astype(">i4"), LABELS + 1),
         (np.asfortranarray(IMAGES), LABELS.astype(float)),
         (IMAGES.astype(np.float32), np.array(["ant", "bee", "cat"])[LABELS]),
@@ -37,6 +40,12 @@ def test_every_usual_layout_reads_alike(tmp_path, images, labels):
         ({"images": IMAGES, "labels": LABELS * 0}, "All images"),
         ({"images": IMAGES, "labels": LABELS - 1}, "Some labels are -1"),
         ({"images": IMAGES, "labels": LABELS.astype(object)}, "pickled"),
+        ({"images": IMAGES, "labels": np.tri(12, 3)}, "multi-label"),
+        ({"images": IMAGES, "labels": LABELS, "client_ids": np.ones((12, 2))}, "client_ids"),
+        (
+            {"x_train": IMAGES, "y_train": LABELS, "x_test": IMAGES, "y_test": LABELS.astype(str)},
+            "numbers and others are names",
+        ),
         ({"images": IMAGES - 300.0, "labels": LABELS}, "run from -300"),
         ({"images": IMAGES * np.nan, "labels": LABELS}, "nan"),
         ({"images": IMAGES[:, 0, 0], "labels": LABELS}, "shape"),
@@ -47,6 +56,12 @@ def test_every_usual_layout_reads_alike(tmp_path, images, labels):
 def test_unusable_arrays_are_refused_with_the_cause(tmp_path, arrays, message):
     with pytest.raises(InputError, match=message):
         load_arrays(tmp_path, **arrays)
+
+
+def test_splits_of_different_types_share_one_scale_and_one_class_list(tmp_path):
+    train = {"train_images": IMAGES[:10], "train_labels": LABELS[:10] + 1}
+    test = {"test_images": IMAGES[10:] / 255, "test_labels": LABELS[10:] + 1}
+    assert_holds(load_arrays(tmp_path, **train, **test, class_names=["a", "b", "c"]))
 
 
 def test_parts_are_joined_in_natural_order(tmp_path):
@@ -71,7 +86,8 @@ def test_saved_data_reads_back_the_same(tmp_path):
     assert sorted(map(bytes, [*saved["train_images"], *saved["test_images"]])) == sorted(
         map(bytes, IMAGES)
     )
-    assert lct_tf.describe_data(dataset=tmp_path / "out.npz") == described
+    again = lct_tf.describe_data(dataset=tmp_path / "out.npz")
+    assert again | {"contact_sheet": ""} == described | {"contact_sheet": ""}
 
 
 def idx_bytes(array):

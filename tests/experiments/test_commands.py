@@ -11,7 +11,7 @@ from PIL import Image
 import lct_tf
 from lct_tf.runs.folder import RunFolder
 from tests.commands import SHORT_RUN, lct, lct_json
-from tests.data.samples import load
+from tests.data.samples import load, save_pictures
 
 
 def held_out_digits(run):
@@ -42,6 +42,11 @@ def test_help_loads_no_heavy_library():
         ("federate --dataset=no/such.npz", "no such file"),
         ("federate --flagfile=missing", "missing"),
         ("federate --out=/dev/null/run", "Cannot use /dev/null/run"),
+        ("federate --class_weights=1,2", "2 numbers for 10 classes"),
+        ("federate --keep=best --validation_fraction=0", "needs a validation split"),
+        ("federate --labels=none.csv", "--labels=none.csv: there is no such file"),
+        ("data --save=labels.csv", "must be the name of a .npz file"),
+        ("report ~nobody-at-all", "is not a run folder"),
         ("federate digits", "Unexpected 'digits'"),
         ("train --rounds=3", "no flag --rounds"),
         ("export", "--run is needed"),
@@ -62,6 +67,7 @@ def test_federate_learns_quietly_and_says_where_things_are(finished_run):
     records = RunFolder(finished_run).metrics.read()
 
     assert result["test_accuracy"] > 0.5
+    assert records[-1]["train_accuracy"] > 0.5
     assert abs(result["int8_accuracy"] - result["test_accuracy"]) < 0.05
     assert result["int8_bytes"] == (finished_run / "model_int8.tflite").stat().st_size < 300_000
     assert [record["round"] for record in records] == [1, 2, 3, 4, 5, 6]
@@ -110,15 +116,34 @@ def test_a_changed_run_is_refused_by_name(run_copy, flags, message):
     assert (run_copy / "config.json").read_bytes() == before
 
 
-def test_a_script_without_a_main_guard_trains_centrally(tmp_path):
+def test_a_clinics_folder_and_sheet_become_a_model(tmp_path):
+    """Also: a script needs no main guard, central training works, and the best round is kept."""
+    digits = load("digits")
+    rows = np.flatnonzero(np.isin(digits.labels, [3, 8]))
+    save_pictures(tmp_path / "scans", [f"{row}.png" for row in rows], digits.image_file.map()[rows])
+    names = {3: "=1+1", 8: "normal"}
+    lines = [f"{row};{names[digits.labels[row]]};site {row % 3}" for row in rows]
+    (tmp_path / "sheet.csv").write_text("\n".join(["Image;Diagnosis;Site", *lines, "@x;normal;a"]))
     (tmp_path / "script.py").write_text(
         "import lct_tf\n"
-        "result = lct_tf.train(epochs=2, batch_size=32, engine='direct', workers=1)\n"
-        "print(result.test_accuracy, result.examples_trained, result.model_file.exists())\n"
+        "lct_tf.train(dataset='scans', labels='sheet.csv', out='run', epochs=6, batch_size=16,\n"
+        "    recipe='paper', keep='best', class_weights='balanced', engine='direct', workers=1)\n"
     )
-    accuracy, *rest = lct("script.py", program=sys.executable, cwd=tmp_path).stdout.split()
-    assert float(accuracy) > 0.5
-    assert rest == [str(2 * 1438), "True"]
+
+    lct("script.py", program=sys.executable, cwd=tmp_path)
+
+    folder = RunFolder(tmp_path / "run")
+    result, records = folder.result(), folder.metrics.read()
+    best = max(
+        records, key=lambda record: (record["validation_balanced_accuracy"], record["round"])
+    )
+    assert result["kept_round"] == best["round"]
+    assert result["test_accuracy"] == best["test_accuracy"] > 0.8
+    assert result["examples_trained"] == 6 * len(folder.partition().train)
+    assert result["positive_class"] == "=1+1"
+    assert result["worst_client"].startswith("site ")
+    assert '"\'=1+1"' in folder.class_table.read_text("utf-8-sig")
+    assert '"\'@x"' in folder.skipped_table.read_text("utf-8-sig")
 
 
 @pytest.mark.skipif("LCT_OTHER_STACK" not in os.environ, reason="Needs the other stack's venv.")

@@ -47,6 +47,18 @@ def test_fedavg_matches_numpy(plan_of):
     assert metrics["examples"] == 8
 
 
+def test_class_weights_scale_the_gradient_and_metrics_count_hits(plan_of):
+    training = {"optimizer": "sgd", "learning_rate": 1, "label_smoothing": 0}
+    plan = plan_of("fedavg", toys.linear_model, class_weights="3,0", **training)
+    state, metrics = toys.play_round(plan, plan.initial_state(WEIGHTS), CLIENTS[1:])
+    # Of three examples one has class 0 and the weight 3, so the step is that example's alone.
+    gradient, _ = toys.linear_gradients(KERNEL, BIAS, toys.client([2, 2], [0]))
+    np.testing.assert_allclose(
+        global_weights(state)["trainable/head.kernel"], KERNEL - gradient, 1e-5
+    )
+    assert metrics["correct"] == 1
+
+
 def test_batch_norm_means_of_0_and_10_average_to_5(plan_of):
     plan = plan_of("fedavg", toys.batch_norm_model)
     state = plan.initial_state(Network(toys.batch_norm_model()).arrays())

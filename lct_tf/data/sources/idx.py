@@ -1,6 +1,5 @@
 """A folder of IDX files, plain or gzipped, as MNIST, Fashion-MNIST and EMNIST come."""
 
-import dataclasses
 import gzip
 import re
 from collections.abc import Sequence
@@ -9,8 +8,8 @@ from typing import IO, cast
 
 import numpy as np
 
-from lct_tf.data.arrays import Part, StoredArray, batches_of, reading
-from lct_tf.data.source import Contents, Source, Split, version_of
+from lct_tf.data.arrays import Part, StoredArray, batches_of
+from lct_tf.data.source import Contents, Source, Split, reading, version_of
 from lct_tf.errors import InputError
 
 FILE_NAME = re.compile(
@@ -41,7 +40,7 @@ def source(folder: Path, paths: Sequence[Path]) -> Source:
             ]
         )
         if sets[0].startswith("emnist"):  # NIST stores these on their side.
-            batches = (dataclasses.replace(b, images=b.images.swapaxes(1, 2)) for b in batches)
+            batches = (b._replace(images=np.swapaxes(b.images, 1, 2)) for b in batches)
         return Contents(batches)
 
     return Source(sets[0] or folder.name, version_of(paths), read)

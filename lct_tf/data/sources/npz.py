@@ -10,23 +10,25 @@ from typing import IO
 
 import numpy as np
 
-from lct_tf.data.arrays import Part, StoredArray, as_text, batches_of, reading
-from lct_tf.data.source import Contents, Source, Split, version_of
+from lct_tf.data.arrays import Part, StoredArray, batches_of
+from lct_tf.data.layouts import as_text
+from lct_tf.data.source import Contents, Source, Split, reading, version_of
 from lct_tf.errors import InputError
 
-_PREFIXES = {
-    "": Split.UNASSIGNED,
-    "train_": Split.TRAIN,
-    "val_": Split.VALIDATION,
-    "test_": Split.TEST,
+# The prefix of each split's arrays, and Keras's names for its images and labels.
+_SPLITS = {
+    Split.UNASSIGNED: ("", "x", "y"),
+    Split.TRAIN: ("train_", "x_train", "y_train"),
+    Split.VALIDATION: ("val_", "x_val", "y_val"),
+    Split.TEST: ("test_", "x_test", "y_test"),
 }
 
 
 def source(name: str, paths: Sequence[Path]) -> Source:
-    return Source(name, version_of(paths), lambda: _read(paths))
+    return Source(name, version_of(paths), lambda: read(paths))
 
 
-def _read(paths: Sequence[Path]) -> Contents:
+def read(paths: Sequence[Path]) -> Contents:
     parts: list[Part] = []
     class_names = None
     for path in paths:
@@ -49,10 +51,12 @@ class _Archive:
 
     def parts(self) -> list[Part]:
         parts = []
-        for prefix, split in _PREFIXES.items():
-            images, labels = self.array(f"{prefix}images"), self.array(f"{prefix}labels")
+        for split, (prefix, x, y) in _SPLITS.items():
+            images = self.array(f"{prefix}images") or self.array(x)
+            labels = self.array(f"{prefix}labels") or self.array(y)
             if images and labels:
-                parts.append(Part(images, labels, split, self.array(f"{prefix}client_ids")))
+                ids = self.array(f"{prefix}client_ids"), self.array(f"{prefix}patient_ids")
+                parts.append(Part(images, labels, split, *ids))
             elif images or labels:
                 raise InputError(f"{self._path} needs both {prefix}images and {prefix}labels.")
         if not parts:

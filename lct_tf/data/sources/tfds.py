@@ -1,71 +1,141 @@
-"""Any TensorFlow Datasets set of images with one label each."""
+"""Any TensorFlow Datasets set of images with one label each, and the papers' three odd ones."""
 
+import contextlib
+import importlib.util
 import logging
+import re
+import string
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from lct_tf import quiet
-from lct_tf.data import pixels
+from lct_tf import quiet, seeds
 from lct_tf.data.source import Batch, Contents, Source, Split
 from lct_tf.errors import InputError
 
 _log = logging.getLogger(__name__)
 
-
-def source(name: str, image_size: int | None) -> Source:
-    return Source(name, "1", lambda: _read(name, image_size))
-
-
-def _read(name: str, image_size: int | None) -> Contents:
-    builder = _builder(name)
-    features = builder.info.features
-    image_key, label_key = (builder.info.supervised_keys or ("image", "label"))[:2]
-    try:
-        shape, class_names = features[image_key].shape, features[label_key].names
-    except (KeyError, AttributeError, TypeError):
-        shape = ()
-    if len(shape) != 3:
-        raise InputError(f"The TFDS dataset {name} is not one of images with a label each.")
-    _log.info("Preparing %s with TensorFlow Datasets.", name)
-    try:
-        builder.download_and_prepare()
-    except Exception as error:  # Each builder and each transport raises its own kinds.
-        cause = " ".join(str(error).split())[:400]
-        raise InputError(f"Cannot download {name}: {cause}") from error
-    size = pixels.target_size(shape[0] or 2**31, shape[1] or 2**31, image_size)
-
-    def batches() -> Iterator[Batch]:
-        for split_name, split in _splits(builder.info.splits).items():
-            examples = builder.as_dataset(split=split_name)
-            for example in examples.ragged_batch(64).as_numpy_iterator():
-                images = [pixels.fit(_dense(image), size) for image in example[image_key]]
-                yield Batch(np.stack(images), example[label_key], split)
-
-    return Contents(batches(), class_names)
+NAME = re.compile(r"[a-z][a-z0-9_]*(/[\w-]+)?(:[\d.*]+)?")
+ALIASES = {
+    "imagenet32": "imagenet_resized/32x32",
+    "celeba": "celeb_a",
+    # This configuration is ViT-FL's preprocessing: radius 300, local mean removed, edge clipped.
+    "retina": "diabetic_retinopathy_detection/btgraham-300",
+}
+_EMNIST_47 = list(string.digits + string.ascii_uppercase + "abdefghnqrt")
+_RETINA_PER_CLASS = {Split.TRAIN: 3000, Split.VALIDATION: 1500, Split.TEST: 1500}
 
 
-def _dense(image: Any) -> np.ndarray:
-    return np.asarray(image.tolist() if image.dtype == object else image, np.uint8)
+def source(name: str) -> Source:
+    return Source(name, "1", lambda: _read(name))
+
+
+def _read(name: str) -> Contents:
+    builder = _builder(ALIASES.get(name, name))
+    if name == "retina":
+        _prepare(builder, name, needs="cv2")
+        return Contents(_retina(builder), ["healthy", "diseased"])
+    if builder.name == "celeb_a":
+        _prepare(builder, name, needs="bs4")
+        return Contents(_smiles(builder), ["not smiling", "smiling"])
+
+    image_key, label_key = _keys(builder, name)
+    _prepare(builder, name)
+    class_names = builder.info.features[label_key].names  # CIFAR's arrive with the download.
+    is_emnist = builder.name == "emnist"  # NIST stores these on their side.
+    if is_emnist and len(class_names) == len(_EMNIST_47):
+        class_names = _EMNIST_47
+    batches = (
+        Batch([np.swapaxes(e[image_key], 0, 1) if is_emnist else e[image_key]], e[label_key], split)
+        for split, e in _examples(builder)
+    )
+    return Contents(batches, class_names)
+
+
+def _smiles(builder: Any) -> Iterator[Batch]:
+    for split, example in _examples(builder):
+        person = str(example["identity"]["Identity_No"])
+        yield Batch([example["image"]], int(example["attributes"]["Smiling"]), split, person)
+
+
+def _retina(builder: Any) -> Iterator[Batch]:
+    """As ViT-FL: left eyes, healthy against grades 2 to 4, in equal numbers."""
+    import tensorflow_datasets as tfds
+
+    pools: dict[tuple[bool, bool], list[bytes]] = {
+        (is_train, is_diseased): [] for is_train in (True, False) for is_diseased in (True, False)
+    }
+    for split, example in _examples(builder, decoders={"image": tfds.decode.SkipDecoding()}):
+        if example["name"].endswith(b"_left") and example["label"] != 1:
+            pools[split == Split.TRAIN, bool(example["label"])].append(example["name"])
+
+    chosen: dict[bytes, Split] = {}
+    random = seeds.generator(0, "retina")
+    for (is_train, _), names in pools.items():
+        # The validation split alone has too few diseased eyes, so it shares a pool with the test.
+        splits = [Split.TRAIN] if is_train else [Split.VALIDATION, Split.TEST]
+        available = min(len(pools[is_train, is_diseased]) for is_diseased in (True, False))
+        count = min(_RETINA_PER_CLASS[splits[0]], available // len(splits))
+        places = np.repeat(splits, count)
+        chosen.update(zip(random.permutation(sorted(names)), places, strict=False))
+
+    decode = builder.info.features["image"].decode_example
+    for _, example in _examples(builder, decoders={"image": tfds.decode.SkipDecoding()}):
+        if example["name"] in chosen:
+            image = np.asarray(decode(example["image"]))
+            yield Batch([image], int(example["label"] > 0), chosen[example["name"]])
+
+
+def _examples(builder: Any, **options: Any) -> Iterator[tuple[Split, dict[str, Any]]]:
+    available = set(builder.info.splits)
+    if "test" in available and next(iter(builder.as_dataset(split="test"))).get("label", 0) < 0:
+        available.remove("test")  # Its labels are kept secret.
+    held_out = Split.VALIDATION if "test" in available else Split.TEST
+    for name, split in ("train", Split.TRAIN), ("validation", held_out), ("test", Split.TEST):
+        if name in available:
+            for example in builder.as_dataset(split=name, **options).as_numpy_iterator():
+                yield split, example
 
 
 def _builder(name: str) -> Any:
     quiet.import_tensorflow()
     import tensorflow_datasets as tfds
 
-    # Otherwise TFDS asks Google's bucket about every dataset, and retries for minutes offline.
-    tfds.core.utils.gcs_utils._is_gcs_disabled = True
+    if re.split("[/:]", name)[0] not in tfds.list_builders(with_community_datasets=False):
+        raise InputError(f"--dataset={name} is neither a file, a folder nor a dataset's name.")
     try:
-        if name.split("/")[0].split(":")[0] not in tfds.list_builders(False):
-            raise InputError(f"--dataset={name} is neither a file, a folder nor a dataset's name.")
         return tfds.builder(name)
     except (ValueError, AssertionError) as error:
         raise InputError(f"--dataset={name}: {str(error).splitlines()[0]}") from error
 
 
-def _splits(available: Any) -> dict[str, Split]:
-    splits = {"train": Split.TRAIN, "validation": Split.VALIDATION, "test": Split.TEST}
-    if "test" not in available:
-        splits["validation"] = Split.TEST
-    return {name: split for name, split in splits.items() if name in available}
+def _keys(builder: Any, name: str) -> tuple[str, str]:
+    import tensorflow_datasets as tfds
+
+    image_key, label_key = (builder.info.supervised_keys or ("image", "label"))[:2]
+    with contextlib.suppress(KeyError, TypeError):
+        image, label = builder.info.features[image_key], builder.info.features[label_key]
+        is_picture = isinstance(image, tfds.features.Image) and image.shape[-1] in (1, 3)
+        if (
+            is_picture
+            and image.np_dtype == np.uint8
+            and isinstance(label, tfds.features.ClassLabel)
+        ):
+            return image_key, label_key
+    raise InputError(f"The TFDS dataset {name} is not one of 8-bit images with one label each.")
+
+
+def _prepare(builder: Any, name: str, needs: str | None = None) -> None:
+    if builder.is_prepared():
+        return
+    if needs and not importlib.util.find_spec(needs):
+        package = {"cv2": "opencv-python-headless", "bs4": "beautifulsoup4"}[needs]
+        raise InputError(f"Preparing {name} needs one more package: pip install {package}")
+    _log.info("Preparing %s with TensorFlow Datasets.", name)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # Standard output is for the result.
+            builder.download_and_prepare()
+    except Exception as error:  # Each builder and each transport raises its own kinds.
+        raise InputError(f"Cannot download {name}: {' '.join(str(error).split())[:600]}") from error

@@ -1,0 +1,118 @@
+"""Labels, clients and patients, gathered over all splits and numbered once."""
+
+import collections
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lct_tf.data import limits
+from lct_tf.data.names import folded, natural_order, printable, tidy
+from lct_tf.errors import InputError
+
+
+class Column:
+    """Keeps each distinct value once, and four bytes for each example."""
+
+    def __init__(self) -> None:
+        self._codes: dict[Any, int] = {}
+        self._parts: list[np.ndarray] = []
+
+    def extend(self, values: Any, count: int) -> None:
+        values = values.tolist() if isinstance(values, np.ndarray | np.generic) else values
+        listed = values if isinstance(values, list | tuple) else [values]
+        codes = [self._codes.setdefault(value, len(self._codes)) for value in listed]
+        self._parts.append(np.broadcast_to(np.array(codes, np.int32), count))
+
+    @property
+    def values(self) -> list[Any]:
+        return list(self._codes)
+
+    def counts(self) -> dict[Any, int]:
+        return dict(
+            zip(self._codes, np.bincount(np.concatenate(self._parts)).tolist(), strict=True)
+        )
+
+    def numbered(self, number_of: Callable[[Any], int]) -> np.ndarray:
+        numbers = np.array([number_of(value) for value in self._codes], np.int32)
+        return numbers[np.concatenate(self._parts)]
+
+
+def number_names(
+    column: Column, key: Callable[[str], str] = folded
+) -> tuple[np.ndarray, list[str], list[list[str]]]:
+    """Positions in a list of names (-1 for a blank), that list, and the spellings of each name."""
+    spellings: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for value, count in column.counts().items():
+        spellings[key(value)][tidy(value)] += count
+    spellings.pop("", None)
+    keys = sorted(spellings, key=natural_order)
+    numbers = {each: number for number, each in enumerate(keys)}
+    # The commonest spelling names the class; of equally common ones, that in lower case.
+    ranked = [sorted(spellings[k], key=lambda s: (spellings[k][s], s), reverse=True) for k in keys]
+    positions = column.numbered(lambda value: numbers.get(key(value), -1))
+    return positions, [printable(each[0]) for each in ranked], ranked
+
+
+def number_classes(
+    labels: Column, class_names: Sequence[str] | None, label_case: str | None, notes: list[str]
+) -> tuple[np.ndarray, list[str]]:
+    """Each label as a position in the one list of classes, and that list."""
+    limits.CLASSES.check(len(class_names or labels.values), "The number of different labels")
+    are_text = {isinstance(value, str) for value in labels.values}
+    if len(are_text) > 1:
+        raise InputError("Some labels are numbers and others are names.")
+    if are_text == {False}:
+        return _from_numbers(labels, class_names)
+    if class_names is None:
+        return _from_names(labels, label_case, notes)
+    if unknown := [name for name in labels.values if name not in class_names]:
+        raise InputError(f"The label {unknown[0]!r} is not among the class names.")
+    return labels.numbered(class_names.index), list(class_names)
+
+
+def _from_names(
+    labels: Column, label_case: str | None, notes: list[str]
+) -> tuple[np.ndarray, list[str]]:
+    positions, names, spellings = number_names(labels, tidy if label_case == "respect" else folded)
+    if positions.min() < 0:
+        raise InputError(f"{np.sum(positions < 0)} images have a blank label.")
+    for first, *others in spellings:
+        if others and len(first) == 1 and label_case is None:
+            raise InputError(
+                f"Are the labels {first!r} and {others[0]!r} one class or two? "
+                "Give --label_case=ignore or --label_case=respect."
+            )
+        if others:
+            notes.append(f"{' and '.join(map(repr, others))} counted as the class {first!r}.")
+    _refuse_several_labels(names)
+    return positions, names
+
+
+def _refuse_several_labels(names: list[str]) -> None:
+    known = {folded(name) for name in names}
+    for name in names:
+        for separator in "|;,":
+            parts = {folded(part) for part in name.split(separator)}
+            if len(parts) > 1 and (separator == "|" or parts <= known):
+                raise InputError(
+                    f"The label {name!r} names several classes. This is multi-label data, "
+                    "and the models give exactly one class an image."
+                )
+
+
+def _from_numbers(
+    labels: Column, class_names: Sequence[str] | None
+) -> tuple[np.ndarray, list[str]]:
+    values = sorted(labels.values)
+    if values[0] < 0 and values != [-1, 1]:
+        raise InputError(f"Some labels are {values[0]}. Remove the examples that have no class.")
+    if class_names is None:
+        return labels.numbered(values.index), [str(value) for value in values]
+    first = int(values[0] >= 1 and values[-1] == len(class_names))  # They may count from 1.
+    if values[0] < 0 or values[-1] - first >= len(class_names):
+        raise InputError(
+            f"Labels run from {values[0]} to {values[-1]}, "
+            f"but there are {len(class_names)} class names."
+        )
+    return labels.numbered(lambda value: value - first), list(class_names)

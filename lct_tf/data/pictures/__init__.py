@@ -1,0 +1,1 @@
+"""People's own image files, labelled by their folders or by a spreadsheet."""

@@ -1,0 +1,134 @@
+"""The rows of a spreadsheet, however it was saved."""
+
+import codecs
+import contextlib
+import csv
+import functools
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from lct_tf.data import limits
+from lct_tf.data.names import tidy
+from lct_tf.data.source import reading
+from lct_tf.errors import InputError
+
+Row = tuple[int, list[str]]  # Its number as an editor shows it, and its cells.
+Rows = Callable[[], Iterator[Row]]
+
+_DELIMITERS = ",;\t|"
+_FORCED_TEXT = re.compile(r'="(.*)"|\'([^\']*)')  # Ways to keep Excel from making 007 a number.
+
+
+def worksheets(path: Path) -> dict[str, list[Rows]]:
+    """For each sheet, the ways in which it might be cut into cells."""
+    with reading(path):
+        limits.SHEET_BYTES.check(path.stat().st_size, path)
+        with path.open("rb") as file:
+            magic = file.read(4)
+        if magic == b"PK\x03\x04":
+            return _workbook(path)
+        if magic == b"\xd0\xcf\x11\xe0":
+            raise InputError(f"{path} is an old or locked Excel file. Save it as xlsx or CSV.")
+        encoding = _encoding(path)
+    return {"": [functools.partial(_text_rows, path, encoding, each) for each in _DELIMITERS]}
+
+
+def _encoding(path: Path) -> str:
+    """Also refuses too many lines, before any is parsed."""
+    with path.open("rb") as file:
+        start = file.read(4)
+        file.seek(0)
+        utf_8, is_utf_8 = codecs.getincrementaldecoder("utf-8")(), True
+        line_feeds = returns = 0
+        while block := file.read(2**22):
+            line_feeds, returns = line_feeds + block.count(b"\n"), returns + block.count(b"\r")
+            limits.SHEET_ROWS.check(line_feeds or returns, path)
+            try:
+                utf_8.decode(block)
+            except UnicodeDecodeError:
+                is_utf_8 = False
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if b"\0" in start[:2]:
+        return "utf-16-be" if start[0] == 0 else "utf-16-le"
+    return "utf-8-sig" if is_utf_8 else "cp1252"
+
+
+def _text_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
+    with path.open(encoding=encoding, errors="replace", newline="") as file:
+        reader = csv.reader(_lines(file, path), delimiter=delimiter, skipinitialspace=True)
+        number = 1
+        try:
+            for cells in reader:
+                # A note may span lines, but those do not look like rows of the table.
+                lines = (line for cell in cells for line in cell.splitlines()[1:])
+                if reader.line_num > number and any(
+                    line.count(delimiter) >= len(cells) - 1 > 0 and f"{delimiter} " not in line
+                    for line in lines
+                ):
+                    raise csv.Error("a cell swallows the rows after it")
+                yield from _tidied(number, cells)
+                number = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(f"{path}, row {number}: {error}. Is a quote left open?") from None
+
+
+def _lines(file: io.TextIOBase, path: Path) -> Iterator[str]:
+    longest = 2**20
+    while line := file.readline(longest):
+        if len(line) == longest:
+            raise InputError(f"{path} has a line of over {longest:,} characters.")
+        yield line.replace("\0", "").replace("\x1a", "")
+
+
+def _workbook(path: Path) -> dict[str, list[Rows]]:
+    with zipfile.ZipFile(path) as archive:
+        limits.SHEET_BYTES.check(sum(member.file_size for member in archive.infolist()), path)
+        if "xl/workbook.xml" not in archive.namelist():
+            raise InputError(f"{path} is not an xlsx file. Save it as xlsx or CSV.")
+    import openpyxl
+
+    with _excel_errors(path):
+        # From memory, because openpyxl would judge a path by its extension.
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    return {sheet.title: [functools.partial(_sheet_rows, sheet, path)] for sheet in shown}
+
+
+def _sheet_rows(sheet: Any, path: Path) -> Iterator[Row]:
+    sheet.reset_dimensions()  # Many programs write a wrong size.
+    with _excel_errors(path):
+        for number, values in enumerate(sheet.iter_rows(values_only=True), start=1):
+            limits.SHEET_ROWS.check(number, path)
+            yield from _tidied(number, ("" if value is None else str(value) for value in values))
+
+
+@contextlib.contextmanager
+def _excel_errors(path: Path) -> Iterator[None]:
+    warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions.
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # openpyxl passes on whatever its XML parser meets.
+        raise InputError(f"Cannot read {path}: it is damaged ({error}).") from error
+
+
+def _tidied(number: int, cells: Iterable[str]) -> Iterator[Row]:
+    """The row without its empty end, or nothing if it is blank."""
+    tidied = [_cell(cell) for cell in cells]
+    while tidied and not tidied[-1]:
+        tidied.pop()
+    if tidied:
+        yield number, tidied
+
+
+def _cell(text: str) -> str:
+    text = tidy(text)
+    forced = _FORCED_TEXT.fullmatch(text)
+    return forced[forced.lastindex or 0] if forced else text

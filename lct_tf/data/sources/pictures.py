@@ -1,0 +1,96 @@
+"""A folder of image files, decoded in parallel."""
+
+import collections
+import contextlib
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tqdm import tqdm
+
+from lct_tf.children import Child, available_cores, map_in_order
+from lct_tf.data.decoding import Decoded, decode_files
+from lct_tf.data.pictures.folders import pictures_by_folder
+from lct_tf.data.pictures.header import NO_COLUMN
+from lct_tf.data.pictures.label_sheet import pictures_by_sheet
+from lct_tf.data.pictures.listing import Picture, walk
+from lct_tf.data.source import Batch, Contents, Skipped, Source, reading, version_of
+from lct_tf.settings import DataSettings
+
+# A chunk is a hundredth of the files, within these bounds: a few large photographs still
+# reach every core, and many small files cost few messages.
+_CHUNK_SIZES = (16, 512)
+_MOST_DECODERS = 16
+
+
+def source(folder: Path, settings: DataSettings) -> Source:
+    root = str(folder)
+    count = 0
+
+    def paths() -> Iterator[str]:
+        nonlocal count
+        for inner, names in walk(root):
+            count += len(names)
+            prefix = os.path.join(root, *inner, "")
+            yield from (prefix + name for name in sorted(names))
+        yield settings.labels or ""
+
+    def read() -> Contents:
+        skipped: list[Skipped] = []
+        notes: list[str] = []
+        if settings.labels:
+            pictures = pictures_by_sheet(root, settings, skipped, notes)
+        else:
+            pictures = pictures_by_folder(root, settings.layout, skipped, notes)
+        return Contents(_batches(root, pictures, count, settings, skipped), None, skipped, notes)
+
+    return Source(folder.name, version_of(paths()), read)
+
+
+def _batches(
+    root: str,
+    pictures: Iterable[Picture],
+    count: int,
+    settings: DataSettings,
+    skipped: list[Skipped],
+) -> Iterator[Batch]:
+    uses_patients = settings.patient_column != NO_COLUMN
+    bar = tqdm(desc="Decoding", total=count, unit=" images", disable=None, leave=False, delay=1)
+    with reading(root), bar:
+        for chunk, decoded in _decoded(root, pictures, count, settings.image_size):
+            rows = []
+            for picture, (image, patient, problem) in zip(chunk, decoded, strict=True):
+                if image is None:
+                    skipped.append(Skipped(picture.file, problem))
+                else:
+                    patient = picture.patient or patient if uses_patients else ""
+                    rows.append((image, picture.label, picture.split, picture.client, patient))
+            bar.update(len(chunk))
+            if rows:
+                yield Batch(*zip(*rows, strict=True))
+
+
+def _decoded(
+    root: str, pictures: Iterable[Picture], count: int, image_size: int | None
+) -> Iterator[tuple[list[Picture], list[Decoded]]]:
+    under_way: collections.deque[list[Picture]] = collections.deque()
+
+    def calls() -> Iterator[tuple[list[str], int | None]]:
+        waiting = iter(pictures)
+        size = min(max(count // 100, _CHUNK_SIZES[0]), _CHUNK_SIZES[1])
+        while chunk := list(itertools.islice(waiting, size)):
+            under_way.append(chunk)
+            yield [f"{root}/{picture.file}" for picture in chunk], image_size
+
+    with contextlib.ExitStack() as stack:
+        results: Iterator[list[Decoded]] = itertools.starmap(decode_files, calls())
+        if count > 2 * _CHUNK_SIZES[0]:
+            environment = {"OPENBLAS_NUM_THREADS": "1"}
+            decoders = [
+                stack.enter_context(contextlib.closing(Child("An image decoder", environment)))
+                for _ in range(min(available_cores(), _MOST_DECODERS))
+            ]
+            results = map_in_order(decoders, decode_files, calls())
+        for decoded in results:
+            yield under_way.popleft(), decoded

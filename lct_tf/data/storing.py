@@ -1,0 +1,117 @@
+"""Writing what a source holds as a dataset folder, a batch at a time."""
+
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from lct_tf import files
+from lct_tf.data import limits, pixels
+from lct_tf.data.columns import Column, number_classes, number_names
+from lct_tf.data.dataset import ABOUT_FILE, COLUMNS_FILE, IMAGES_FILE
+from lct_tf.data.source import Batch, Contents, Source
+from lct_tf.errors import InputError
+from lct_tf.settings import DataSettings
+
+Shape = tuple[int, ...]
+
+
+def store(source: Source, settings: DataSettings, folder: Path) -> None:
+    contents = source.read()
+    labels, splits, clients, patients = columns = Column(), Column(), Column(), Column()
+
+    def images() -> Iterator[np.ndarray]:
+        count = 0
+        for batch in contents.batches:
+            count += len(batch.images)
+            limits.EXAMPLES.check(count, source.name)
+            for column, values in zip(columns, batch[1:], strict=True):
+                column.extend(values, len(batch.images))
+            yield from _fitted(batch, settings.image_size)
+        if not count:
+            raise InputError(f"{source.name} holds no images that can be used.{_why(contents)}")
+
+    shape, pixel_digest = _write_images(folder / IMAGES_FILE, images())
+    numbers, class_names = number_classes(
+        labels, contents.class_names, settings.label_case, contents.notes
+    )
+    if numbers.min() == numbers.max():
+        only = class_names[numbers[0]]
+        raise InputError(f"All images of {source.name} have the class {only!r}.{_why(contents)}")
+    owners, client_names, _ = number_names(clients)
+    persons, patient_names, _ = number_names(patients)
+    if len(patient_names) == 1:
+        contents.notes.append("All patient ids are the same, so they are not used.")
+        persons[:], patient_names = -1, []
+    arrays = {
+        "labels": numbers,
+        "splits": splits.numbered(int),
+        "clients": owners,
+        "patients": persons,
+    }
+    digest = hashlib.sha256(json.dumps([pixel_digest, shape, class_names]).encode())
+    for array in arrays.values():
+        digest.update(array.data)
+    with files.replacing(folder / COLUMNS_FILE) as file:
+        np.savez(file, **arrays)
+    about = {
+        "name": source.name,
+        "shape": [len(numbers), *shape],
+        "class_names": class_names,
+        "client_names": client_names,
+        "patient_names": patient_names,
+        "skipped": contents.skipped,
+        "notes": contents.notes,
+        "fingerprint": digest.hexdigest(),
+    }
+    # Last: the folder counts only once this is there.
+    files.write_json(folder / ABOUT_FILE, about, indent=None)
+
+
+def _fitted(batch: Batch, image_size: int | None) -> Iterator[np.ndarray]:
+    for image in batch.images:
+        yield pixels.fit(image, pixels.target_size(image.shape[0], image.shape[1], image_size))
+
+
+def _write_images(path: Path, images: Iterable[np.ndarray]) -> tuple[Shape, str]:
+    """Writes images as they come. Only if their shapes then differ is the file gone over again."""
+    digest = hashlib.sha256()
+    runs: list[tuple[Shape, int]] = []
+    with files.replacing(path) as file:
+        for shape, alike in itertools.groupby(images, np.shape):
+            count = 0
+            for image in alike:
+                content = image.tobytes()
+                file.write(content)
+                digest.update(content)
+                count += 1
+            runs.append((shape, count))
+    if len(runs) > 1:
+        return _write_images(path, _unified(path, runs))
+    return runs[0][0], digest.hexdigest()
+
+
+def _unified(path: Path, runs: list[tuple[Shape, int]]) -> Iterator[np.ndarray]:
+    sizes = {(shape[0], shape[1]) for shape, _ in runs}
+    size = sizes.pop() if len(sizes) == 1 else (pixels.DEFAULT_SIDE, pixels.DEFAULT_SIDE)
+    has_colour = any(shape[2] == 3 for shape, _ in runs)
+    with path.open("rb") as file:
+        for shape, count in runs:
+            for _ in range(count):
+                image = np.frombuffer(file.read(math.prod(shape)), np.uint8).reshape(shape)
+                yield (
+                    pixels.to_rgb(pixels.fit(image, size))
+                    if has_colour
+                    else pixels.fit(image, size)
+                )
+
+
+def _why(contents: Contents) -> str:
+    if not contents.skipped:
+        return ""
+    file, reason = contents.skipped[0]
+    return f" {len(contents.skipped):,} were skipped, such as {file!r}: {reason}."

@@ -1,0 +1,27 @@
+"""Scores and skipped files as CSV, in which a name can never become a formula."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from lct_tf import files
+from lct_tf.data.names import printable
+
+
+def worst_first(rows: Iterable[dict[str, Any]], score: str) -> list[dict[str, Any]]:
+    return sorted(rows, key=lambda row: (row[score] is None, row[score]))
+
+
+def write_csv(path: Path, headings: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    text = io.StringIO()
+    # Quoted, so that a program that splits at semicolons cannot find a formula inside a name.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(headings)
+    writer.writerows([_as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
+    files.write_bytes(path, text.getvalue().encode("utf-8-sig"))  # Excel needs the mark.
+
+
+def _as_text(cell: str) -> str:
+    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)

@@ -1,0 +1,175 @@
+import contextlib
+import csv
+import io
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lct_tf import InputError
+from tests.data.samples import IMAGES, assert_holds, load, names_of, save_pictures
+
+FILES = ["1.png", "2.png", "10.png"]
+CLEAN = "file,label\n1.png,cat\n2.png,chién\n10.png,cat\n"
+
+
+@pytest.fixture(scope="module")
+def pictures(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sheets") / "pictures"
+    save_pictures(folder, FILES)
+    return folder
+
+
+def read(folder, content, **settings):
+    sheet = folder.parent / "sheet.csv"
+    sheet.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load(folder, labels=sheet, **settings)
+
+
+def workbook(**sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+TABLE = [["Study"], [], [None, "Image ID", "Class"], [None, 2, "chién"], [None, 10.0, "cat"]]
+TABLE.append([None, "1", "cat"])
+
+WAYS = {
+    "clean": CLEAN,
+    "another order": "file,label\n2.png,chién\n10.png,cat\n1.png,cat",
+    "sorted by label": "label,file\ncat,10.png\ncat,1.png\nchién,2.png\n",
+    "no extensions": CLEAN.replace(".png", ""),
+    "other extensions": CLEAN.replace(".png", ".JPG"),
+    "padded ids": "id,label\n001,cat\n002,chién\n010,cat\n",
+    "ids as floats": CLEAN.replace(".png", ".0"),
+    "forced text": 'id,label\n"=""1""",cat\n\'2,chién\n="10",cat\n',
+    "windows paths": CLEAN.replace("\n", "\nC:\\scans\\").removesuffix("C:\\scans\\"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", " , \xa0"),
+    "quotes": '"file","label"\n"1.png","cat"\n"2.png", "chién"\n"10.png","cat"\n',
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "decomposed": CLEAN.replace("é", "e\u0301"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "title": "Our study, 2025\nFile:,labels.csv\n\n" + CLEAN,
+    "blank rows": CLEAN.replace("\n", "\n\n,\n"),
+    "empty columns": CLEAN.replace("\n", ",,\n"),
+    "Cat beside cat": CLEAN.replace("10.png,cat", "10.png,Cat "),
+    "repeated rows and header": CLEAN + CLEAN,
+    "no header": CLEAN.partition("\n")[2],
+    "a title and no header": "Labels\n" + CLEAN.partition("\n")[2],
+    "another language": CLEAN.replace("file,label", "Datei,Klasse"),
+    "row numbers": ",id,File Name,Label\n0,1,2.png,chién\n1,2,10.png,cat\n2,10,1.png,cat\n",
+    "notes": 'file,label,note\n1.png,cat,"two\nlines, at least"\n2.png,chién\n10.png,cat,\n',
+    "one-hot": "image,cat,chién\n1,1.0,0.0\n2,0.0,1.0\n10,1.0,0.0\n",
+    "xlsx": workbook(Notes=[["Read me", "first"]], Labels=TABLE),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_every_usual_way_of_saving_reads_alike(pictures, way):
+    dataset = read(pictures, WAYS[way])
+    assert_holds(dataset, IMAGES[:3], [0, 1, 0])
+    assert (dataset.class_names, dataset.skipped) == (["cat", "chién"], [])
+
+
+@given(
+    st.lists(st.text("xy,;\t\"'=<é猫 ", max_size=6), min_size=2, max_size=2),
+    st.sampled_from(",;\t"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le"]),
+    st.permutations(range(3)),
+)
+def test_what_pythons_writer_saves_is_read_back(pictures, odd, delimiter, quoting, encoding, order):
+    labels = [f"a{odd[0]}z", f"b{odd[1]}z", "c"]
+    text = io.StringIO()
+    rows = [("file", "label"), *((FILES[n], labels[n]) for n in order)]
+    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(rows)
+    dataset = read(pictures, text.getvalue().encode(encoding))
+    assert names_of(dataset, "labels") == [" ".join(label.split()) for label in labels]
+
+
+@pytest.mark.parametrize("way", ["clean", "xlsx"])
+@given(st.floats(0, 1), st.binary(max_size=8))
+def test_a_damaged_sheet_never_crashes_or_loses_a_file_silently(pictures, way, place, noise):
+    content = WAYS[way] if way == "xlsx" else WAYS[way].encode()
+    cut = int(place * len(content))
+    with contextlib.suppress(InputError):
+        dataset = read(pictures, content[:cut] + noise + content[cut + 2 :])
+        assert len(dataset.labels) + len({file for file, _ in dataset.skipped} & set(FILES)) == 3
+
+
+def test_each_misfit_is_named(tmp_path):
+    save_pictures(tmp_path / "p", [f"{name}.png" for name in "abcdef"])
+    (tmp_path / "p/g.jpg").write_bytes(bytes(500))
+    rows = "file,label\na,cat\nb,dog\nc,cat\nc,dog\nd,N/A\ng,cat\nz,dog\nf,dog\n"
+    dataset = read(tmp_path / "p", rows)
+    assert_holds(dataset, IMAGES[[0, 1, 5]], [0, 1, 1])
+    assert dict(dataset.skipped) == {
+        "c.png": "two labels in rows 4 and 5: 'cat' and 'dog'",
+        "d.png": "no label in row 6",
+        "e.png": "no row in the spreadsheet",
+        "g.jpg": "damaged, or not an image in a known format",
+        "z": "no such image for row 8",
+    }
+
+
+def test_a_first_row_without_a_file_is_not_taken_for_a_header(pictures):
+    dataset = read(pictures, "7,cat\n1,cat\n2,dog\n10,cat\n")
+    assert dict(dataset.skipped) == {"7": "no such image for row 1"}
+
+
+def test_sites_patients_and_splits_by_usual_or_given_headings(pictures):
+    rows = "1,x,North,p1,Train\n2,y,north ,p2,VAL\n10,x,South,P1,\n"
+    usual = read(pictures, "Image,Diagnosis,Hospital,Patient ID,Set\n" + rows)
+    roles = "file", "label", "client", "patient", "split"
+    given = read(
+        pictures,
+        "A,B,C,D,E\n" + rows,
+        **{f"{r}_column": c for r, c in zip(roles, "abcde", strict=True)},
+    )
+    for dataset in usual, given:
+        assert dataset.clients.tolist() == [0, 0, 1]
+        assert dataset.patients.tolist() == [0, 1, 0]
+        assert dataset.splits.tolist() == [0, 1, -1]
+
+
+def test_one_name_in_two_folders_needs_its_folder_or_a_cell_that_names_it(tmp_path):
+    save_pictures(tmp_path / "p", ["north/1.png", "south/1.png"])
+    for rows in "file,label\nsouth/1,b\nnorth/1,a", "file,label,site\n1,b,south\n1,a,north":
+        assert_holds(read(tmp_path / "p", rows), IMAGES[:2], [0, 1])
+    with pytest.raises(InputError, match=r"could be 'north/1\.png' or 'south/1\.png'"):
+        read(tmp_path / "p", "file,label\n1,a\n1,b")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no column of file names"),
+        ("file,age,sex\n1,40,f\n2,50,m", "Give --label_column"),
+        ("file,class,diagnosis\n1,a,b\n2,b,a", "Choose one with --label_column"),
+        ("file,label\n1,cat\n2,cat|dog", "multi-label"),
+        ('file,label\n1,cat\n2,dog\n10,"cat, dog"', "multi-label"),
+        ("file,cat,dog\n1,1,0\n2,1,1", "multi-label"),
+        ("file,label\n1,cat\n2,dog, small", "row 3: 3 cells under 2 headings"),
+        ('file,label\n1,"cat\n2,dog\n10,cat\n', "row 2.*quote left open"),
+        ("file,label,split\n1,cat,train\n2,dog,fold 2", "the split 'fold 2'"),
+        ("file,label\nx.png,cat\ny.png,dog", "no images that can be used.*'x.png'"),
+        (workbook(One=TABLE, Two=TABLE), "Choose one with --sheet"),
+        (b"\xd0\xcf\x11\xe0 and so on", "Save it as xlsx or CSV"),
+    ],
+    ids=lambda value: value[:24] if isinstance(value, str) else "binary",
+)
+def test_an_ambiguous_sheet_is_refused_with_the_cause(pictures, content, message):
+    with pytest.raises(InputError, match=message):
+        read(pictures, content)

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from lct_tf.data.partitions import partition_dataset
+from lct_tf.data.splits import Splits
+from lct_tf.settings import PartitionSettings
+from lct_tf.training.class_weights import resolve_class_weights
+from lct_tf.training.scores import positive_position, score, score_clients
+from tests.data.samples import table_of
+
+
+def test_two_classes_by_hand():
+    sick = np.array([0.1, 0.2, 0.6, 0.4, 0.9])
+    scores = score(
+        np.c_[1 - sick, sick], np.array([0, 0, 0, 1, 1]), ["well", "sick"], np.array([1, 9])
+    )
+    expected = {
+        "accuracy": 3 / 5,
+        "sensitivity": 1 / 2,
+        "specificity": 2 / 3,
+        "balanced_accuracy": 7 / 12,
+        "auc": 5 / 6,  # Of six pairs of a sick and a well image, five are in order.
+        "baseline_accuracy": 2 / 5,  # The commonest class in training, not in the test.
+    }
+    assert {name: scores[name] for name in expected} == pytest.approx(expected)
+    assert scores["confusion"] == [[2, 1], [1, 1]]
+
+
+def test_many_classes_with_one_absent_from_the_test():
+    random = np.random.RandomState(0)
+    probabilities, labels = random.dirichlet(np.ones(8), 200), random.randint(7, size=200)
+    scores = score(probabilities, labels, list("abcdefgh"), np.ones(8))
+    recalls = metrics.recall_score(labels, probabilities.argmax(1), labels=range(7), average=None)
+    assert [each["recall"] for each in scores["by_class"]] == [*recalls, None]
+    assert scores["balanced_accuracy"] == pytest.approx(recalls.mean())
+    assert scores["top5_accuracy"] == metrics.top_k_accuracy_score(
+        labels, probabilities, k=5, labels=range(8)
+    )
+    pairs = [
+        probabilities[labels == n, n][:, None] > probabilities[labels != n, n] for n in range(7)
+    ]
+    assert scores["auc"] == pytest.approx(np.mean([in_order.mean() for in_order in pairs]))
+    assert scores["sensitivity"] is None
+
+
+@pytest.mark.parametrize(
+    ("names", "chosen", "position"),
+    [
+        (["0", "1"], None, 1),
+        (["normal", "pneumonia"], None, 1),
+        (["malignant", "normal or benign"], None, 0),
+        (["cat", "dog"], "Cat", 0),
+    ],
+)
+def test_the_positive_class(names, chosen, position):
+    assert positive_position(names, chosen) == position
+
+
+@pytest.mark.parametrize(("is_natural", "accuracies"), [(True, [1, 1 / 3]), (False, [1, 1 / 2])])
+def test_clients_are_scored_on_their_own_images_or_on_their_mix(is_natural, accuracies):
+    dataset = table_of([0, 0, 0, 1, 0, 0, 1, 1], clients=np.array([0, 0, 1, 1, 0, 1, 1, 1]))
+    splits = Splits(np.arange(4), np.arange(0), np.arange(4, 8))
+    partition = partition_dataset(dataset, splits, PartitionSettings(), 0)
+    scores = score_clients(np.zeros(4, int), splits.test, dataset, partition, is_natural)
+    assert [each["accuracy"] for each in scores["by_client"]] == pytest.approx(accuracies)
+    assert scores["worst_client"]["client"] == "site 1"
+
+
+def test_balanced_weights_give_each_class_the_same_total():
+    assert resolve_class_weights("balanced", np.array([10, 40])) == "2.5,0.625"
