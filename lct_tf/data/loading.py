@@ -40,7 +40,7 @@ def with_stored_dataset(options: Mapping[str, Any]) -> dict[str, Any]:
     given = options.get("dataset")
     if given is None or isinstance(given, str | os.PathLike):
         return dict(options)
-    settings = DataSettings.pick({k: v for k, v in options.items() if v and k != "dataset"})
+    settings = DataSettings.pick({**options, "dataset": DataSettings.dataset})
     return {**options, "dataset": cache.kept(in_memory.source(given), settings)}
 
 

@@ -30,7 +30,6 @@ def server(tmp_path, monkeypatch):
         served.url = f"http://127.0.0.1:{listener.server_port}/"
         monkeypatch.setenv("LCT_MIRROR", served.url)
         monkeypatch.setenv("LCT_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=listener.serve_forever, args=[0.01], daemon=True).start()
         yield served

@@ -38,7 +38,7 @@ def table_of(labels, clients=None, patients=None, splits=None):
         skipped=[],
         notes=[],
         clients=unknown if clients is None else clients,
-        class_names=[str(number) for number in range(max(labels) + 1)],
+        class_names=[str(number) for number in range(max(*labels, 1) + 1)],
         client_names=[] if clients is None else [f"site {n}" for n in range(max(clients) + 1)],
         fingerprint="",
     )

@@ -1,4 +1,4 @@
-"""TFDS's real builders, on small files in the real formats. Only addresses and counts are changed."""
+"""TFDS's real builders, on small files in the real formats. Only addresses and counts differ."""
 
 import gzip
 import importlib
@@ -160,7 +160,9 @@ def test_celeba_asks_for_smiles_with_a_client_for_each_person(server, monkeypatc
     assert (dataset.splits.tolist(), dataset.image_shape) == ([0, 1, 2], (32, 32, 3))
 
 
-def test_retina_takes_left_eyes_without_grade_1_in_equal_numbers(server, monkeypatch, tmp_path):
+def test_retina_takes_left_eyes_without_grade_1_in_equal_numbers(
+    server, monkeypatch, shared_folder
+):
     builder = module("image_classification.diabetic_retinopathy_detection")
     monkeypatch.setattr(builder, "_URL_TEST_LABELS", server.url + "solution.csv")
     with pytest.raises(InputError, match=r"(?i)manual"):
@@ -170,7 +172,7 @@ def test_retina_takes_left_eyes_without_grade_1_in_equal_numbers(server, monkeyp
     ImageDraw.Draw(eye).ellipse((10, 0, 110, 100), "orange")
     train = ["1_left,0", "2_left,0", "3_left,4", "4_left,1", "4_right,3"]
     test = ["5_left,0,Public", "6_left,0,Private", "7_left,2,Private", "8_left,3,Private"]
-    manual = tmp_path / "tfds/downloads/manual"
+    manual = shared_folder / "tfds/downloads/manual"
     for folder, rows in ("train", train), ("test", test), ("sample", ["9_left"]):
         (manual / folder).mkdir(parents=True)
         for row in rows:

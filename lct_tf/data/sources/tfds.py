@@ -35,10 +35,12 @@ def source(name: str) -> Source:
 def _read(name: str) -> Contents:
     builder = _builder(ALIASES.get(name, name))
     if name == "retina":
-        _prepare(builder, name, needs="cv2")
+        if not builder.is_prepared() and not importlib.util.find_spec("cv2"):
+            raise InputError("Preparing retina needs OpenCV: pip install opencv-python-headless")
+        _prepare(builder, name)
         return Contents(_retina(builder), ["healthy", "diseased"])
     if builder.name == "celeb_a":
-        _prepare(builder, name, needs="bs4")
+        _prepare(builder, name)
         return Contents(_smiles(builder), ["not smiling", "smiling"])
 
     image_key, label_key = _keys(builder, name)
@@ -127,12 +129,9 @@ def _keys(builder: Any, name: str) -> tuple[str, str]:
     raise InputError(f"The TFDS dataset {name} is not one of 8-bit images with one label each.")
 
 
-def _prepare(builder: Any, name: str, needs: str | None = None) -> None:
+def _prepare(builder: Any, name: str) -> None:
     if builder.is_prepared():
         return
-    if needs and not importlib.util.find_spec(needs):
-        package = {"cv2": "opencv-python-headless", "bs4": "beautifulsoup4"}[needs]
-        raise InputError(f"Preparing {name} needs one more package: pip install {package}")
     _log.info("Preparing %s with TensorFlow Datasets.", name)
     try:
         with contextlib.redirect_stdout(sys.stderr):  # Standard output is for the result.
