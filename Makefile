@@ -10,8 +10,7 @@ TFF_FITS = import sys, lct_tf.tff_stack as stack; sys.exit(not stack.fits_here()
 .PHONY: demo test lint setup pins
 
 demo: setup
-	$(BIN)/lct federate --dataset=digits --partition=dirichlet --beta=0.5 --clients=10 \
-		--rounds=20 --out=runs/demo
+	$(BIN)/lct federate --dataset=digits --partition=dirichlet --beta=0.5 --clients=10 --out=runs/demo
 
 test: setup
 	$(BIN)/python -m pytest -n 2

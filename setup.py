@@ -24,6 +24,6 @@ setup(
     package_dir={"lct_experiments": "experiments"},
     package_data={"lct_tf": ["py.typed", "report/*.html", "tff_stack/requirements.txt"]},
     install_requires=requirements("base.in"),
-    extras_require={"dev": requirements("dev.in")},
+    extras_require={"ray": ["ray>=2.50"], "dev": requirements("dev.in")},
     entry_points={"console_scripts": ["lct = lct_experiments.lct:main"]},
 )

@@ -1,4 +1,4 @@
-"""Training steps and nothing else: one fixed batch, Keras's Adam, one process on each core."""
+"""What the machine can do with one process on each core, and nothing federated around it."""
 
 import contextlib
 import time
@@ -39,8 +39,25 @@ class _Stepper:
 
 
 def bare_rate(spec: ModelSpec, batch_size: int, seconds: float = 15) -> float:
-    """Images a second on all cores together."""
+    """Images a second, of training steps on one fixed batch with Keras's Adam."""
     cores = available_cores()
     with contextlib.closing(LocalRunner(cores)) as runner:
         runner.install(_Stepper, spec, batch_size)
         return sum(runner.map(_Stepper.rate, [(seconds,)] * cores))
+
+
+def product_rate() -> float:
+    """Floating-point operations a second, of large matrix products."""
+    with contextlib.closing(LocalRunner(available_cores())) as runner:
+        return sum(runner.map(_product_rate, [()] * available_cores()))
+
+
+def _product_rate(_: object, side: int = 2048, repeats: int = 20) -> float:
+    import tensorflow as tf
+
+    matrix = tf.random.normal([side, side])
+    tf.matmul(matrix, matrix)
+    started = time.perf_counter()
+    for _ in range(repeats):
+        tf.matmul(matrix, matrix).numpy()
+    return repeats * 2 * side**3 / (time.perf_counter() - started)

@@ -7,6 +7,12 @@ from collections.abc import Callable, Iterator
 import psutil
 
 
+def own_memory(process: psutil.Process) -> int:
+    """Resident memory that is not mapped from a file."""
+    memory = process.memory_info()
+    return memory.rss - memory.shared
+
+
 @contextlib.contextmanager
 def peak_memory(
     of: Callable[[psutil.Process], int] = lambda process: process.memory_info().rss,

@@ -12,11 +12,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-import psutil
 from absl import app, flags
 from PIL import Image
 
-from benchmarks.memory import peak_memory
+from benchmarks.memory import own_memory, peak_memory
 
 _IMAGES = flags.DEFINE_list("images", "50000,500000", "Sizes of folder; Keras reads the first.")
 
@@ -45,15 +44,9 @@ def write_pictures(folder: Path, numbers: range) -> None:
         (folder / f"{number % 10}/{number}.png").write_bytes(encoded[number % len(encoded)])
 
 
-def own_memory(process: psutil.Process) -> int:
-    """Resident memory that is not mapped from a file, of any process but the benchmark's own."""
-    memory = process.memory_info()
-    return 0 if process.pid == os.getpid() else memory.rss - memory.shared
-
-
 def run_lct_data(folder: Path, cache: Path) -> str:
     command = [sys.executable, "-m", "lct_experiments.data", f"--dataset={folder}"]
-    with peak_memory(own_memory) as peak:
+    with peak_memory(lambda each: own_memory(each) * (each.pid != os.getpid())) as peak:
         started = time.perf_counter()
         environment = os.environ | {"LCT_CACHE": str(cache)}
         subprocess.run(command, env=environment, check=True, capture_output=True)
@@ -65,6 +58,8 @@ def main(_: list[str]) -> None:
         folder, cache, written = Path(scratch, "pictures"), Path(scratch, "cache"), 0
         for count in sorted(map(int, _IMAGES.value)):
             write_pictures(folder, range(written, count))
+            for file in folder.glob("*/*"):  # Or whoever reads first pays for everyone.
+                file.read_bytes()
             os.sync()
             print(f"{count:,} images, lct data, first start: {run_lct_data(folder, cache)}")
             print(f"{count:,} images, lct data, second start: {run_lct_data(folder, cache)}")

@@ -109,7 +109,11 @@ def _help_entry(each: Option) -> str:
         text += " The recipe has a default."
     elif each.default is not None and each.kind is not bool:
         text += f" Default: {each.default}."
-    flag = f"--[no]{each.name}" if each.default is True else f"--{each.name}"
+    flag = (
+        f"--[no]{each.name}"
+        if each.kind is bool and (each.default or each.name in recipes.DECIDED)
+        else f"--{each.name}"
+    )
     return textwrap.fill(text, 100, initial_indent=f"  {flag:<23} ", subsequent_indent=" " * 26)
 
 

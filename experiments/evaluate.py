@@ -3,7 +3,7 @@
 from typing import Any
 
 import lct_tf
-from lct_tf.report.tables import worst_first
+from lct_tf.report.ranking import worst_first
 from lct_tf.settings import EVALUATE_OPTIONS
 
 from .command import Command, path_flag

@@ -1,6 +1,7 @@
 """Label image files with an exported model."""
 
 import lct_tf
+from lct_tf.settings import PREDICT_OPTIONS
 
 from .command import Command, path_flag
 from .text import table
@@ -8,10 +9,10 @@ from .text import table
 COMMAND = Command(
     "predict",
     __doc__,
-    [path_flag("model_file", "Model", "A run's model_int8.tflite.")],
+    [path_flag("model_file", "Model", "A run's model_int8.tflite."), *PREDICT_OPTIONS],
     required="model_file",
     operands="IMAGE",
-    call=lambda *images, model_file: lct_tf.predict(model_file, images),
+    call=lambda *images, **flags: lct_tf.predict(images=images, **flags),
     describe=lambda predictions: table(
         [(each["file"], each["label"], f"{each['confidence']:.1%}") for each in predictions]
     ),

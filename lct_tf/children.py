@@ -12,17 +12,13 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from multiprocessing.connection import Connection, wait
-from typing import Any, TypeVar
+from typing import Any
 
 from lct_tf import quiet
 from lct_tf.errors import LctError, RunError
 
-Value = TypeVar("Value")
-
-# How many finished results may wait for an earlier one, for each child. This bounds memory.
-_LOOKAHEAD = 8
 _BOOTSTRAP = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import _serve; _serve()"
 
 
@@ -84,55 +80,61 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_in_order(
-    children: Sequence[Child], function: Callable[..., Value], calls: Iterable[tuple[Any, ...]]
-) -> Iterator[Value]:
-    """Gives each call to the next idle child, and yields the results in the order of the calls."""
-    waiting = enumerate(calls)
-    idle = list(children)
-    running: dict[Any, int] = {}
-    finished: dict[int, Value] = {}
-    due = 0
-    while True:
-        while idle and len(finished) < _LOOKAHEAD * len(children):
-            if (call := next(waiting, None)) is None:
-                break
-            child = idle.pop()
-            child.start(function, *call[1])
-            running[child] = call[0]
-        if due in finished:
-            yield finished.pop(due)
-            due += 1
-        elif running:
-            ready: Any = wait(list(running))[0]
-            finished[running.pop(ready)] = ready.result()
-            idle.append(ready)
-        else:
-            return
+class Children:
+    """A pool of them, for `in_order`."""
+
+    def __init__(self, role: str, environments: Iterable[Mapping[str, str]]) -> None:
+        self._idle: list[Child] = []
+        self._running: dict[Any, int] = {}
+        try:
+            for number, environment in enumerate(environments, start=1):
+                self._idle.append(Child(f"{role} {number}", environment))
+        except BaseException:
+            self.close()
+            raise
+
+    def __len__(self) -> int:
+        return len(self._idle) + len(self._running)
+
+    def has_room(self) -> bool:
+        return bool(self._idle)
+
+    def start(self, number: int, call: tuple[Any, ...]) -> None:
+        self._idle[-1].start(*call)
+        self._running[self._idle.pop()] = number
+
+    def finish(self) -> tuple[int, Any]:
+        child: Any = wait(list(self._running))[0]
+        self._idle.append(child)
+        return self._running.pop(child), child.result()
+
+    def close(self) -> None:
+        for child in *self._idle, *self._running:
+            child.close()
+
+
+def caught(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Exception | None]:
+    """The result, or an error that can cross to another process."""
+    try:
+        return function(*arguments), None
+    except LctError as error:
+        return None, error
+    except OSError as error:
+        return None, RunError(f"A worker failed: {error}.")
+    except Exception as error:
+        if isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError":
+            advice = "Try a smaller --batch_size, --image_size or --workers."
+            return None, RunError(f"Out of memory. {advice}")
+        return None, RuntimeError(f"A worker failed:\n{traceback.format_exc()}")
 
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     connection = Connection(int(sys.argv[1]))
-    reply: tuple[Any, Exception | None]
     while True:
         function, arguments = connection.recv()
-        try:
-            reply = function(*arguments), None
-        except LctError as error:
-            reply = None, error
-        except Exception as error:
-            reply = None, _portable(error)
-        connection.send(reply)
-
-
-def _portable(error: Exception) -> Exception:
-    if isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError":
-        return RunError("Out of memory. Try a smaller --batch_size, --image_size or --workers.")
-    if isinstance(error, OSError):
-        return RunError(f"A worker failed: {error}.")
-    return RuntimeError(f"A child process failed:\n{traceback.format_exc()}")
+        connection.send(caught(function, *arguments))
 
 
 def _exit_with_parent() -> None:

@@ -1,11 +1,15 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+import concurrent.futures
 import contextlib
+import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import numpy as np
 
 from lct_tf.errors import InputError, RunError
 
@@ -67,3 +71,12 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
     write_bytes(path, (json.dumps(value, indent=indent, allow_nan=False) + "\n").encode())
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """As an npz file, packed in memory: a zip that is interrupted complains when collected."""
+    packed = io.BytesIO()
+    # On a thread, because Ctrl-C reaches only the main one.
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        thread.submit(np.savez, packed, **arrays).result()
+    write_bytes(path, packed.getvalue())

@@ -1,12 +1,30 @@
 """Recipes: the defaults that a run takes for whatever was not given."""
 
-import dataclasses
+import math
 import re
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from lct_tf.settings import MethodSettings
+
+_MOST_A_ROUND = 10
 
 
-@dataclasses.dataclass(frozen=True)
-class _Protocol:
+class Task(NamedTuple):
+    """All that a recipe may look at."""
+
+    dataset_name: str
+    examples: int  # For training.
+    has_colour: bool
+    clients: int
+    is_central: bool
+    given: Mapping[str, Any]
+
+    def is_named(self, *starts: str) -> bool:
+        return re.sub("[^a-z0-9]", "", self.dataset_name.lower()).startswith(starts)
+
+
+class _Protocol(NamedTuple):
     """One dataset's column of the OnDev-LCT paper's settings."""
 
     learning_rate: float
@@ -18,40 +36,77 @@ class _Protocol:
     batch_size: int
 
 
-_MNIST = _Protocol(1e-3, 50, 128, 30, 60, 3, 64)
 _CIFAR_100 = _Protocol(5e-3, 200, 128, 60, 100, 5, 64)
-
-# Keyed by how the dataset's name starts, once all but its letters and digits are dropped.
-_PROTOCOLS = {
+_PROTOCOLS = {  # By how the dataset's name starts; the first that fits.
     "cifar100": _CIFAR_100,
     "imagenet": _CIFAR_100,
     "cifar10": _Protocol(3e-3, 200, 128, 60, 100, 5, 64),
     "fashion": _Protocol(3e-3, 50, 128, 30, 60, 3, 64),
     "emnist": _Protocol(3e-3, 50, 256, 30, 60, 3, 128),
     "femnist": _Protocol(1e-3, 50, 128, 120, 120, 3, 16),  # Central figures as for MNIST.
+    "": _Protocol(1e-3, 50, 128, 30, 60, 3, 64),  # MNIST, and whatever the paper does not use.
 }
 
-# What the recipes decide, so that `--help` shows no fixed default for it.
-DECIDED = ("learning_rate", "batch_size", "local_epochs", "rounds", "clients_per_round")
 
-
-def paper_recipe(dataset_name: str, clients: int, central: bool) -> dict[str, Any]:
-    """The paper's settings for this dataset; its MNIST settings for data that it does not use."""
-    name = re.sub("[^a-z0-9]", "", dataset_name.lower())
-    protocol = next((found for key, found in _PROTOCOLS.items() if name.startswith(key)), _MNIST)
-    if central:
-        return {
-            "learning_rate": protocol.learning_rate,
-            "batch_size": protocol.central_batch_size,
-            "rounds": protocol.central_epochs,
-            "clients_per_round": "1",
+def paper(task: Task) -> dict[str, Any]:
+    """The OnDev-LCT paper's protocol. What does not depend on the data is the settings' default."""
+    protocol = next(each for name, each in _PROTOCOLS.items() if task.is_named(name))
+    if task.is_central:
+        length = {"rounds": protocol.central_epochs, "batch_size": protocol.central_batch_size}
+    else:
+        rounds = (
+            protocol.rounds_of_more_clients if task.clients > 10 else protocol.rounds_of_10_clients
+        )
+        length = {
+            "rounds": rounds,
+            "local_epochs": protocol.local_epochs,
+            "batch_size": protocol.batch_size,
         }
+    cohort = min(task.clients, _MOST_A_ROUND)
+    return length | {"learning_rate": protocol.learning_rate, "clients_per_round": cohort}
+
+
+def fast(task: Task) -> dict[str, Any]:
+    """A smaller model and a budget of examples that follows the size of the data."""
+    cohort = min(task.clients, _MOST_A_ROUND)
+    if "clients_per_round" in task.given:
+        cohort = sum(MethodSettings.pick(task.given).cohort_sizes) // 2
+    budget = min(max(60 * task.examples, 30_000), 3_000_000 if task.has_colour else 540_000)
+    rounds = 120 if cohort < task.clients or budget > 1_000_000 else 30
+    epochs = budget / rounds / (task.examples * cohort / task.clients)
+    if task.is_central:
+        rounds, epochs = min(math.ceil(budget / task.examples), 100), 1
+    else:
+        epochs = min(float(f"{epochs * 0.99:.3g}"), 5)  # Rounding must not pass the budget.
+    uses_adam = task.given.get("optimizer") == "adam"
+    ends = task.given.get("schedule") != "constant"
+    # A run that can be extended must train alike whatever length it was first given.
+    is_long = (task.given.get("rounds", rounds) if ends else rounds) > 60
     return {
-        "learning_rate": protocol.learning_rate,
-        "batch_size": protocol.batch_size,
-        "local_epochs": protocol.local_epochs,
-        "rounds": (
-            protocol.rounds_of_10_clients if clients <= 10 else protocol.rounds_of_more_clients
-        ),
-        "clients_per_round": str(min(clients, 10)),
+        "model": "lct-fast",
+        "dropout": 0.0,
+        "algorithm": "fedavgm",
+        "rounds": rounds,
+        "clients_per_round": cohort,
+        "local_epochs": epochs,
+        "batch_size": 32,
+        "optimizer": "sgd",
+        "momentum": 0.9,
+        "learning_rate": 0.002 if uses_adam else 0.06 if is_long or task.is_central else 0.08,
+        "server_momentum": 0.8 if is_long else 0.5,
+        "solve_head": ends and 1 < cohort == task.clients,
+        "schedule": "cosine",
+        "weight_decay": 0.05 if uses_adam else 0.001,
+        "clip_norm": 2.0,
+        "label_smoothing": 0.0,
+        "prior_shift": True,
+        "shift": 0.08 if task.has_colour else 0.04,
+        # Nothing in the pixels says whether left and right matter, so only known photographs.
+        "mirror": task.is_named("cifar", "imagenet", "celeba"),
     }
+
+
+RECIPES = {"fast": fast, "paper": paper}
+
+# What some recipe decides, so that `--help` shows no fixed default for it.
+DECIDED = set(fast(Task("", 1, False, 1, False, {})))

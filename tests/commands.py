@@ -8,14 +8,16 @@ from pathlib import Path
 LCT = str(Path(sys.executable).with_name("lct"))
 
 # One configuration for most tests, so that its plan is compiled once.
-SHORT_RUN = (
-    "--recipe=paper",
-    "--clients=4",
-    "--clients_per_round=3",
-    "--local_epochs=1",
-    "--batch_size=32",
-    "--beta=1",
-)
+SHORT_OPTIONS = {
+    "schedule": "constant",
+    "dropout": 0.1,
+    "shift": 0.13,
+    "clients": 4,
+    "clients_per_round": 3,
+    "local_epochs": 1,
+    "beta": 1,
+}
+SHORT_RUN = tuple(f"--{name}={value}" for name, value in SHORT_OPTIONS.items())
 
 
 def lct(*arguments, status=0, program=LCT, **keywords):

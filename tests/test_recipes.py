@@ -1,6 +1,6 @@
 import pytest
 
-from lct_tf.recipes import paper_recipe
+from lct_tf.recipes import Task, fast, paper
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,39 @@ from lct_tf.recipes import paper_recipe
     ],
 )
 def test_the_paper_recipe_follows_the_paper(dataset, clients, expected):
-    recipe = paper_recipe(dataset, clients, central=False)
+    recipe = paper(Task(dataset, 50_000, False, clients, False, {}))
     names = "learning_rate", "rounds", "local_epochs", "batch_size"
     assert tuple(recipe[name] for name in names) == expected
-    assert recipe["clients_per_round"] == "10"
+    assert recipe["clients_per_round"] == 10
+
+
+@pytest.mark.parametrize(
+    ("task", "rounds", "budget", "mirror"),
+    [
+        (Task("cifar10", 50_000, True, 10, False, {}), 120, 3_000_000, True),
+        (Task("fashion-mnist", 60_000, False, 10, False, {}), 30, 540_000, False),
+        (Task("femnist", 32_000, False, 180, False, {}), 120, 540_000, False),
+        (Task("svhn_cropped", 73_000, True, 10, False, {}), 120, 3_000_000, False),
+    ],
+)
+def test_the_fast_recipe_keeps_its_budget_and_mirrors_no_digits(task, rounds, budget, mirror):
+    recipe = fast(task)
+    examples = recipe["rounds"] * recipe["local_epochs"] * task.examples * 10 / task.clients
+    assert 0.95 * budget < examples < budget
+    assert (recipe["rounds"], recipe["mirror"]) == (rounds, mirror)
+
+
+def test_the_fast_recipe_follows_a_given_cohort():
+    few, everyone = (
+        fast(Task("x", 60_000, False, 20, False, {"clients_per_round": n})) for n in (2, 20)
+    )
+    assert (few["rounds"], few["solve_head"]) == (120, False)
+    assert (everyone["rounds"], everyone["solve_head"]) == (30, True)
+    assert 120 * few["local_epochs"] * 6_000 == pytest.approx(540_000, rel=0.02)
+
+
+def test_the_length_of_an_extendable_run_changes_no_default():
+    short, long = ({"schedule": "constant", "rounds": rounds} for rounds in (5, 500))
+    assert fast(Task("x", 1000, False, 4, False, short)) == fast(
+        Task("x", 1000, False, 4, False, long)
+    )

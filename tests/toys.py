@@ -19,9 +19,14 @@ def batch_norm_model():
     return keras.Model(pixels, keras.layers.Dense(2, name="head")(features))
 
 
-def client(pixels, labels, seed=0):
-    images = np.array(pixels, np.uint8).reshape(len(labels), 1, 1, -1)
-    return {"images": images, "labels": np.array(labels, np.int32), "seed": np.array([seed, 0])}
+def client(pixels, labels, learning_rate=0.5, class_shares=(0.5, 0.5)):
+    return {
+        "images": np.array(pixels, np.uint8).reshape(len(labels), 1, 1, -1),
+        "labels": np.array(labels, np.int32),
+        "seed": np.array([0, 0]),
+        "learning_rate": learning_rate,
+        "class_shares": class_shares,
+    }
 
 
 def play_round(plan, state, clients):

@@ -36,13 +36,12 @@ def build_process(
 ) -> tff.templates.IterativeProcess:
     """The process that `lct federate` compiles, for a model of uint8-range images to logits.
 
-    `training` takes the options optimizer, learning_rate, momentum, batch_size, local_epochs,
-    label_smoothing and class_weights (as numbers).
-    `next(state, clients)` takes, for each client, `{"state": {}, "data":
-    {"images", "labels", "seed"}}`, and returns the state, the clients' states and the metrics.
+    `training` takes the fields of `TrainingSettings`. `next(state, clients)` takes, for each
+    client, `{"data": ..., "state": {}}` with the fields of `ClientData` in their order, and returns
+    the state, the clients' states and the metrics.
 
     Calling `initialize` or `next` starts TFF's own runtime, which listens on every network
-    interface without authentication. See docs/architecture.md before you do.
+    interface without authentication. See docs/api.md before you do.
     """
     check_algorithm_name(algorithm)
     settings = TrainingSettings(**accept(training, TrainingSettings.declared()))
@@ -145,7 +144,7 @@ def _ordered(tree: Any) -> Any:
 
 
 def _struct(members: Mapping[str, tff.Type]) -> tff.Type:
-    return tff.StructWithPythonType(sorted(members.items()), dict)
+    return tff.StructWithPythonType(list(members.items()), dict)
 
 
 def _type_of(specs: Any) -> tff.Type:

@@ -7,18 +7,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lct_tf.data import partitions
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import load_dataset, locate
 from lct_tf.data.splits import split_dataset
 from lct_tf.errors import InputError
 from lct_tf.models.registry import check_model_name
-from lct_tf.recipes import paper_recipe
-from lct_tf.runs.config import MAY_CHANGE, RunConfig
+from lct_tf.recipes import RECIPES, Task
+from lct_tf.runs.config import RunConfig
 from lct_tf.settings import Settings
-from lct_tf.training.class_weights import resolve_class_weights
 from lct_tf.training.scores import positive_position
 
 
@@ -37,10 +34,15 @@ def configure(
             "--keep=best needs a validation split; give a --validation_fraction above 0."
         )
     positive_position(dataset.class_names, settings.scoring.positive_class)
-    resolve_class_weights(settings.training.class_weights, np.ones(len(dataset.class_names)))
+    if len(settings.training.listed_class_weights) not in (0, len(dataset.class_names)):
+        raise InputError(
+            f"--class_weights needs a number for each of {len(dataset.class_names)} classes."
+        )
     partition = partitions.complete(settings.partition, dataset, splits)
     clients = partition.clients or partitions.DEFAULT_CLIENTS
-    recipe = paper_recipe(dataset.name, clients, settings.is_central)
+    has_colour = dataset.image_shape[2] == 3
+    task = Task(dataset.name, len(splits.train), has_colour, clients, settings.is_central, chosen)
+    recipe = RECIPES[settings.method.recipe](task)
     settings = dataclasses.replace(Settings.pick(recipe | chosen), data=data, partition=partition)
     config = RunConfig(
         settings,
@@ -62,7 +64,7 @@ def configure(
 def default_folder(config: RunConfig) -> Path:
     """Named for the data and the given settings, so that the same command finds it again."""
     values = config.settings.values()
-    chosen = {name: values[name] for name in config.given if name not in MAY_CHANGE}
+    chosen = {name: values[name] for name in config.given if name not in config.may_change}
     digest = hashlib.sha256(repr((config.data_fingerprint, sorted(chosen.items()))).encode())
     title = re.sub(r"\W+", "-", f"{config.dataset_name} {config.settings.model.model}").strip("-")
     return Path("runs", f"{title}-{digest.hexdigest()[:6]}")

@@ -54,9 +54,14 @@ def divide(dataset: Dataset, settings: Settings) -> tuple[Splits, Partition]:
     announce(dataset)
     splits = split_dataset(dataset, settings.splits, settings.method.seed)
     partition = partition_dataset(dataset, splits, settings.partition, settings.method.seed)
-    for rows, purpose in (splits.train, "training"), (splits.test, "test"):
+    for rows, purpose in (
+        (splits.train, "training"),
+        (splits.validation, "validation"),
+        (splits.test, "test"),
+    ):
         present = set(dataset.labels[rows].tolist())
-        if absent := [name for n, name in enumerate(dataset.class_names) if n not in present]:
+        absent = [name for n, name in enumerate(dataset.class_names) if n not in present]
+        if present and absent:
             more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
             _log.warning("No %s image has the class %s%s.", purpose, str(absent[:5])[1:-1], more)
     return splits, partition

@@ -65,12 +65,12 @@ def evaluate_run(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
         from lct_tf.federated.plan import global_weights
 
         weights = global_weights(checkpoint.state)
-        probabilities = evaluation.float_probabilities(runner, weights, rows)
+        logits = evaluation.float_logits(runner, weights, rows)
         int8_accuracy = None
         if model:
             answers = evaluation.int8_probabilities(runner, model, rows).argmax(axis=1)
             int8_accuracy = float(np.mean(answers == labels))
-    scores = all_scores(probabilities, rows, dataset, partition, config.settings)
+    scores = all_scores(logits, rows, dataset, partition, config.settings)
     return {
         "split": split,
         "kept_round": checkpoint.round,

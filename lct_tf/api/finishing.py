@@ -36,13 +36,13 @@ def finish_run(folder: RunFolder, dataset: Dataset, runner: Runner, execution: E
     config, partition, checkpoint = folder.config(), folder.partition(), folder.kept_checkpoint()
     weights, labels = global_weights(checkpoint.state), dataset.labels[partition.test]
     _log.info("Exporting to int8, and checking it in LiteRT on %d test images.", len(labels))
-    probabilities = evaluation.float_probabilities(runner, weights, partition.test)
+    logits = evaluation.float_logits(runner, weights, partition.test)
     shuffled = seeds.generator(config.settings.method.seed, "calibration").permutation(
         partition.train
     )
     [converted] = runner.map(Worker.convert, [(weights, shuffled[:_CALIBRATION_IMAGES])])
     model = with_labels(converted, config.class_names)
-    answers = probabilities.argmax(axis=1)
+    answers = logits.argmax(axis=1)
     int8_answers = evaluation.int8_probabilities(runner, model, partition.test).argmax(axis=1)
     try:
         if not PhoneModel(model).takes_plain_pixels:
@@ -52,7 +52,7 @@ def finish_run(folder: RunFolder, dataset: Dataset, runner: Runner, execution: E
         write_report(folder)
         raise
 
-    scores = all_scores(probabilities, partition.test, dataset, partition, config.settings)
+    scores = all_scores(logits, partition.test, dataset, partition, config.settings)
     latest = folder.checkpoints.latest() or checkpoint
     records = [record for record in folder.metrics.read() if record["round"] <= latest.round]
     recent = [

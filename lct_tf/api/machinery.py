@@ -1,7 +1,6 @@
 """The choice of engine and runner."""
 
 import contextlib
-import dataclasses
 import hashlib
 import importlib
 import importlib.metadata
@@ -14,13 +13,11 @@ from typing import TYPE_CHECKING
 from lct_tf import files, quiet
 from lct_tf.children import Child, available_cores
 from lct_tf.data.dataset import Dataset
-from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
 from lct_tf.federated.runner import LocalRunner, Runner
 from lct_tf.models.registry import ModelSpec
 from lct_tf.runs.config import RunConfig
-from lct_tf.settings import Execution, TrainingSettings
-from lct_tf.training.class_weights import resolve_class_weights
+from lct_tf.settings import Execution, Settings, TrainingSettings
 
 if TYPE_CHECKING:
     from lct_tf.federated.plan import RoundPlan
@@ -44,12 +41,9 @@ def choose_engine(requested: str | None) -> str:
     return "direct"
 
 
-def round_plan(engine: str, config: RunConfig, partition: Partition) -> "RoundPlan":
+def round_plan(engine: str, config: RunConfig) -> "RoundPlan":
     """The plan from the cache, or else compiled in a child, which keeps TFF out of this process."""
-    training = config.settings.training
-    weights = resolve_class_weights(training.class_weights, partition.class_counts.sum(axis=0))
-    training = dataclasses.replace(training, class_weights=weights)
-    recipe = engine, config.settings.method.algorithm, training, config.model_spec
+    recipe = engine, config.settings.method.algorithm, config.settings.training, config.model_spec
     path = files.cache_folder("plans") / f"{_plan_key(recipe)}.json"
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         return _parse(path.read_text())
@@ -70,20 +64,36 @@ def running_workers(
     config: RunConfig, dataset: Dataset, execution: Execution, plan: "RoundPlan | None" = None
 ) -> Iterator[Runner]:
     quiet.import_tensorflow()
-    import tensorflow as tf
-
     from lct_tf.federated.worker import Worker
 
-    with quiet.muted_stderr():
-        gpus = len(tf.config.list_physical_devices("GPU"))
-    workers, threads = execution.workers or gpus or available_cores(), 1
-    if plan and config.settings.is_central:  # One model, so the cores share each step.
-        workers, threads = 1, workers
-    elif plan and not execution.workers:
-        workers = min(workers, max(config.settings.method.cohort_sizes))
-    with contextlib.closing(LocalRunner(workers, threads, gpus)) as runner:
+    with contextlib.closing(_runner(config.settings, execution, trains=bool(plan))) as runner:
         runner.install(Worker, dataset.image_file, config.model_spec, plan)
         yield runner
+
+
+def check_runner(execution: Execution) -> None:
+    if execution.ray_address and execution.runner != "ray":
+        raise InputError("--ray_address goes with --runner=ray.")
+    if execution.runner == "ray" and not importlib.util.find_spec("ray"):
+        raise InputError("--runner=ray needs Ray: pip install ray")
+
+
+def _runner(settings: Settings, execution: Execution, trains: bool) -> Runner:
+    import tensorflow as tf
+
+    cohort = max(settings.method.cohort_sizes)
+    if execution.runner == "ray":
+        from lct_tf.federated.ray_runner import RayRunner
+
+        return RayRunner(execution.ray_address, execution.workers or cohort)
+    with quiet.muted_stderr():
+        gpus = len(tf.config.list_physical_devices("GPU"))
+    available = gpus or available_cores()
+    if trains and settings.is_central:  # One model, so the cores share each step.
+        return LocalRunner(1, threads=execution.workers or available_cores(), gpus=gpus)
+    return LocalRunner(
+        execution.workers or min(available, cohort if trains else available), gpus=gpus
+    )
 
 
 def _compile(engine: str, algorithm: str, training: TrainingSettings, model: ModelSpec) -> str:

@@ -11,6 +11,8 @@ from lct_tf.data.decoding import read_picture
 from lct_tf.data.source import reading
 from lct_tf.errors import InputError
 from lct_tf.export.labels import read_labels
+from lct_tf.options import accept
+from lct_tf.settings import PREDICT_OPTIONS
 
 if TYPE_CHECKING:
     from lct_tf.export.interpreter import PhoneModel
@@ -23,13 +25,14 @@ class ModelFile(NamedTuple):
 
 
 def predict(
-    model_file: str | os.PathLike[str], images: Iterable[str | os.PathLike[str]]
+    model_file: str | os.PathLike[str], images: Iterable[str | os.PathLike[str]], **options: Any
 ) -> list[dict[str, Any]]:
     """The `file`, `label` and `confidence` of each image file."""
+    bits = accept(options, PREDICT_OPTIONS).get("bit_depth")
     _, model, class_names = read_model_file(files.user_path(model_file))
     predictions = []
     for file in [images] if isinstance(images, str | os.PathLike) else images:
-        image = pixels.fit_image(read_picture(os.fspath(file))[0], model.image_size)
+        image = pixels.fit_image(read_picture(file, pixels.Depth(bits))[0], model.image_size)
         [probabilities] = model.probabilities(image[None])
         best = probabilities.argmax()
         predictions.append(

@@ -11,16 +11,14 @@ from lct_tf.training.scores import score, score_clients
 
 
 def all_scores(
-    probabilities: np.ndarray,
+    logits: np.ndarray,
     rows: np.ndarray,
     dataset: Dataset,
     partition: Partition,
     settings: Settings,
 ) -> dict[str, Any]:
     counts, positive = partition.class_counts.sum(axis=0), settings.scoring.positive_class
-    overall = score(probabilities, dataset.labels[rows], dataset.class_names, counts, positive)
+    overall = score(logits, dataset.labels[rows], dataset.class_names, counts, positive)
     # Central training has one client, but the data's own sites are still worth a look.
     is_natural = settings.partition.partition == "natural" or settings.is_central
-    return overall | score_clients(
-        probabilities.argmax(axis=1), rows, dataset, partition, is_natural
-    )
+    return overall | score_clients(logits.argmax(axis=1), rows, dataset, partition, is_natural)

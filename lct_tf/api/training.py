@@ -30,7 +30,7 @@ def federate(**options: Any) -> Result:
     """
     given = accept(with_stored_dataset(options), FEDERATE_OPTIONS)
     check_algorithm_name(MethodSettings.pick(given).algorithm)
-    return _run({"algorithm": MethodSettings.algorithm} | given)
+    return _run(given)
 
 
 def train(**options: Any) -> Result:
@@ -43,6 +43,7 @@ def train(**options: Any) -> Result:
 
 def _run(given: dict[str, Any]) -> Result:
     execution = Execution.pick(given)
+    machinery.check_runner(execution)
     engine = machinery.choose_engine(execution.engine)
     folder = RunFolder(execution.out or default_folder(configure(given)[0]))
     config, dataset = configure(given, folder.config() if folder.holds_run() else None)
@@ -54,7 +55,7 @@ def _run(given: dict[str, Any]) -> Result:
             with machinery.running_workers(config, dataset, execution) as runner:
                 return finish_run(folder, dataset, runner, execution)
 
-        plan = machinery.round_plan(engine, config, folder.partition())
+        plan = machinery.round_plan(engine, config)
         from lct_tf.federated.rounds import Federation, run_rounds
 
         with machinery.running_workers(config, dataset, execution, plan) as runner:
@@ -104,5 +105,5 @@ def _introduction(folder: RunFolder, config: RunConfig, images: int) -> str:
     return (
         f"{folder.path}: {settings.model.model} on {data}.\n"
         f"{length}, batch {training.batch_size}, "
-        f"{training.optimizer} at {training.learning_rate:g}."
+        f"{training.optimizer} at {settings.schedule.learning_rate:g}."
     )

@@ -67,10 +67,10 @@ def batches_of(parts: Sequence[Part]) -> Iterator[Batch]:
     for part in parts:
         _check(part)
     parts = [part for part in parts if part.images.shape[0]]
-    deep = [part.images for part in parts if part.images.dtype != np.uint8]
-    chunks = (chunk for array in deep for chunk in array.chunks())
-    brightest = layouts.brightest_of(chunks, deep[0].name) if deep else 255
-    for part in parts:
+    peaks = [_brightest(part.images) for part in parts]
+    for part, peak in zip(parts, peaks, strict=True):
+        # One depth for all splits keeps equal values equal; only 0 to 1 is a scale of its own.
+        brightest = peak if peak < 1.5 else max(peaks)
         labels = layouts.as_labels(part.labels.whole(), part.labels.name)
         clients, patients = (
             layouts.as_text(ids.whole()) if ids else np.full(len(labels), "")
@@ -82,6 +82,10 @@ def batches_of(parts: Sequence[Part]) -> Iterator[Batch]:
             images = layouts.as_pixels(chunk, brightest)
             yield Batch(images, labels[rows], part.split, clients[rows], patients[rows])
             start = rows.stop
+
+
+def _brightest(images: StoredArray) -> float:
+    return 255 if images.dtype == np.uint8 else layouts.brightest_of(images.chunks(), images.name)
 
 
 def _check(part: Part) -> None:

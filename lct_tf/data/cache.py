@@ -22,7 +22,7 @@ def cached(source: Source, settings: DataSettings) -> Dataset:
     home = files.cache_folder("data") / _digest(settings)
     folder = home / _digest((_READER_VERSION, source.version))
     with files.writing(home), FileLock(home.with_suffix(".lock")):
-        with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile):
+        with contextlib.suppress(OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
             return Dataset.open(folder)
         shutil.rmtree(home, ignore_errors=True)
         _fill(folder, source, settings)

@@ -1,13 +1,14 @@
 """Labels, clients and patients, gathered over all splits and numbered once."""
 
 import collections
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from lct_tf.data import limits
-from lct_tf.data.names import folded, natural_order, printable, tidy
+from lct_tf.data.names import folded, natural_order, tidy
 from lct_tf.errors import InputError
 
 
@@ -51,7 +52,7 @@ def number_names(
     # The commonest spelling names the class; of equally common ones, that in lower case.
     ranked = [sorted(spellings[k], key=lambda s: (spellings[k][s], s), reverse=True) for k in keys]
     positions = column.numbered(lambda value: numbers.get(key(value), -1))
-    return positions, [printable(each[0]) for each in ranked], ranked
+    return positions, [each[0].encode(errors="replace").decode() for each in ranked], ranked
 
 
 def number_classes(
@@ -59,6 +60,9 @@ def number_classes(
 ) -> tuple[np.ndarray, list[str]]:
     """Each label as a position in the one list of classes, and that list."""
     limits.CLASSES.check(len(class_names or labels.values), "The number of different labels")
+    if class_names and len(set(class_names)) < len(class_names):
+        twice, _ = collections.Counter(class_names).most_common(1)[0]
+        raise InputError(f"Two classes are called {twice!r}.")
     are_text = {isinstance(value, str) for value in labels.values}
     if len(are_text) > 1:
         raise InputError("Some labels are numbers and others are names.")
@@ -92,13 +96,14 @@ def _from_names(
 def _refuse_several_labels(names: list[str]) -> None:
     known = {folded(name) for name in names}
     for name in names:
-        for separator in "|;,":
-            parts = {folded(part) for part in name.split(separator)}
-            if len(parts) > 1 and (separator == "|" or parts <= known):
-                raise InputError(
-                    f"The label {name!r} names several classes. This is multi-label data, "
-                    "and the models give exactly one class an image."
-                )
+        parts = [folded(part) in known for part in re.split("[;,]", name)]
+        words = [folded(word) in known for word in re.split("[ +/&]+", name)]
+        is_list = "|" in name or (name.startswith("[") and "," in name)
+        if is_list or (len(parts) > 1 and any(parts)) or (len(words) > 1 and all(words)):
+            raise InputError(
+                f"The label {name!r} names several classes. This is multi-label data, and the "
+                "models give exactly one class an image. If it is one class, rename it."
+            )
 
 
 def _from_numbers(

@@ -32,6 +32,7 @@ class Dataset:
     client_names: list[str]
     patient_names: list[str]
     skipped: list[tuple[str, str]]  # Each file or row that was left out, and why.
+    skipped_counts: dict[str, int]  # By kind of reason.
     notes: list[str]  # What the reader had to decide.
     fingerprint: str  # Of the contents, wherever and however they were stored.
 

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from lct_tf.data import dicom, limits, pixels
+from lct_tf.data.plain_png import read_plain_png
 from lct_tf.errors import InputError
 
 # Pillow tries only these: some of its other readers run outside programs.
@@ -29,36 +30,46 @@ class Decoded(NamedTuple):
     pixels: np.ndarray | None
     patient: str = ""
     problem: str = ""
+    guessed_bits: int | None = None
 
 
-def decode_files(paths: Sequence[str], image_size: int | None) -> list[Decoded]:
+def decode_files(
+    paths: Sequence[str], image_size: int | None, bits: int | None = None
+) -> list[Decoded]:
     """Each file at the size that the model would get, with one channel if it shows no colour."""
     decoded = []
     for path in paths:
+        depth = pixels.Depth(bits)
         try:
-            image, patient = read_picture(path)
+            image, patient = read_picture(path, depth)
         except UnreadableImageError as error:
             decoded.append(Decoded(None, problem=error.reason))
             continue
         fitted = pixels.fit_image(image, pixels.target_size(image.height, image.width, image_size))
-        raw = fitted.tobytes()
-        is_grey = fitted.shape[2] == 3 and raw[0::3] == raw[1::3] == raw[2::3]
-        decoded.append(Decoded(fitted[..., :1] if is_grey else fitted, patient))
+        decoded.append(Decoded(_without_idle_channels(fitted), patient, "", depth.guess))
     return decoded
 
 
-def read_picture(path: str | os.PathLike[str]) -> tuple[Image.Image, str]:
+def _without_idle_channels(image: np.ndarray) -> np.ndarray:
+    raw = image.tobytes()  # For a small image, slicing bytes is far quicker than comparing arrays.
+    is_grey = image.shape[2] == 3 and raw[0] == raw[1] and raw[0::3] == raw[1::3] == raw[2::3]
+    return image[..., :1] if is_grey else image
+
+
+def read_picture(path: str | os.PathLike[str], depth: pixels.Depth) -> tuple[Image.Image, str]:
     """A grey or RGB image, and the patient's id if the file names one."""
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise UnreadableImageError(path, "it is not a file")
+    if plain := read_plain_png(os.fspath(path)):
+        return plain, ""
+    if not os.path.isfile(path):  # Opening a pipe would wait for ever.
+        raise UnreadableImageError(path, "there is no such file")
     try:
         with open(path, "rb") as file, warnings.catch_warnings():
             warnings.simplefilter(
                 "ignore"
             )  # About odd metadata, and sizes that we check ourselves.
             if dicom.is_dicom(file):
-                return dicom.read_dicom(file, path)
-            return _read_with_pillow(file, path), ""
+                return dicom.read_dicom(file, path, depth)
+            return _read_with_pillow(file, path, depth), ""
     except Image.DecompressionBombError:
         raise limits.PIXELS.refusal(path) from None
     except (InputError, MemoryError):
@@ -70,7 +81,7 @@ def read_picture(path: str | os.PathLike[str]) -> tuple[Image.Image, str]:
         raise UnreadableImageError(path, reason) from error
 
 
-def _read_with_pillow(file: IO[bytes], path: object) -> Image.Image:
+def _read_with_pillow(file: IO[bytes], path: object, depth: pixels.Depth) -> Image.Image:
     image: Any = Image.open(file, formats=_FORMATS)
     limits.PIXELS.check(image.width * image.height, path)
     if image.format == "TIFF" and _has_second_page(image):
@@ -78,13 +89,13 @@ def _read_with_pillow(file: IO[bytes], path: object) -> Image.Image:
     low_byte_tiles = _low_byte_tiles(image)
     image.load()
     if low_byte_tiles:
-        image = _with_low_bytes(image, file, low_byte_tiles)
+        image = _with_low_bytes(image, file, low_byte_tiles, depth)
     if ("exif" in image.info or image.format == "TIFF") and image.getexif().get(
         _ORIENTATION, 1
     ) != 1:
         ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
-        return _from_deep(np.asarray(image))
+        return Image.fromarray(depth.reduce(np.nan_to_num(np.asarray(image), posinf=0, neginf=0)))
     if image.has_transparency_data:
         return pixels.on_white(image)
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
@@ -99,15 +110,6 @@ def _has_second_page(image: Any) -> bool:
     is_page = image.size == size
     image.seek(0)
     return is_page
-
-
-def _from_deep(values: np.ndarray) -> Image.Image:
-    if values.dtype.kind == "f":
-        values = np.nan_to_num(values, posinf=0, neginf=0)
-    darkest, brightest = float(values.min()), float(values.max())
-    if darkest < 0 or brightest > 65535:  # No scale can be assumed.
-        return Image.fromarray(pixels.stretched(values, darkest, brightest))
-    return Image.fromarray(pixels.to_8_bits(values, brightest))
 
 
 def _low_byte_tiles(image: Any) -> list[Any]:
@@ -125,12 +127,12 @@ def _low_byte_tiles(image: Any) -> list[Any]:
     return swapped
 
 
-def _with_low_bytes(image: Image.Image, file: IO[bytes], tiles: list[Any]) -> Image.Image:
+def _with_low_bytes(
+    image: Image.Image, file: IO[bytes], tiles: list[Any], depth: pixels.Depth
+) -> Image.Image:
+    again: Any = Image.open(file, formats=_FORMATS)
+    again.tile = tiles
     high = np.array(image)
-    if high[..., :3].max() < 16:  # Otherwise all 16 bits are in use, and the high bytes are right.
-        again: Any = Image.open(file, formats=_FORMATS)
-        again.tile = tiles
-        values = high[..., :3].astype(np.uint16) << 8 | np.asarray(again)[..., :3]
-        high[..., :3] = pixels.to_8_bits(values, values.max())
-        image.paste(Image.fromarray(high))
+    high[..., :3] = depth.reduce(high[..., :3].astype(np.uint16) << 8 | np.asarray(again)[..., :3])
+    image.paste(Image.fromarray(high))  # In place, to keep the metadata.
     return image

@@ -16,7 +16,7 @@ def is_dicom(file: IO[bytes]) -> bool:
     return start[128:] == b"DICM" or (start[:2] == b"\x08\0" and file.name.lower().endswith(".dcm"))
 
 
-def read_dicom(file: IO[bytes], path: object) -> tuple[Image.Image, str]:
+def read_dicom(file: IO[bytes], path: object, depth: pixels.Depth) -> tuple[Image.Image, str]:
     import pydicom
     from pydicom.pixels import apply_color_lut
 
@@ -38,12 +38,12 @@ def read_dicom(file: IO[bytes], path: object) -> tuple[Image.Image, str]:
     kind = dataset.PhotometricInterpretation
     if kind == "PALETTE COLOR":
         values = apply_color_lut(values, dataset)
-    shown = _grey(values, dataset) if values.ndim == 2 else pixels.to_8_bits(values, values.max())
+    shown = _grey(values, dataset, depth) if values.ndim == 2 else depth.reduce(values)
     image = Image.fromarray(255 - shown if kind == "MONOCHROME1" else shown)
     return image, str(dataset.get("PatientID") or "").strip()
 
 
-def _grey(stored: np.ndarray, dataset: Any) -> np.ndarray:
+def _grey(stored: np.ndarray, dataset: Any, depth: pixels.Depth) -> np.ndarray:
     """Through the file's own window if it has one, else over the range of its bits or values."""
     from pydicom.pixels import apply_modality_lut, apply_voi
 
@@ -59,5 +59,5 @@ def _grey(stored: np.ndarray, dataset: Any) -> np.ndarray:
     if stored.dtype.kind != "u" or not np.array_equal(values, stored):
         return pixels.stretched(values, float(values.min()), float(values.max()))
     if 8 <= dataset.BitsStored < 16:
-        return (stored >> (dataset.BitsStored - 8)).astype(np.uint8)
-    return pixels.to_8_bits(stored, stored.max())
+        return pixels.to_8_bits(stored, dataset.BitsStored)
+    return depth.reduce(stored)

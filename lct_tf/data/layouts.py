@@ -25,10 +25,9 @@ def check_images(shape: tuple[int, ...], dtype: np.dtype, name: str) -> None:
 
 
 def brightest_of(chunks: Iterable[np.ndarray], name: str) -> float:
-    """Taken over all splits, so that equal values stay equal."""
     ranges = np.array([(chunk.min(), chunk.max()) for chunk in chunks] or [(0, 0)], float)
     low, high = ranges.min(), ranges.max()
-    if not 0 <= low <= high <= 65535:
+    if not -pixels.UNDERSHOOT < low <= high <= 65535:
         raise InputError(
             f"Pixels in {name} run from {low:g} to {high:g}. "
             "Undo any normalisation: they must lie in 0-1, 0-255 or 0-65535."
@@ -38,8 +37,10 @@ def brightest_of(chunks: Iterable[np.ndarray], name: str) -> float:
 
 def as_pixels(images: np.ndarray, brightest: float) -> np.ndarray:
     """uint8 `[count, height, width, 1 or 3]`."""
-    if images.dtype != np.uint8:
-        images = pixels.to_8_bits(images, brightest)
+    if pixels.is_unit_range(images, brightest):
+        images = pixels.stretched(images, 0, 1)
+    elif images.dtype != np.uint8:
+        images = pixels.to_8_bits(images, pixels.bits_for(brightest))
     if images.ndim == 3:
         return images[..., None]
     if images.shape[3] in (1, 3):
@@ -72,4 +73,6 @@ def as_text(values: np.ndarray) -> np.ndarray:
     values = values.reshape(-1)
     if values.dtype.kind in "SO":
         return np.char.decode(values.astype(bytes), errors="replace")
+    if values.dtype.kind == "f":
+        return np.where(np.isnan(values), "", values.astype(str))
     return values.astype(str)

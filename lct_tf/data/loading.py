@@ -1,10 +1,8 @@
 """From `--dataset` to a dataset, by way of the right reader and the cache."""
 
-import collections
 import dataclasses
 import logging
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -74,10 +72,8 @@ def announce(dataset: Dataset) -> None:
         _log.info("%s", printable(note))
     if not dataset.skipped:
         return
-    kinds = collections.Counter(re.split(" (in|for) row", why)[0] for _, why in dataset.skipped)
-    lines = [
-        f"{len(dataset.skipped):,} skipped ({'; '.join(f'{n:,}: {k}' for k, n in kinds.items())})."
-    ]
+    kinds = "; ".join(f"{count:,}: {kind}" for kind, count in dataset.skipped_counts.items())
+    lines = [f"{len(dataset.skipped):,} skipped ({kinds})."]
     lines += [f"  {file}: {reason}" for file, reason in dataset.skipped[:_SKIPPED_SHOWN]]
     if len(dataset.skipped) > _SKIPPED_SHOWN:
         lines.append("  All are listed in a run's skipped.csv, and by lct data --json.")

@@ -5,6 +5,7 @@ import unicodedata
 
 _DIGITS = re.compile("([0-9]{1,18})")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\xad"))
+_JOINERS = "\u200c\u200d"  # Part of the spelling in Persian and Indic scripts.
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0{1,2}")
 
 
@@ -30,4 +31,4 @@ def natural_order(text: str) -> tuple[list[str | int], str]:
 
 def printable(text: str) -> str:
     """Keeps a name from steering a terminal, or from failing to be written as UTF-8."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c in _JOINERS else ascii(c)[1:-1] for c in text)

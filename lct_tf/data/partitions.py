@@ -1,6 +1,7 @@
 """The partition: where each example goes, and what each client then holds."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,10 @@ class Partition:
     @property
     def client_sizes(self) -> np.ndarray:
         return np.diff(self.client_starts)
+
+    @functools.cached_property
+    def class_shares(self) -> np.ndarray:
+        return self.class_counts.sum(axis=0) / len(self.train)
 
     def share(self, client: int, seed: int) -> Share:
         span = slice(self.client_starts[client], self.client_starts[client + 1])

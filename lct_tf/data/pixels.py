@@ -5,6 +5,7 @@ from PIL import Image, ImageOps
 
 LARGEST_KEPT_SIDE = 64  # Attention's cost grows with the fourth power of the side.
 DEFAULT_SIDE = 32
+UNDERSHOOT = 0.1  # How far below 0 a pixel may lie and still be black.
 
 Size = tuple[int, int]  # Height and width.
 
@@ -42,14 +43,38 @@ def on_white(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
 
 
-def to_8_bits(values: np.ndarray, brightest: float) -> np.ndarray:
-    """Reads values from 0 to `brightest` as 0-1, or as 8, 12 or 16 bits: the first that fits."""
-    if brightest <= 1 and values.dtype.kind in "fb":
-        return np.rint(values.astype(np.float32) * 255).astype(np.uint8)
-    if values.dtype.kind == "f":
-        values = np.rint(values)
-    spare_bits = 0 if brightest < 255.5 else 4 if brightest < 4095.5 else 8
-    return (values.astype(np.uint16) >> spare_bits).astype(np.uint8)
+def bits_for(brightest: float) -> int:
+    return 8 if brightest < 256 else 12 if brightest < 4096 else 16
+
+
+def to_8_bits(values: np.ndarray, bits: int) -> np.ndarray:
+    whole = np.rint(values) if values.dtype.kind == "f" else values
+    return (whole.astype(np.int32).clip(0, 2**bits - 1) >> (bits - 8)).astype(np.uint8)
+
+
+def is_unit_range(values: np.ndarray, brightest: float) -> bool:
+    """Whether white is 1. Resizing and rounding leave floats a little outside 0 to 1."""
+    return values.dtype.kind in "fb" and brightest < 1.5
+
+
+class Depth:
+    """Brings one deep image to 8 bits, and remembers if it had to guess how many it has."""
+
+    def __init__(self, bits: int | None = None) -> None:
+        self._bits = bits
+        self.guess: int | None = None
+
+    def reduce(self, values: np.ndarray) -> np.ndarray:
+        darkest, brightest = float(values.min()), float(values.max())
+        if values.dtype == np.uint8:
+            return values
+        if is_unit_range(values, brightest) and darkest > -UNDERSHOOT:
+            return stretched(values, 0, 1)
+        if darkest < 0 or brightest > 65535:  # No scale can be assumed.
+            return stretched(values, darkest, brightest)
+        if self._bits is None:
+            self.guess = bits_for(brightest)
+        return to_8_bits(values, self._bits or bits_for(brightest))
 
 
 def stretched(values: np.ndarray, black: float, white: float) -> np.ndarray:

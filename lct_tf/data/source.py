@@ -3,9 +3,12 @@
 import contextlib
 import dataclasses
 import enum
+import functools
 import hashlib
 import lzma
 import os
+import re
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -25,9 +28,17 @@ class Split(enum.IntEnum):
 
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training"], Split.TRAIN),
-    **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], Split.VALIDATION),
+    **dict.fromkeys(["val", "valid", "validate", "validation", "dev", "eval"], Split.VALIDATION),
     **dict.fromkeys(["test", "testing"], Split.TEST),
 }
+
+
+@functools.lru_cache(maxsize=1024)
+def split_named(text: str) -> Split | None:
+    """The split that a folder or a cell names, as `Train`, `test1` and `seg_test` do."""
+    words = re.findall(r"[^\W\d_]+", unicodedata.normalize("NFKC", text).casefold())
+    splits = {SPLIT_NAMES.get(word.removesuffix("set")) for word in words} - {None}
+    return splits.pop() if len(splits) == 1 else None
 
 
 class Batch(NamedTuple):
@@ -43,6 +54,7 @@ class Batch(NamedTuple):
 class Skipped(NamedTuple):
     file: str
     reason: str
+    detail: str = ""  # What differs among those with the same reason.
 
 
 @dataclasses.dataclass(frozen=True)

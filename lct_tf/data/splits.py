@@ -22,9 +22,11 @@ class Splits:
 
 def split_dataset(dataset: Dataset, settings: SplitSettings, seed: int) -> Splits:
     """Splits patients, not images; an image without a patient stands for itself."""
-    count = len(dataset.labels)
+    people = dataset.patients.astype(np.int64)
+    if settings.local_patient_ids:
+        people = people * (len(dataset.client_names) + 1) + dataset.clients + 1
     keys = np.where(
-        dataset.patients >= 0, dataset.patients, len(dataset.patient_names) + np.arange(count)
+        dataset.patients >= 0, people, max(people.max(), 0) + 1 + np.arange(len(people))
     )
     _, first_rows, patient_of = np.unique(keys, return_index=True, return_inverse=True)
     splits = np.full(len(first_rows), Split.TRAIN)
@@ -75,8 +77,8 @@ def _take_given(dataset: Dataset, patient_of: np.ndarray, splits: np.ndarray) ->
             f"The patient {dataset.patient_names[dataset.patients[leaks[0]]]!r} is in both the "
             f"{Split(one).name.lower()} and the {Split(other).name.lower()} split "
             f"({len(np.unique(patient_of[leaks]))} patients are in two), which would flatter the "
-            "scores. Mend the splits, draw new ones with --resplit, or give --patient_column=none "
-            "if the ids are not of people."
+            "scores. Mend the splits, or draw new ones with --resplit. If each client numbers its "
+            "own patients, give --local_patient_ids."
         )
 
 

@@ -1,5 +1,6 @@
 """Writing what a source holds as a dataset folder, a batch at a time."""
 
+import collections
 import hashlib
 import itertools
 import json
@@ -42,6 +43,11 @@ def store(source: Source, settings: DataSettings, folder: Path) -> None:
     if numbers.min() == numbers.max():
         only = class_names[numbers[0]]
         raise InputError(f"All images of {source.name} have the class {only!r}.{_why(contents)}")
+    if len(numbers) >= 10 and len(np.unique(numbers)) > 0.9 * len(numbers):
+        raise InputError(
+            f"Nearly every image of {source.name} has a label of its own, such as "
+            f"{class_names[0]!r}. Labels must be classes, not ids or measurements."
+        )
     owners, client_names, _ = number_names(clients)
     persons, patient_names, _ = number_names(patients)
     if len(patient_names) == 1:
@@ -53,18 +59,24 @@ def store(source: Source, settings: DataSettings, folder: Path) -> None:
         "clients": owners,
         "patients": persons,
     }
+    for column, lacking in (
+        ("patients", "have no patient, and are split one by one"),
+        ("splits", "have no split, and are for training unless their patient has one"),
+    ):
+        if 0 < (count := np.sum(arrays[column] < 0)) < len(numbers):
+            contents.notes.append(f"{count:,} of {len(numbers):,} images {lacking}.")
     digest = hashlib.sha256(json.dumps([pixel_digest, shape, class_names]).encode())
     for array in arrays.values():
         digest.update(array.data)
-    with files.replacing(folder / COLUMNS_FILE) as file:
-        np.savez(file, **arrays)
+    files.write_arrays(folder / COLUMNS_FILE, arrays)
     about = {
         "name": source.name,
         "shape": [len(numbers), *shape],
         "class_names": class_names,
         "client_names": client_names,
         "patient_names": patient_names,
-        "skipped": contents.skipped,
+        "skipped": [(file, f"{why} {detail}".strip()) for file, why, detail in contents.skipped],
+        "skipped_counts": collections.Counter(each.reason for each in contents.skipped),
         "notes": contents.notes,
         "fingerprint": digest.hexdigest(),
     }
@@ -113,5 +125,5 @@ def _unified(path: Path, runs: list[tuple[Shape, int]]) -> Iterator[np.ndarray]:
 def _why(contents: Contents) -> str:
     if not contents.skipped:
         return ""
-    file, reason = contents.skipped[0]
-    return f" {len(contents.skipped):,} were skipped, such as {file!r}: {reason}."
+    file, *reason = contents.skipped[0]
+    return f" {len(contents.skipped):,} were skipped, such as {file!r}: {' '.join(reason).strip()}."

@@ -19,8 +19,8 @@ _INFERENCE_COST = 0.3  # Roughly, of a training step on the same image.
 _EVALUATION_SHARE = 0.1
 
 
-def float_probabilities(runner: Runner, weights: Arrays, rows: np.ndarray) -> np.ndarray:
-    return _sharded(runner, Worker.probabilities, weights, rows)
+def float_logits(runner: Runner, weights: Arrays, rows: np.ndarray) -> np.ndarray:
+    return _sharded(runner, Worker.logits, weights, rows)
 
 
 def int8_probabilities(runner: Runner, model: bytes, rows: np.ndarray) -> np.ndarray:

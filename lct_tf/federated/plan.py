@@ -105,3 +105,7 @@ class RoundPlan:
 
 def global_weights(state: Arrays) -> Arrays:
     return branch(state, "algorithm/weights")
+
+
+def with_global_weights(state: Arrays, changed: Arrays) -> Arrays:
+    return state | flatten({"algorithm": {"weights": changed}})

@@ -34,18 +34,20 @@ class Program:
 
     @property
     def weight_specs(self) -> Weights:
-        return self._specs[0]
+        return self._outline.specs()
 
     @property
     def data_specs(self) -> Tree:
         return {
-            "images": tf.TensorSpec(self._specs[1], tf.uint8),
+            "images": tf.TensorSpec(self._outline.model.input_shape, tf.uint8),
             "labels": tf.TensorSpec([None], tf.int32),
             "seed": tf.TensorSpec([2], tf.int64),
+            "learning_rate": tf.TensorSpec([], tf.float32),
+            "class_shares": tf.TensorSpec(self._outline.model.output_shape[1:], tf.float32),
         }
 
     @functools.cached_property
-    def _specs(self) -> tuple[Weights, tuple[int | None, ...]]:
+    def _outline(self) -> Network:
+        """Built only for its shapes, in a graph that never runs."""
         with tf.Graph().as_default():
-            model = self.build_model()
-            return Network(model).specs(), model.input_shape
+            return Network(self.build_model())

@@ -31,7 +31,8 @@ class Progress:
         self._bar.set_description_str(self._title(min(done + 1, self._total)), refresh=False)
         if "test_accuracy" not in record:
             return
-        status = f"loss {record['train_loss']:.3f}, test accuracy {record['test_accuracy']:.2%}"
+        work = f"loss {record['train_loss']:.3f}" if "train_loss" in record else "last layer solved"
+        status = f"{work}, test accuracy {record['test_accuracy']:.2%}"
         self._bar.set_postfix_str(status)
         if self._writes_lines:
             pace = (time.monotonic() - self._started) / (done - self._first)

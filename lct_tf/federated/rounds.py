@@ -12,7 +12,7 @@ from lct_tf import seeds, trees
 from lct_tf.data.partitions import Partition
 from lct_tf.errors import RunError
 from lct_tf.federated import evaluation
-from lct_tf.federated.plan import RoundPlan, global_weights
+from lct_tf.federated.plan import RoundPlan, global_weights, with_global_weights
 from lct_tf.federated.progress import Progress
 from lct_tf.federated.runner import Runner
 from lct_tf.federated.sampling import sample_cohort
@@ -20,7 +20,9 @@ from lct_tf.federated.worker import Worker
 from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import Execution, Settings
+from lct_tf.training.losses import weights_of_classes
 from lct_tf.training.scores import balanced_accuracy
+from lct_tf.training.solved_head import solve_head
 from lct_tf.trees import Arrays
 
 Record = dict[str, Any]
@@ -46,6 +48,20 @@ class Federation:
         self, before: Checkpoint, on_client: Callable[[float], None] = lambda share: None
     ) -> tuple[Checkpoint, Record]:
         started = time.perf_counter()
+        number, method = before.round + 1, self.settings.method
+        if method.solve_head and number == method.rounds > 1:
+            after, record = self._solve_head(before, on_client)
+        else:
+            after, record = self._train(before, on_client)
+        if not trees.all_finite(after.state):
+            raise self._divergence("The server's weights", number)
+        if self.settings.is_central:
+            record["uplink_bytes"] = 0
+        return after, {"round": number, **record, "seconds": time.perf_counter() - started}
+
+    def _train(
+        self, before: Checkpoint, on_client: Callable[[float], None]
+    ) -> tuple[Checkpoint, Record]:
         number = before.round + 1
         sizes = self.partition.client_sizes
         cohort = sample_cohort(sizes, self.settings.method, number)
@@ -67,28 +83,42 @@ class Federation:
                 yield upload.update
 
         state, sums = self.plan.close_round(before.state, updates())
-        if not trees.all_finite(state):
-            raise self._divergence("The server's weights", number)
         examples = int(sums["examples"])
         return Checkpoint(number, state, client_states), {
-            "round": number,
             "clients": len(cohort),
             "examples": examples,
             "train_loss": float(sums["loss"]) / examples,
             "train_accuracy": float(sums["correct"]) / examples,
-            "uplink_bytes": 0 if self.settings.is_central else uplink_bytes,
-            "seconds": time.perf_counter() - started,
+            "uplink_bytes": uplink_bytes,
         }
+
+    def _solve_head(
+        self, before: Checkpoint, on_client: Callable[[float], None]
+    ) -> tuple[Checkpoint, Record]:
+        """A round of all clients in which nobody trains."""
+        weights, clients = global_weights(before.state), len(self.partition.client_names)
+        shares = (self.partition.share(n, self.settings.method.seed) for n in range(clients))
+        total: Arrays = {}
+        for sums in self.runner.map(Worker.feature_sums, ((weights, share) for share in shares)):
+            total = {name: total.get(name, 0) + array for name, array in sums.items()}
+            on_client(1 / clients)
+        if not trees.all_finite(total):
+            raise self._divergence("The global model's outputs", before.round + 1)
+        class_weights = weights_of_classes(self.settings.training, self.partition.class_shares)
+        state = with_global_weights(before.state, solve_head(total, np.asarray(class_weights)))
+        sent = clients * sum(array.nbytes for array in total.values())
+        record = {"clients": clients, "examples": 0, "uplink_bytes": sent}
+        return Checkpoint(before.round + 1, state, before.client_states), record
 
     def accuracies(self, checkpoint: Checkpoint, split: str) -> Record:
         rows = getattr(self.partition, split)
         if not len(rows):
             return {}
         weights = global_weights(checkpoint.state)
-        probabilities = evaluation.float_probabilities(self.runner, weights, rows)
-        if not np.isfinite(probabilities).all():
+        logits = evaluation.float_logits(self.runner, weights, rows)
+        if not np.isfinite(logits).all():
             raise self._divergence("The global model's outputs", checkpoint.round)
-        answers, labels = probabilities.argmax(axis=1), self.labels[rows]
+        answers, labels = logits.argmax(axis=1), self.labels[rows]
         return {
             f"{split}_accuracy": float(np.mean(answers == labels)),
             f"{split}_balanced_accuracy": balanced_accuracy(answers, labels),
@@ -96,6 +126,8 @@ class Federation:
 
     def _calls(self, before: Checkpoint, cohort: list[int]) -> Iterator[tuple[Any, ...]]:
         seed = self.settings.method.seed
+        rate = self.settings.schedule.rate(before.round + 1, self.settings.method.rounds)
+        terms = {"learning_rate": rate, "class_shares": self.partition.class_shares}
         download = self.plan.open_round(before.state)
         new_state = self.plan.init_client(weights=global_weights(before.state))
         for client in cohort:
@@ -103,7 +135,7 @@ class Federation:
                 download,
                 before.client_states.get(client, new_state),
                 self.partition.share(client, seed),
-                seeds.stateless_seed(seed, "client", before.round, client),
+                terms | {"seed": seeds.stateless_seed(seed, "client", before.round, client)},
             )
 
     def _divergence(self, subject: str, number: int) -> RunError:

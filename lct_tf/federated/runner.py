@@ -5,7 +5,8 @@ import platform
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
-from lct_tf.children import Child, map_in_order
+from lct_tf.children import Children
+from lct_tf.ordering import in_order
 
 Value = TypeVar("Value")
 
@@ -46,36 +47,31 @@ def gpu_environment(worker: int, gpus: int) -> dict[str, str]:
 
 class LocalRunner:
     def __init__(self, workers: int, threads: int = 1, gpus: int = 0) -> None:
-        self._children: list[Child] = []
-        try:
-            for number in range(workers):
-                environment = worker_environment(threads) | gpu_environment(number, gpus)
-                self._children.append(Child(f"Worker {number + 1}", environment))
-        except BaseException:
-            self.close()
-            raise
+        self._children = Children(
+            "Worker",
+            (worker_environment(threads) | gpu_environment(n, gpus) for n in range(workers)),
+        )
 
     def install(self, make_worker: Callable[..., Any], *arguments: Any) -> None:
-        calls = [(make_worker, *arguments)] * len(self._children)
-        list(map_in_order(self._children, _install, calls))  # All are idle, so each takes one.
+        calls = [(install_resident, make_worker, *arguments)] * len(self._children)
+        list(in_order(self._children, calls))  # All are idle, so each takes one.
 
     def map(
         self, method: Callable[..., Value], calls: Iterable[tuple[Any, ...]]
     ) -> Iterator[Value]:
-        return map_in_order(self._children, _call, ((method, *call) for call in calls))
+        return in_order(self._children, ((call_resident, method, *call) for call in calls))
 
     def close(self) -> None:
-        for child in self._children:
-            child.close()
+        self._children.close()
 
 
 _resident: Any = None  # Set only in a worker process.
 
 
-def _install(make_worker: Callable[..., Any], *arguments: Any) -> None:
+def install_resident(make_worker: Callable[..., Any], *arguments: Any) -> None:
     global _resident
     _resident = make_worker(*arguments)
 
 
-def _call(method: Callable[..., Value], *arguments: Any) -> Value:
+def call_resident(method: Callable[..., Value], *arguments: Any) -> Value:
     return method(_resident, *arguments)

@@ -16,7 +16,7 @@ class Tokenizer(keras.layers.Layer):
 
     Args:
         conv_widths: The filters of each opening 3x3 convolution.
-        conv_stride: The stride of the first of them.
+        conv_strides: One stride for each of them; by default all are 1.
         width: The width of a token.
         separable_stride: The stride of the depthwise-separable convolution that follows them.
         bottleneck_width: The width inside a residual bottleneck.
@@ -27,7 +27,7 @@ class Tokenizer(keras.layers.Layer):
     def __init__(
         self,
         conv_widths: Sequence[int] = (128,),
-        conv_stride: int = 1,
+        conv_strides: Sequence[int] | None = None,
         width: int = 128,
         separable_stride: int = 2,
         bottleneck_width: int = 64,
@@ -37,7 +37,7 @@ class Tokenizer(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         self.conv_widths = tuple(conv_widths)
-        self.conv_stride = conv_stride
+        self.conv_strides = tuple(conv_strides or [1] * len(conv_widths))
         self.width = width
         self.separable_stride = separable_stride
         self.bottleneck_width = bottleneck_width
@@ -45,8 +45,10 @@ class Tokenizer(keras.layers.Layer):
         self.normalization = normalization
 
         convolutions = [
-            _Convolution(filters, 3, conv_stride if n == 1 else 1, normalization, f"conv_{n}")
-            for n, filters in enumerate(conv_widths, start=1)
+            _Convolution(filters, 3, stride, normalization, f"conv_{n}")
+            for n, (filters, stride) in enumerate(
+                zip(conv_widths, self.conv_strides, strict=True), 1
+            )
         ]
         separable = _LinearSeparable(conv_widths[-1], width, separable_stride, normalization)
         bottlenecks = [
@@ -64,7 +66,7 @@ class Tokenizer(keras.layers.Layer):
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {
             "conv_widths": list(self.conv_widths),
-            "conv_stride": self.conv_stride,
+            "conv_strides": list(self.conv_strides),
             "width": self.width,
             "separable_stride": self.separable_stride,
             "bottleneck_width": self.bottleneck_width,

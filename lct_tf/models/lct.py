@@ -22,12 +22,22 @@ def build(
     encoders: int,
     convolutions: int,
 ) -> keras.Model:
-    pixels = keras.Input(image_shape, name="pixels")
-    images = keras.layers.Rescaling(1 / 127.5, offset=-1, name="rescale")(pixels)
-    tokens = Tokenizer(
+    tokenizer = Tokenizer(
         _CONV_WIDTHS[convolutions], normalization=settings.normalization, name="tokenizer"
-    )(images)
+    )
+    return assemble(image_shape, tokenizer, encoders, classes, settings)
+
+
+def assemble(
+    image_shape: tuple[int, int, int],
+    tokenizer: Tokenizer,
+    encoders: int,
+    classes: int,
+    settings: ModelSettings,
+) -> keras.Model:
+    pixels = keras.Input(image_shape, name="pixels")
+    tokens = tokenizer(keras.layers.Rescaling(1 / 127.5, offset=-1, name="rescale")(pixels))
     for number in range(1, encoders + 1):
         tokens = Encoder(dropout=settings.dropout, name=f"encoder_{number}")(tokens)
     logits = keras.layers.Dense(classes, name="head")(SeqPool(name="pool")(tokens))
-    return keras.Model(pixels, logits, name=f"lct_{encoders}_{convolutions}")
+    return keras.Model(pixels, logits, name="lct")

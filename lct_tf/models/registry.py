@@ -16,6 +16,7 @@ MODELS = {
     for convolutions in (1, 3)
     for encoders in (1, 2, 4, 8)
 }
+MODELS["lct-fast"] = ("lct_fast", {})
 
 
 def check_model_name(name: str) -> None:

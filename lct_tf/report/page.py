@@ -7,7 +7,7 @@ import numpy as np
 
 from lct_tf import files
 from lct_tf.report import figures
-from lct_tf.report.tables import worst_first
+from lct_tf.report.ranking import worst_first
 from lct_tf.runs.folder import RunFolder
 
 _MOST_ROWS = 15

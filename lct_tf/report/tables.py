@@ -10,10 +10,6 @@ from lct_tf import files
 from lct_tf.data.names import printable
 
 
-def worst_first(rows: Iterable[dict[str, Any]], score: str) -> list[dict[str, Any]]:
-    return sorted(rows, key=lambda row: (row[score] is None, row[score]))
-
-
 def write_csv(path: Path, headings: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     text = io.StringIO()
     # Quoted, so that a program that splits at semicolons cannot find a formula inside a name.

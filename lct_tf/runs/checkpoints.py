@@ -62,8 +62,7 @@ class Checkpoints:
         tree = {"round": checkpoint.round, "server": checkpoint.state, "clients": clients}
         with files.writing(self._folder):
             self._folder.mkdir(exist_ok=True)
-        with files.replacing(self._folder / name) as file:
-            np.savez(file, **trees.flatten(tree))
+        files.write_arrays(self._folder / name, trees.flatten(tree))
 
 
 def _load(path: Path) -> Checkpoint:

@@ -9,9 +9,6 @@ from lct_tf.settings import Settings
 
 FORMAT_VERSION = 1
 
-# The data may move, since its fingerprint is compared instead, and a run may grow longer.
-MAY_CHANGE = ("dataset", "labels", "rounds", "positive_class")
-
 
 @dataclasses.dataclass(frozen=True)
 class RunConfig:
@@ -27,6 +24,13 @@ class RunConfig:
     def model_spec(self) -> ModelSpec:
         return ModelSpec(self.settings.model, self.image_shape, len(self.class_names))
 
+    @property
+    def may_change(self) -> set[str]:
+        """The data may move, as its fingerprint is compared instead. A decay fixes the length."""
+        has_end = self.settings.schedule.schedule != "constant" or self.settings.method.solve_head
+        length = set() if has_end else {"rounds"}
+        return {"dataset", "labels", "positive_class"} | length
+
     def defaults(self) -> dict[str, Any]:
         """What the run took without being told. It keeps these even if a release changes them."""
         values = self.settings.values()
@@ -35,10 +39,16 @@ class RunConfig:
     def changes_to(self, other: "RunConfig") -> list[str]:
         """The differences that forbid resuming this run as `other`."""
         old, new = self.settings.values(), other.settings.values()
+        flags = {"rounds": f"{self.settings.round_name}s"}
         changes = [
-            f"--{name} was {old[name]} and is now {new[name]}"
+            f"--{flags.get(name, name)} was {old[name]} and is now {new[name]}"
+            + (
+                " (only --schedule=constant, given from the start, lets a run be extended)"
+                if name == "rounds"
+                else ""
+            )
             for name in old
-            if name not in MAY_CHANGE and old[name] != new[name]
+            if name not in self.may_change and old[name] != new[name]
         ]
         if self.data_fingerprint != other.data_fingerprint:
             if old["dataset"] != new["dataset"]:

@@ -1,6 +1,7 @@
 """The files of a run, and the lock that keeps a second run out of them."""
 
 import contextlib
+import dataclasses
 import fcntl
 import json
 import os
@@ -67,8 +68,7 @@ class RunFolder:
         for path in *ours, self.path / "checkpoints", self.path / "metrics.jsonl":
             if path.exists():
                 raise InputError(f"{self.path} holds {path.name} but no run. Choose another --out.")
-        with files.replacing(self.partition_file) as file:
-            np.savez_compressed(file, **vars(partition))
+        files.write_arrays(self.partition_file, dataclasses.asdict(partition))
         self.save_config(config)  # Last: it is what makes the folder a run.
 
     def save_config(self, config: RunConfig) -> None:

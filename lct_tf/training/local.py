@@ -8,8 +8,9 @@ import tensorflow as tf
 from lct_tf.layers.dropout import dropout_seed
 from lct_tf.models.network import Network, Weights
 from lct_tf.settings import TrainingSettings
+from lct_tf.training.augmentation import augmented
 from lct_tf.training.batches import Batches
-from lct_tf.training.class_weights import parse_class_weights
+from lct_tf.training.losses import client_loss
 from lct_tf.training.optimizers import choose_optimizer
 from lct_tf.trees import Tree
 
@@ -18,6 +19,8 @@ class ClientData(NamedTuple):
     images: tf.Tensor  # uint8 [examples, height, width, channels]
     labels: tf.Tensor  # int32 [examples]
     seed: tf.Tensor  # int64 [2], different for every client and round
+    learning_rate: tf.Tensor  # This round's.
+    class_shares: tf.Tensor  # [classes], from all clients' summed counts
 
 
 class Trained(NamedTuple):
@@ -40,6 +43,7 @@ def train_locally(
 ) -> Trained:
     """Trains from `weights`, with a fresh optimizer unless one is carried over."""
     optimizer = choose_optimizer(settings)
+    losses_of = client_loss(settings, data.labels, data.class_shares)
     variables = list(network.trainable.values())
     shuffle_seed, step_seeds = tf.unstack(tf.random.experimental.stateless_split(data.seed))
     batches = Batches(
@@ -48,17 +52,18 @@ def train_locally(
 
     def take_step(step: tf.Tensor, state: Tree, sums: Tree) -> tuple[tf.Tensor, Tree, Tree]:
         rows = batches.rows(step)
-        images = tf.cast(tf.gather(data.images, rows), tf.float32)
-        labels = tf.gather(data.labels, rows)
         seed = tf.random.experimental.stateless_fold_in(step_seeds, step)
+        images = augmented(tf.gather(data.images, rows), settings.shift, settings.mirror, seed)
+        labels = tf.gather(data.labels, rows)
         with tf.GradientTape() as tape, dropout_seed(seed):
-            logits = network.model(images, training=True)
-            losses = _cross_entropy(logits, labels, settings.label_smoothing)
-            if settings.class_weights:
-                losses *= tf.gather(parse_class_weights(settings.class_weights), labels)
+            logits = network.model(tf.cast(images, tf.float32), training=True)
+            losses = losses_of(logits, labels)
             loss = tf.reduce_mean(losses)
-        direction, state = optimizer.step(_join(tape.gradient(loss, variables)), state)
-        _subtract(variables, settings.learning_rate * direction)
+        gradient = _join(tape.gradient(loss, variables))
+        if settings.clip_norm:
+            gradient *= tf.minimum(1.0, settings.clip_norm / tf.norm(gradient))
+        direction, state = optimizer.step(gradient, state)
+        _descend(variables, direction, data.learning_rate, settings.weight_decay)
         hits = tf.cast(tf.equal(tf.argmax(logits, -1, tf.int32), labels), tf.float32)
         sums = {
             "loss": sums["loss"] + tf.reduce_sum(losses),
@@ -77,17 +82,16 @@ def train_locally(
     return Trained(network.read(), state, sums | {"examples": batches.examples})
 
 
-def _cross_entropy(logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
-    classes = logits.shape[-1]
-    targets = tf.one_hot(labels, classes) * (1 - smoothing) + smoothing / classes
-    return -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=-1)
-
-
 def _join(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
     return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], axis=0)
 
 
-def _subtract(variables: Sequence[tf.Variable], vector: tf.Tensor) -> None:
-    parts = tf.split(vector, [variable.shape.num_elements() for variable in variables])
+def _descend(
+    variables: Sequence[tf.Variable], direction: tf.Tensor, rate: tf.Tensor, decay: float
+) -> None:
+    parts = tf.split(rate * direction, [variable.shape.num_elements() for variable in variables])
     for variable, part in zip(variables, parts, strict=True):
-        variable.assign_sub(tf.reshape(part, variable.shape), read_value=False)
+        change = tf.reshape(part, variable.shape)
+        if decay and variable.shape.rank > 1:  # Kernels, but neither biases nor scales.
+            change += rate * decay * variable
+        variable.assign_sub(change, read_value=False)

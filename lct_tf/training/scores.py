@@ -1,5 +1,6 @@
-"""Scores of a model's probabilities against the true labels, overall, by class and by client."""
+"""Scores of a model's logits against the true labels, overall, by class and by client."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,18 +11,8 @@ from lct_tf.data.names import folded
 from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
 
-_NEGATIVE_WORDS = {
-    "normal",
-    "healthy",
-    "benign",
-    "negative",
-    "neg",
-    "control",
-    "no",
-    "not",
-    "non",
-    "none",
-}
+_WELL = re.compile("normal|healthy|benign|neg(ative)?|control|ok|clear|good|absent|false")
+_NEGATION = re.compile("no|none|not.*|non.*|un.+")
 
 
 def positive_position(class_names: Sequence[str], chosen: str | None) -> int | None:
@@ -34,11 +25,19 @@ def positive_position(class_names: Sequence[str], chosen: str | None) -> int | N
         return None
     names = [folded(name) for name in class_names]
     if chosen is None:
-        first, second = (set(name.replace("_", " ").replace("-", " ").split()) for name in names)
-        return 0 if (second - first) & _NEGATIVE_WORDS else 1
+        return 0 if _wellness(class_names[1]) > _wellness(class_names[0]) else 1
     if folded(chosen) not in names:
         raise InputError(f"--positive_class must be one of {list(class_names)}, not {chosen!r}.")
     return class_names.index(chosen) if chosen in class_names else names.index(folded(chosen))
+
+
+def _wellness(name: str) -> int:
+    """2 for a name like `normal`, 1 for one like `no tumour`, and -1 for `not healthy`."""
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    is_negated = any(map(_NEGATION.fullmatch, words))
+    if any(map(_WELL.fullmatch, words)):
+        return -1 if is_negated else 2
+    return int(is_negated)
 
 
 def balanced_accuracy(answers: np.ndarray, labels: np.ndarray) -> float:
@@ -48,7 +47,7 @@ def balanced_accuracy(answers: np.ndarray, labels: np.ndarray) -> float:
 
 
 def score(
-    probabilities: np.ndarray,
+    logits: np.ndarray,
     labels: np.ndarray,
     class_names: Sequence[str],
     training_counts: np.ndarray,
@@ -57,7 +56,7 @@ def score(
     """A score that is not defined, such as the recall of a class that does not occur, is None."""
     from sklearn.metrics import roc_auc_score
 
-    answers = probabilities.argmax(axis=1)
+    answers, odds = logits.argmax(axis=1), _log_odds(logits)
     confusion = np.zeros((len(class_names),) * 2, int)
     np.add.at(confusion, (labels, answers), 1)
     by_class = [
@@ -66,16 +65,14 @@ def score(
             "examples": count,
             "recall": float(confusion[n, n] / count) if count else None,
             "auc": (
-                float(roc_auc_score(labels == n, probabilities[:, n]))
-                if 0 < count < len(labels)
-                else None
+                float(roc_auc_score(labels == n, odds[:, n])) if 0 < count < len(labels) else None
             ),
         }
         for n, (name, count) in enumerate(zip(class_names, confusion.sum(1).tolist(), strict=True))
     ]
     areas = [each["auc"] for each in by_class if each["auc"] is not None]
     commonest = int(training_counts.argmax())
-    top_5 = np.argsort(-probabilities, axis=1, kind="stable")[:, :5]
+    top_5 = np.argsort(-logits, axis=1, kind="stable")[:, :5]
     scores = {
         "examples": len(labels),
         "accuracy": float(np.mean(answers == labels)),
@@ -98,6 +95,18 @@ def score(
             "specificity": by_class[1 - positive]["recall"],
         }
     return scores
+
+
+def _log_odds(logits: np.ndarray) -> np.ndarray:
+    """Ranks as the probabilities do. Those round to 1 for a sure model, and the ties spoil AUC."""
+    from scipy.special import logsumexp
+
+    logits = logits.astype(np.float64)
+    is_top = np.arange(logits.shape[1]) == logits.argmax(axis=1)[:, None]
+    log_total = logsumexp(logits, axis=1, keepdims=True)
+    rest_of_top = logsumexp(np.where(is_top, -np.inf, logits), axis=1, keepdims=True)
+    rest = log_total + np.log1p(-np.exp(logits - log_total) * ~is_top)
+    return logits - np.where(is_top, rest_of_top, rest)
 
 
 def score_clients(

@@ -36,6 +36,7 @@ def table_of(labels, clients=None, patients=None, splits=None):
         patients=unknown if patients is None else np.array(patients),
         patient_names=[] if patients is None else [f"p{n}" for n in range(max(patients) + 1)],
         skipped=[],
+        skipped_counts={},
         notes=[],
         clients=unknown if clients is None else clients,
         class_names=[str(number) for number in range(max(*labels, 1) + 1)],

@@ -17,6 +17,7 @@ from tests.data.samples import IMAGES, LABELS, assert_holds, load, load_arrays
     [
         (IMAGES, LABELS),
         (IMAGES / 255, LABELS[:, None]),
+        (IMAGES / 255 * 1.0002 - 0.0001, LABELS),
         (IMAGES.transpose(0, 3, 1, 2), np.eye(3)[LABELS]),
         (IMAGES.astype(np.uint16) * 16, np.eye(3, dtype=bool)[LABELS]),
         (np.pad(IMAGES, [(0, 0)] * 3 + [(0, 1)], constant_values=255), LABELS),
@@ -59,7 +60,7 @@ def test_unusable_arrays_are_refused_with_the_cause(tmp_path, arrays, message):
 
 
 def test_splits_of_different_types_share_one_scale_and_one_class_list(tmp_path):
-    train = {"train_images": IMAGES[:10], "train_labels": LABELS[:10] + 1}
+    train = {"X_train": IMAGES[:10] * 1.0, "y_train": LABELS[:10] + 1}
     test = {"test_images": IMAGES[10:] / 255, "test_labels": LABELS[10:] + 1}
     assert_holds(load_arrays(tmp_path, **train, **test, class_names=["a", "b", "c"]))
 

@@ -61,6 +61,8 @@ def test_a_folder_for_each_client(tmp_path, folders, layout):
     ("folders", "message"),
     [
         ("cat/p1 cat/p2 dog/p3", "unclear which names the classes"),
+        ("images/cat images/dog figures", "unclear which names the classes"),
+        ("north/cat south/cat south/dog test/cat", "looks like a split"),
         (". . .", "with --labels"),
         ("cat cat", "All images"),
         ("a A b", "one class or two"),
@@ -112,3 +114,17 @@ def test_many_files_keep_their_order_and_the_cache_notices_each_change(tmp_path)
     assert_holds(load(tmp_path), images, labels)
     (tmp_path / "1/99.bmp").unlink()
     assert_holds(load(tmp_path), images[:99], labels[:99])
+
+
+@pytest.mark.parametrize("names", ["seg_test seg_train", "test1 Training", "testset trainset"])
+def test_splits_by_their_other_names(tmp_path, names):
+    test, train = names.split()
+    dataset = folder_of(tmp_path, f"{test}/cat {train}/cat {train}/dog")
+    assert (dataset.splits.tolist(), dataset.client_names) == ([2, 0, 0], [])
+
+
+def test_deep_files_that_disagree_on_their_depth_are_announced_and_can_be_told(tmp_path):
+    images = [np.full((2, 2), value, np.uint16) for value in (240, 4000)]
+    save_pictures(tmp_path, ["a/1.png", "b/2.png"], images)
+    assert "--bit_depth" in load(tmp_path).notes[0]
+    assert load(tmp_path, bit_depth=12).image_file.map()[:, 0, 0, 0].tolist() == [15, 250]

@@ -70,6 +70,8 @@ WAYS = {
     "a title and no header": "Labels\n" + CLEAN.partition("\n")[2],
     "another language": CLEAN.replace("file,label", "Datei,Klasse"),
     "row numbers": ",id,File Name,Label\n0,1,2.png,chién\n1,2,10.png,cat\n2,10,1.png,cat\n",
+    "row numbers as id": "id,X-ray,label\n1,2.png,chién\n2,10.png,cat\n10,1.png,cat\n",
+    "unheaded row numbers": ",Bild,Klasse\n1,2.png,chién\n2,10.png,cat\n10,1.png,cat\n",
     "notes": 'file,label,note\n1.png,cat,"two\nlines, at least"\n2.png,chién\n10.png,cat,\n',
     "one-hot": "image,cat,chién\n1,1.0,0.0\n2,0.0,1.0\n10,1.0,0.0\n",
     "xlsx": workbook(Notes=[["Read me", "first"]], Labels=TABLE),
@@ -156,6 +158,8 @@ def test_one_name_in_two_folders_needs_its_folder_or_a_cell_that_names_it(tmp_pa
     ("content", "message"),
     [
         ("", "no column of file names"),
+        ("id,name,label\n1,2,a\n2,10,b\n10,1,a", "'id', 'name' both name files"),
+        ("file,label\n1,a\n2,b\n10,a+b", "multi-label"),
         ("file,age,sex\n1,40,f\n2,50,m", "Give --label_column"),
         ("file,class,diagnosis\n1,a,b\n2,b,a", "Choose one with --label_column"),
         ("file,label\n1,cat\n2,cat|dog", "multi-label"),
@@ -173,3 +177,27 @@ def test_one_name_in_two_folders_needs_its_folder_or_a_cell_that_names_it(tmp_pa
 def test_an_ambiguous_sheet_is_refused_with_the_cause(pictures, content, message):
     with pytest.raises(InputError, match=message):
         read(pictures, content)
+
+
+def test_a_row_does_not_take_another_sites_file(tmp_path):
+    save_pictures(tmp_path / "p", ["north/1.png", "north/2.png", "south/1.png"])
+    dataset = read(tmp_path / "p", "file,label,site\n1,a,north\n1,b,south\n2,b,south")
+    assert_holds(dataset, IMAGES[[0, 2]], [0, 1])
+    assert sorted(dict(dataset.skipped)) == ["2", "north/2.png"]
+
+
+def test_merged_cells_count_in_every_row_and_side_notes_in_none(pictures):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for row in ["file", "label", "Pat. ID"], [1, "+", "p1"], [2, "-"], [10, "+", "p2", None, "ask"]:
+        book.active.append(row)
+    book.active.merge_cells("C2:C3")
+    book.save(content)
+    dataset = read(pictures, content.getvalue())
+    assert (dataset.patients.tolist(), names_of(dataset, "labels")) == ([0, 0, 1], ["+", "-", "+"])
+
+
+def test_a_blank_split_comes_from_the_folder_and_an_unknown_patient_is_nobody(tmp_path):
+    save_pictures(tmp_path / "p", ["test/1.png", "train/2.png", "train/3.png"])
+    dataset = read(tmp_path / "p", "file,label,split,patient\n1,a,,unknown\n2,b,,p\n3,a,val,q")
+    assert (dataset.splits.tolist(), dataset.patients.tolist()) == ([2, 0, 1], [-1, 0, 1])
+    assert any("1 of 3 images have no patient" in note for note in dataset.notes)

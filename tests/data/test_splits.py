@@ -52,3 +52,9 @@ def test_the_seed_decides_and_validation_does_not_move_the_test_set():
         ).test.tolist()
 
     assert held(0) == held(0, validation_fraction=0.3) != held(1)
+
+
+def test_clients_may_number_their_own_patients():
+    clients = np.array([0, 0, 1, 1])
+    dataset = table_of([0, 1, 0, 1], clients, patients=[0, 1, 0, 1], splits=[0, 2, 2, 0])
+    assert split_dataset(dataset, SplitSettings(local_patient_ids=True), 0).test.tolist() == [1, 2]

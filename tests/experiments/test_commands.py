@@ -42,7 +42,7 @@ def test_help_loads_no_heavy_library():
         ("federate --dataset=no/such.npz", "no such file"),
         ("federate --flagfile=missing", "missing"),
         ("federate --out=/dev/null/run", "Cannot use /dev/null/run"),
-        ("federate --class_weights=1,2", "2 numbers for 10 classes"),
+        ("federate --class_weights=1,2", "each of 10 classes"),
         ("federate --keep=best --validation_fraction=0", "needs a validation split"),
         ("federate --labels=none.csv", "--labels=none.csv: there is no such file"),
         ("data --save=labels.csv", "must be the name of a .npz file"),
@@ -127,7 +127,7 @@ def test_a_clinics_folder_and_sheet_become_a_model(tmp_path):
     (tmp_path / "script.py").write_text(
         "import lct_tf\n"
         "lct_tf.train(dataset='scans', labels='sheet.csv', out='run', epochs=6, batch_size=16,\n"
-        "    recipe='paper', keep='best', class_weights='balanced', engine='direct', workers=1)\n"
+        "    solve_head=True, keep='best', class_weights='balanced', engine='direct', workers=1)\n"
     )
 
     lct("script.py", program=sys.executable, cwd=tmp_path)
@@ -139,7 +139,8 @@ def test_a_clinics_folder_and_sheet_become_a_model(tmp_path):
     )
     assert result["kept_round"] == best["round"]
     assert result["test_accuracy"] == best["test_accuracy"] > 0.8
-    assert result["examples_trained"] == 6 * len(folder.partition().train)
+    assert result["examples_trained"] == 5 * len(folder.partition().train)
+    assert records[-1]["test_accuracy"] > 0.8  # After solving the last layer.
     assert result["positive_class"] == "=1+1"
     assert result["worst_client"].startswith("site ")
     assert '"\'=1+1"' in folder.class_table.read_text("utf-8-sig")

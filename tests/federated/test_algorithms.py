@@ -30,7 +30,7 @@ def plan_of(request):
 
 
 def test_fedavg_matches_numpy(plan_of):
-    plan = plan_of("fedavg", toys.linear_model, optimizer="sgd", learning_rate=0.5, local_epochs=2)
+    plan = plan_of("fedavg", toys.linear_model, optimizer="sgd", local_epochs=2)
     state, metrics = toys.play_round(plan, plan.initial_state(WEIGHTS), CLIENTS)
 
     kernels, biases = [], []
@@ -48,13 +48,13 @@ def test_fedavg_matches_numpy(plan_of):
 
 
 def test_class_weights_scale_the_gradient_and_metrics_count_hits(plan_of):
-    training = {"optimizer": "sgd", "learning_rate": 1, "label_smoothing": 0}
+    training = {"optimizer": "sgd", "label_smoothing": 0}
     plan = plan_of("fedavg", toys.linear_model, class_weights="3,0", **training)
     state, metrics = toys.play_round(plan, plan.initial_state(WEIGHTS), CLIENTS[1:])
     # Of three examples one has class 0 and the weight 3, so the step is that example's alone.
     gradient, _ = toys.linear_gradients(KERNEL, BIAS, toys.client([2, 2], [0]))
     np.testing.assert_allclose(
-        global_weights(state)["trainable/head.kernel"], KERNEL - gradient, 1e-5
+        global_weights(state)["trainable/head.kernel"], KERNEL - 0.5 * gradient, 1e-5
     )
     assert metrics["correct"] == 1
 
@@ -67,7 +67,7 @@ def test_batch_norm_means_of_0_and_10_average_to_5(plan_of):
 
 
 def test_central_training_keeps_its_optimizer_between_epochs(plan_of):
-    plan = plan_of("central", toys.linear_model, optimizer="sgd", learning_rate=0.5, momentum=0.9)
+    plan = plan_of("central", toys.linear_model, optimizer="sgd", momentum=0.9)
     state, kept = plan.initial_state(WEIGHTS), plan.init_client(weights=WEIGHTS)
     kernel, bias, kernel_velocity, bias_velocity = KERNEL, BIAS, 0, 0
     for _ in range(3):
@@ -78,3 +78,19 @@ def test_central_training_keeps_its_optimizer_between_epochs(plan_of):
         bias_velocity = 0.9 * bias_velocity + bias_gradient
         kernel, bias = kernel - 0.5 * kernel_velocity, bias - 0.5 * bias_velocity
     np.testing.assert_allclose(global_weights(state)["trainable/head.kernel"], kernel, 1e-5)
+
+
+def test_server_momentum_clipping_and_decay_match_numpy(plan_of):
+    training = {"optimizer": "sgd", "label_smoothing": 0, "clip_norm": 0.1, "weight_decay": 0.2}
+    plan = plan_of("fedavgm", toys.linear_model, server_momentum=0.5, **training)
+    state = plan.initial_state(WEIGHTS)
+    kernel, bias, kernel_velocity, bias_velocity = KERNEL, BIAS, 0, 0
+    for _ in range(3):
+        state, _ = toys.play_round(plan, state, CLIENTS[1:])
+        kernel_gradient, bias_gradient = toys.linear_gradients(kernel, bias, CLIENTS[1])
+        scale = 0.1 / np.linalg.norm([*kernel_gradient.ravel(), *bias_gradient])
+        assert scale < 1
+        kernel_velocity = 0.5 * kernel_velocity - 0.5 * (scale * kernel_gradient + 0.2 * kernel)
+        bias_velocity = 0.5 * bias_velocity - 0.5 * scale * bias_gradient
+        kernel, bias = kernel + kernel_velocity, bias + bias_velocity
+    np.testing.assert_allclose(global_weights(state)["trainable/head.kernel"], kernel, atol=1e-6)

@@ -1,4 +1,5 @@
 import contextlib
+import importlib.util
 import os
 import time
 
@@ -8,7 +9,9 @@ import pytest
 from lct_tf import RunError
 from lct_tf.federated.runner import LocalRunner, gpu_environment
 from lct_tf.federated.sampling import sample_cohort
+from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import MethodSettings
+from tests.isolation import run_isolated
 
 
 def slow_echo(resident, value, seconds):
@@ -52,3 +55,14 @@ def test_cohorts_cover_the_range_and_all_clients_largest_first():
     assert {client for cohort in cohorts for client in cohort} == set(range(20))
     assert all(cohort == sorted(set(cohort), reverse=True) for cohort in cohorts)
     assert cohorts[7] == sample_cohort(sizes, method, 7)
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed.")
+def test_ray_gives_the_same_bits_even_when_a_node_is_killed(finished_run, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))  # Ray keeps a token there.
+    done = run_isolated("tests.federated.two_ray_nodes", tmp_path / "run")
+    assert "A Ray worker was lost" in done.stderr
+    on_ray, local = (
+        RunFolder(run).checkpoints.latest() for run in (tmp_path / "run", finished_run)
+    )
+    np.testing.assert_equal(vars(on_ray), vars(local))

@@ -7,6 +7,7 @@ from scipy.special import erf, softmax
 from lct_tf.layers import Encoder, SeqPool, Tokenizer
 from lct_tf.layers.compat import BatchNorm, named_variables
 from lct_tf.layers.dropout import Dropout, dropout_seed
+from lct_tf.layers.normalization import GroupNorm
 
 RANDOM = np.random.RandomState(0)
 
@@ -94,3 +95,12 @@ def test_dropout_follows_its_seed_and_differs_between_calls():
     assert masks(1) == masks(1) != masks(2)
     assert masks(1)[0] != masks(1)[1]
     assert set(masks(1)[0]) == {0, 2}
+
+
+def test_group_norm_matches_kerass():
+    maps = 3 + RANDOM.randn(2, 3, 4, 6).astype(np.float32)
+    ours, theirs = GroupNorm(groups=2), keras.layers.GroupNormalization(groups=2)
+    randomised(ours, maps)
+    theirs(maps)
+    theirs.set_weights(ours.get_weights())
+    np.testing.assert_allclose(ours(maps), theirs(maps), atol=1e-5)

@@ -26,6 +26,10 @@ def test_costs_match_the_paper(name):
     assert costs == pytest.approx(TABLE_3[name], abs=0.01)
 
 
+def test_the_fast_model_stays_small_even_with_100_classes():
+    assert lct_tf.build_model("lct-fast", classes=100).count_params() <= 250_000
+
+
 def test_macs_by_hand():
     layers = keras.layers
     pixels = keras.Input((4, 4, 2))

@@ -49,6 +49,11 @@ def test_someone_elses_files_are_left_alone(tmp_path, name):
     assert [path.read_text() for path in tmp_path.iterdir()] == ['{"mine": 1}']
 
 
+def test_a_decaying_run_cannot_be_extended():
+    [change] = configure({"rounds": 3})[0].changes_to(configure({"rounds": 4})[0])
+    assert change.startswith("--rounds was 3 and is now 4 (only --schedule=constant")
+
+
 def test_a_run_keeps_the_defaults_that_it_began_with(run_copy):
     stored = json.loads((run_copy / "config.json").read_text())
     stored["settings"]["label_smoothing"] = 0.25  # As if an earlier release had this default.

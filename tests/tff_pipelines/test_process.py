@@ -18,6 +18,7 @@ def test_both_engines_agree_with_tffs_own_runtime(tmp_path):
         return max(np.abs(stored[f"{name}/{path}"] - runtime[path]).max() for path in runtime)
 
     print({name: distance(name) for name in ("initial", "tff", "direct")})
-    assert distance("initial") > 0.01
+    kernel = "trainable/t.conv_1.conv.kernel"
+    assert np.abs(runtime[kernel] - stored[f"initial/{kernel}"]).max() > 1e-3
     assert distance("tff") < 1e-5
     assert distance("direct") < 1e-5

@@ -16,7 +16,7 @@ from lct_tf.settings import TrainingSettings
 from tests import toys
 from tff_pipelines import compiler
 
-TRAINING = {"optimizer": "sgd", "learning_rate": 0.05, "batch_size": 8, "local_epochs": 1.5}
+TRAINING = {"optimizer": "sgd", "batch_size": 8, "local_epochs": 1.5}
 
 
 def small_lct():
@@ -26,12 +26,16 @@ def small_lct():
     return keras.Model(pixels, keras.layers.Dense(3, name="h")(SeqPool(name="p")(tokens)))
 
 
+# Seeded, with small steps: at larger ones this tiny model magnifies rounding a hundredfold.
+keras.utils.set_random_seed(0)
 random = np.random.RandomState(0)
 clients = [
     {
         "images": random.randint(256, size=(size, 8, 8, 1)).astype(np.uint8),
         "labels": random.randint(3, size=size).astype(np.int32),
         "seed": np.array([size, 1]),
+        "learning_rate": np.float32(0.002),
+        "class_shares": np.float32([1, 1, 1]) / 3,
     }
     for size in (20, 11, 6)
 ]

@@ -5,7 +5,6 @@ from sklearn import metrics
 from lct_tf.data.partitions import partition_dataset
 from lct_tf.data.splits import Splits
 from lct_tf.settings import PartitionSettings
-from lct_tf.training.class_weights import resolve_class_weights
 from lct_tf.training.scores import positive_position, score, score_clients
 from tests.data.samples import table_of
 
@@ -13,7 +12,7 @@ from tests.data.samples import table_of
 def test_two_classes_by_hand():
     sick = np.array([0.1, 0.2, 0.6, 0.4, 0.9])
     scores = score(
-        np.c_[1 - sick, sick], np.array([0, 0, 0, 1, 1]), ["well", "sick"], np.array([1, 9])
+        np.log(np.c_[1 - sick, sick]), np.array([0, 0, 0, 1, 1]), ["well", "sick"], np.array([1, 9])
     )
     expected = {
         "accuracy": 3 / 5,
@@ -27,10 +26,15 @@ def test_two_classes_by_hand():
     assert scores["confusion"] == [[2, 1], [1, 1]]
 
 
+def test_auc_tells_apart_answers_whose_probabilities_all_round_to_1():
+    logits = np.float32([[0, 100], [0, 200], [0, 300]])
+    assert score(logits, np.array([0, 1, 1]), ["a", "b"], np.ones(2))["auc"] == 1
+
+
 def test_many_classes_with_one_absent_from_the_test():
     random = np.random.RandomState(0)
     probabilities, labels = random.dirichlet(np.ones(8), 200), random.randint(7, size=200)
-    scores = score(probabilities, labels, list("abcdefgh"), np.ones(8))
+    scores = score(np.log(probabilities), labels, list("abcdefgh"), np.ones(8))
     recalls = metrics.recall_score(labels, probabilities.argmax(1), labels=range(7), average=None)
     assert [each["recall"] for each in scores["by_class"]] == [*recalls, None]
     assert scores["balanced_accuracy"] == pytest.approx(recalls.mean())
@@ -50,6 +54,10 @@ def test_many_classes_with_one_absent_from_the_test():
         (["0", "1"], None, 1),
         (["normal", "pneumonia"], None, 1),
         (["malignant", "normal or benign"], None, 0),
+        (["Parasitized", "Uninfected"], None, 0),
+        (["DR", "NoDR"], None, 0),
+        (["glioma", "notumor"], None, 0),
+        (["healthy", "not healthy"], None, 1),
         (["cat", "dog"], "Cat", 0),
     ],
 )
@@ -65,7 +73,3 @@ def test_clients_are_scored_on_their_own_images_or_on_their_mix(is_natural, accu
     scores = score_clients(np.zeros(4, int), splits.test, dataset, partition, is_natural)
     assert [each["accuracy"] for each in scores["by_client"]] == pytest.approx(accuracies)
     assert scores["worst_client"]["client"] == "site 1"
-
-
-def test_balanced_weights_give_each_class_the_same_total():
-    assert resolve_class_weights("balanced", np.array([10, 40])) == "2.5,0.625"

@@ -5,8 +5,11 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lct_tf.settings import ScheduleSettings, TrainingSettings
 from lct_tf.training import optimizers
+from lct_tf.training.augmentation import augmented
 from lct_tf.training.batches import Batches
+from lct_tf.training.losses import client_loss
 
 
 @given(st.integers(1, 40), st.sampled_from([0.01, 0.5, 1, 2.5, 3]), st.integers(1, 16))
@@ -42,3 +45,47 @@ def test_optimizers_match_keras(ours, make_theirs):
         direction, state = ours.step(gradient, state)
         vector = vector - 0.1 * direction
     np.testing.assert_allclose(vector, variable.numpy(), atol=1e-5)
+
+
+def losses_at_even_logits(own_labels, shares, **settings):
+    training = TrainingSettings(label_smoothing=0, **settings)
+    losses = client_loss(training, tf.constant(own_labels), tf.constant(shares))
+    return losses(tf.zeros([2, 2]), tf.constant([0, 1])).numpy()
+
+
+def test_balanced_weights_give_each_class_the_same_total():
+    losses = losses_at_even_logits([0, 1], [0.2, 0.8], class_weights="balanced")
+    assert losses / np.log(2) == pytest.approx([2.5, 0.625])
+
+
+def test_the_prior_shift_explains_a_clients_own_skew_and_no_other():
+    skewed = losses_at_even_logits([0] * 8, [0.5, 0.5], prior_shift=True)
+    assert np.exp(-skewed) == pytest.approx([0.9, 0.1])
+    typical = losses_at_even_logits([0, 0, 0, 1], [0.75, 0.25], prior_shift=True)
+    assert np.exp(-typical) == pytest.approx([0.5, 0.5])
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_augmentation_gives_every_shifted_crop_and_nothing_else(mirror):
+    image = np.arange(4 * 5 * 2, dtype=np.uint8).reshape(4, 5, 2)
+    padded = np.pad(image, [(1, 1), (1, 1), (0, 0)], "edge")
+    crops = [padded[y : y + 4, x : x + 5] for y, x in np.ndindex(3, 3)]
+    crops += [crop[:, ::-1] for crop in crops] * mirror
+    batch = augmented(
+        tf.constant(np.stack([image] * 300)), 0.25, mirror, tf.constant([1, 2])
+    ).numpy()
+    assert {each.tobytes() for each in batch} == {crop.tobytes() for crop in crops}
+
+
+def test_cosine_decay_by_hand():
+    schedule = ScheduleSettings(learning_rate=2, schedule="cosine")
+    assert [schedule.rate(number, 3) for number in (1, 2, 3)] == pytest.approx([2, 1.5, 0.5])
+
+
+def test_neither_smoothing_nor_an_absent_class_takes_part_in_the_prior_shift():
+    nobody_has_1 = losses_at_even_logits([0] * 8, [1.0, 0.0], prior_shift=True)
+    assert np.exp(-nobody_has_1) == pytest.approx([0.5, 0.5])
+    training = TrainingSettings(label_smoothing=0.2, prior_shift=True)
+    losses = client_loss(training, tf.constant([0] * 8), tf.constant([0.5, 0.5]))
+    [loss] = losses(tf.zeros([1, 2]), tf.constant([0])).numpy()
+    assert loss == pytest.approx(-0.8 * np.log(0.9) - 0.2 * np.log(0.5))

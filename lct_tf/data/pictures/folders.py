@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from lct_tf.data.names import folded, natural_order
 from lct_tf.data.pictures.listing import Folder, Picture, walk
-from lct_tf.data.source import SPLIT_NAMES, Skipped, Split
+from lct_tf.data.source import SPLIT_NAMES, Skipped, Split, split_named
 from lct_tf.errors import InputError
 
 _ROLES = ("class", "client", "patient", "*")
@@ -51,19 +51,17 @@ def parse_layout(layout: str) -> list[str]:
 def split_level(folders: Collection[Folder]) -> int | None:
     """The depth at which folders name splits. A lone `train` beside `bus` and `car` is a class."""
     for depth in range(max(map(len, folders), default=0)):
-        named = {
-            SPLIT_NAMES.get(folded(folder[depth])) for folder in folders if depth < len(folder)
-        }
-        if None not in named or len(named) > 2 or Split.TEST in named:
+        names = {folded(folder[depth]) for folder in folders if depth < len(folder)}
+        if names <= SPLIT_NAMES.keys() or len(set(map(split_named, names)) - {None}) > 1:
             return depth
     return None
 
 
 def split_off(folder: Folder, depth: int | None) -> tuple[Split, Folder]:
     """The split that the level at `depth` names, and the other levels."""
-    if depth is None or depth >= len(folder) or folded(folder[depth]) not in SPLIT_NAMES:
+    if depth is None or depth >= len(folder) or (split := split_named(folder[depth])) is None:
         return Split.UNASSIGNED, folder
-    return SPLIT_NAMES[folded(folder[depth])], folder[:depth] + folder[depth + 1 :]
+    return split, folder[:depth] + folder[depth + 1 :]
 
 
 def _infer_roles(root: str, folders: Sequence[Folder], notes: list[str]) -> list[str]:
@@ -73,29 +71,28 @@ def _infer_roles(root: str, folders: Sequence[Folder], notes: list[str]) -> list
             f"The images in {root} are not in a folder for each class. "
             "Give their labels in a spreadsheet, with --labels."
         )
+    depths = range(max(map(len, folders)))
+    levels = [{folder[depth] for folder in folders if depth < len(folder)} for depth in depths]
     # A level with one name throughout, such as an archive's own folder, says nothing.
-    levels = [
-        {f[depth] for f in folders if depth < len(f)} for depth in range(max(map(len, folders)))
-    ]
-    telling = [depth for depth, names in enumerate(levels) if len(names) > 1] or [0]
-    roles = ["*"] * len(levels)
-    first = telling[0]
-    if len(telling) == 1:
-        roles[first] = "class"
-        return roles
+    first, *deeper = [depth for depth in depths if len(levels[depth]) > 1] or [0]
+    skipped_levels = ["*"] * first
+    holding_images = {folder[first] for folder in folders if len(folder) == first + 1}
+    if not deeper or holding_images == levels[first]:
+        return [*skipped_levels, "class"]
 
-    second = telling[1]
+    second = deeper[0]
     pairs = {(folder[first], folder[second]) for folder in folders if second < len(folder)}
-    if len({outer for outer, _ in pairs}) == 1 or len(levels[second]) == len(pairs):
-        if any(len(folder) == first + 1 for folder in folders):  # Classes with a few subfolders.
-            roles[first] = "class"
-            return roles
+    inner_names_recur = len(levels[second]) < len(pairs)
+    if splits := [name for name in sorted(levels[first]) if split_named(name) is not None]:
         raise InputError(
-            f"{root} has two levels of folders, and it is unclear which names the classes. Give "
-            f"--layout={'*/' * first}client/class, class/client, class/patient or class/*."
+            f"In {root}, {splits[0]!r} looks like a split, and the folders beside it do not. "
+            "Give each split a folder at one level, or say what the levels are with --layout."
         )
-    roles[first], roles[second] = "client", "class"
-    notes.append(
-        f"Folders are read as {'/'.join(roles[: second + 1])}; --layout can say otherwise."
-    )
+    if not inner_names_recur or holding_images:
+        raise InputError(
+            f"{root} has two levels of folders, and it is unclear which names the classes. Remove "
+            f"stray ones, or give --layout={'*/' * first}client/class, class/patient or class/*."
+        )
+    roles = [*skipped_levels, "client", *["*"] * (second - first - 1), "class"]
+    notes.append(f"Folders are read as {'/'.join(roles)}; --layout can say otherwise.")
     return roles

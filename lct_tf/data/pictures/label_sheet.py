@@ -1,6 +1,7 @@
 """Labels, clients, patients and splits from a spreadsheet, joined to the files by name."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -8,15 +9,17 @@ from typing import NamedTuple
 from lct_tf.data import limits
 from lct_tf.data.names import folded, natural_order
 from lct_tf.data.pictures import folders, sheets
-from lct_tf.data.pictures.header import NO_COLUMN, Header, cell_at, locate_table, read_header
+from lct_tf.data.pictures.header import Header, read_header
 from lct_tf.data.pictures.listing import Picture, walk
+from lct_tf.data.pictures.locating import locate_table
 from lct_tf.data.pictures.matching import FileIndex, closeness
-from lct_tf.data.source import SPLIT_NAMES, Skipped, Split
+from lct_tf.data.source import SPLIT_NAMES, Skipped, split_named
 from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
 
 _ROWS_INSPECTED = 300
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "#ref!", "#value!", "#name?"}
+_MISSING = re.compile(r"n/?a|nan|null|\?|#.*[!?]|#n/a")  # Excel's errors among them.
+_NO_PATIENT = ("unknown", "none", "anonymous", "-")
 
 
 class _Entry(NamedTuple):
@@ -25,7 +28,7 @@ class _Entry(NamedTuple):
     row: int
     file: str
     label: str
-    split: Split
+    split: str
     client: str
     patient: str
 
@@ -41,14 +44,9 @@ def pictures_by_sheet(
     ]
     limits.EXAMPLES.check(len(files), root)
     index = FileIndex(files)
-    rows, header = _table(index, settings)
-    notes.append(_describe(header))
-
     claims: dict[str, list[_Entry]] = {}
-    for entry in _entries(rows, header, str(settings.labels)):
-        found = index.find(
-            entry.file, [entry.label, entry.client, entry.patient, *_words(entry.split)]
-        )
+    for entry in _entries(index, settings, notes):
+        found = index.find(entry.file, [entry.label, entry.client, entry.patient, entry.split])
         if len(found) > 1:
             raise InputError(
                 f"{settings.labels}, row {entry.row}: {entry.file!r} could be {found[0]!r} or "
@@ -63,20 +61,48 @@ def pictures_by_sheet(
     depth = folders.split_level({tuple(file.split("/")[:-1]) for file in claims})
     for file in files:
         entries = _closest(claims.get(file, []), file, skipped)
-        if problem := _problem(entries):
-            skipped.append(Skipped(file, problem))
+        if problem := _problem(file, entries):
+            skipped.append(problem)
             continue
         entry = next(each for each in entries if each.label)
         split, levels = folders.split_off(tuple(file.split("/")[:-1]), depth)
         facts = dict(zip(roles, levels, strict=False))
-        if "split" in header.columns or settings.split_column == NO_COLUMN:
-            split = entry.split
+        split = SPLIT_NAMES.get(entry.split, split)
         client, patient = facts.get("client", ""), facts.get("patient", "")
         yield Picture(file, entry.label, split, entry.client or client, entry.patient or patient)
 
 
-def _table(index: FileIndex, settings: DataSettings) -> tuple[sheets.Rows, Header]:
-    worksheets = sheets.worksheets(Path(str(settings.labels)))
+def _entries(index: FileIndex, settings: DataSettings, notes: list[str]) -> Iterator[_Entry]:
+    title, rows, header, head = _table(index, settings, notes)
+    notes.append(header.describe())
+    dash_is_label = any(header.cell(cells, "label").startswith("+") for _, cells in head)
+    for number, cells in rows():
+        if number <= header.last_row or cells == header.headings:  # Joined sheets repeat it.
+            continue
+        where = f"{settings.labels}, row {number}"
+        if len(cells) > header.width and not title:  # In a workbook, cells cannot slip.
+            raise InputError(
+                f"{where}: {len(cells)} cells under {header.width} headings. "
+                "Head every column, and put quotes around a cell that holds the separator."
+            )
+        label, split, patient = (
+            _known(header.cell(cells, r)) for r in ("label", "split", "patient")
+        )
+        yield _Entry(
+            number,
+            file=header.cell(cells, "file"),
+            label="" if label == "-" and not dash_is_label else label,
+            split=_split_word(split, where),
+            client=header.cell(cells, "client"),
+            patient="" if folded(patient) in _NO_PATIENT else patient,
+        )
+
+
+def _table(
+    index: FileIndex, settings: DataSettings, notes: list[str]
+) -> tuple[str, sheets.Rows, Header, list[sheets.Row]]:
+    """The worksheet's title, all its rows, its header and its first rows."""
+    worksheets = sheets.worksheets(Path(str(settings.labels)), notes)
     if settings.sheet and settings.sheet not in worksheets:
         raise InputError(f"--sheet={settings.sheet}, but {settings.labels} has {list(worksheets)}.")
     tables = {}
@@ -96,34 +122,22 @@ def _table(index: FileIndex, settings: DataSettings) -> tuple[sheets.Rows, Heade
             f"{settings.labels} has no column {wanted} with a column of labels beside it. "
             "Head them `file` and `label`, or give --file_column and --label_column."
         )
-    [(rows, head, place)] = tables.values()
-    return rows, read_header(head, *place, settings)
+    [(title, (rows, head, place))] = tables.items()
+    return title, rows, read_header(head, *place, settings), head
 
 
-def _entries(rows: sheets.Rows, header: Header, sheet: str) -> Iterator[_Entry]:
-    for number, cells in rows():
-        if number <= header.last_row or cells == header.headings:  # Joined sheets repeat it.
-            continue
-        if len(cells) > header.width:
-            raise InputError(
-                f"{sheet}, row {number}: {len(cells)} cells under {header.width} headings. "
-                "Head every column, and put quotes around a cell that holds the separator."
-            )
-        file = cell_at(cells, header.columns["file"])
-        label, split, client, patient = (
-            "" if folded(cell) in _MISSING else cell
-            for role in ("label", "split", "client", "patient")
-            for cell in [cell_at(cells, header.columns.get(role))]
+def _known(cell: str) -> str:
+    return "" if _MISSING.fullmatch(cell.lower()) else cell
+
+
+def _split_word(cell: str, where: str) -> str:
+    split = split_named(cell)
+    if split is None and cell:
+        raise InputError(
+            f"{where}: the split {cell!r} is not train, validation or test. "
+            "Give --split_column=none if this column is about something else."
         )
-        if header.one_hot:
-            label = "|".join(header.headings[c] for c in header.one_hot if cell_at(cells, c) == "1")
-        if split and folded(split) not in SPLIT_NAMES:
-            raise InputError(
-                f"{sheet}, row {number}: the split {split!r} is not train, validation or test. "
-                "Give --split_column=none if this column is about something else."
-            )
-        named = SPLIT_NAMES.get(folded(split), Split.UNASSIGNED)
-        yield _Entry(number, file, label, named, client, patient)
+    return "" if split is None else split.name.lower()
 
 
 def _closest(entries: list[_Entry], file: str, skipped: list[Skipped]) -> list[_Entry]:
@@ -135,34 +149,20 @@ def _closest(entries: list[_Entry], file: str, skipped: list[Skipped]) -> list[_
     return [entry for entry in entries if closeness(entry.file, file) == best]
 
 
-def _problem(entries: list[_Entry]) -> str:
+def _problem(file: str, entries: list[_Entry]) -> Skipped | None:
     if not entries:
-        return "no row in the spreadsheet"
+        return Skipped(file, "no row in the spreadsheet")
     labelled = [entry for entry in entries if entry.label]
     if not labelled:
-        return f"no label in row {entries[0].row}"
+        return Skipped(file, "no label", f"in row {entries[0].row}")
     for first, other in itertools.pairwise(labelled):
         for role in "label", "split", "client", "patient":
-            values = getattr(first, role), getattr(other, role)
-            if folded(str(values[0])) != folded(str(values[1])):
-                shown = "" if role == "split" else f": {values[0]!r} and {values[1]!r}"
-                return f"two {role}s in rows {first.row} and {other.row}{shown}"
-    return ""
+            one, two = getattr(first, role), getattr(other, role)
+            if folded(one) != folded(two):
+                detail = f"in rows {first.row} and {other.row}: {one!r} and {two!r}"
+                return Skipped(file, f"two {role}s", detail)
+    return None
 
 
 def _without_file(entry: _Entry) -> Skipped:
-    return Skipped(entry.file, f"no such image for row {entry.row}")
-
-
-def _words(split: Split) -> list[str]:
-    return [word for word, named in SPLIT_NAMES.items() if named == split]
-
-
-def _describe(header: Header) -> str:
-    used = [
-        f"{role} from {cell_at(header.headings, column) or f'column {column + 1}'!r}"
-        for role, column in header.columns.items()
-    ]
-    if header.one_hot:
-        used.append("label from a column for each class")
-    return f"The spreadsheet gives {', '.join(used)}."
+    return Skipped(entry.file, "no such image", f"for row {entry.row}")

@@ -61,5 +61,5 @@ def _is_image(entry: os.DirEntry[str]) -> bool:
         return True
     if not entry.is_file() or not os.access(entry, os.R_OK):
         return False
-    with open(entry.path, "rb") as file:  # Scanners often give DICOM files no extension.
-        return dicom.is_dicom(file)
+    with open(entry.path, "rb") as file:  # Scanners and downloads leave files without extensions.
+        return dicom.is_dicom(file) or file.read(4).startswith((b"\x89PNG", b"\xff\xd8\xff"))

@@ -1,37 +1,52 @@
 """Finding the file that a spreadsheet's cell means, by name and never by position."""
 
 import collections
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 
 from lct_tf.data.names import folded, tidy
 from lct_tf.data.pictures.listing import without_extension
+from lct_tf.data.source import split_named
 
 
 class FileIndex:
     """Forgives a missing or changed extension, case, lost leading zeros and other path prefixes."""
 
-    def __init__(self, files: Iterable[str]) -> None:
+    def __init__(self, files: Collection[str]) -> None:
+        self._count = len(files)
         self._by_key: dict[str, list[str]] = collections.defaultdict(list)
         for file in files:
             self._by_key[_key(file.rpartition("/")[2])].append(file)
+        # Folders that a name alone cannot tell apart, as where each site counts from 1.png.
+        self._telling = {
+            _place(folder)
+            for alike in self._by_key.values()
+            if len(alike) > 1
+            for file in alike
+            for folder in file.split("/")[:-1]
+        }
+
+    def __len__(self) -> int:
+        return self._count
 
     def find(self, cell: str, hints: Collection[str] = ()) -> list[str]:
         """The files that fit best. `hints` are the row's other cells, which may name folders."""
         *folders, name = _parts(cell)
-        files = [
-            f for f in self._by_key.get(_key(name), []) if _ends_alike(folders, _parts(f)[:-1])
-        ]
         wanted = [folded(folder) for folder in folders]
-        preferences: list[Callable[[list[str]], float]] = [
-            lambda parts: [*map(folded, parts[:-1])] == wanted if wanted else 0,
-            lambda parts: min(len(parts) - 1, len(wanted)),
-            lambda parts: closeness(name, parts[-1]),
-            lambda parts: sum(folded(part) in map(folded, hints) for part in parts[:-1]),
+        required = set() if folders else self._telling & set(map(_place, hints))
+        files = [
+            file
+            for file in self._by_key.get(_key(name), [])
+            if _ends_alike(wanted, _folders(file)) and required <= set(map(_place, _folders(file)))
+        ]
+        preferences: list[Callable[[str], int]] = [
+            lambda file: bool(wanted) and _folders(file) == wanted,
+            lambda file: min(len(_folders(file)), len(wanted)),
+            lambda file: closeness(name, file),
         ]
         for preference in preferences:
             if len(files) > 1:
-                best = max(preference(_parts(file)) for file in files)
-                files = [file for file in files if preference(_parts(file)) == best]
+                best = max(map(preference, files))
+                files = [file for file in files if preference(file) == best]
         return files
 
 
@@ -43,9 +58,17 @@ def closeness(cell: str, file: str) -> int:
 
 
 def _parts(path: str) -> list[str]:
-    return [part for part in path.replace("\\", "/").split("/") if part not in ("", ".", "..")] or [
-        ""
-    ]
+    parts = path.replace("\\", "/").split("/")
+    return [part for part in parts if part not in ("", ".", "..")] or [""]
+
+
+def _folders(file: str) -> list[str]:
+    return [folded(folder) for folder in file.split("/")[:-1]]
+
+
+def _place(name: str) -> object:
+    split = split_named(name)
+    return folded(name) if split is None else split
 
 
 def _key(name: str) -> str:
@@ -54,4 +77,4 @@ def _key(name: str) -> str:
 
 
 def _ends_alike(one: list[str], other: list[str]) -> bool:
-    return all(folded(a) == folded(b) for a, b in zip(one[::-1], other[::-1], strict=False))
+    return all(a == b for a, b in zip(one[::-1], other[::-1], strict=False))

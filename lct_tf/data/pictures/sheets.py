@@ -21,10 +21,11 @@ Row = tuple[int, list[str]]  # Its number as an editor shows it, and its cells.
 Rows = Callable[[], Iterator[Row]]
 
 _DELIMITERS = ",;\t|"
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
 _FORCED_TEXT = re.compile(r'="(.*)"|\'([^\']*)')  # Ways to keep Excel from making 007 a number.
 
 
-def worksheets(path: Path) -> dict[str, list[Rows]]:
+def worksheets(path: Path, notes: list[str]) -> dict[str, list[Rows]]:
     """For each sheet, the ways in which it might be cut into cells."""
     with reading(path):
         limits.SHEET_BYTES.check(path.stat().st_size, path)
@@ -35,6 +36,8 @@ def worksheets(path: Path) -> dict[str, list[Rows]]:
         if magic == b"\xd0\xcf\x11\xe0":
             raise InputError(f"{path} is an old or locked Excel file. Save it as xlsx or CSV.")
         encoding = _encoding(path)
+    if encoding == "cp1252":
+        notes.append(f"{path.name} is read as Windows-1252. If names look wrong, save it as UTF-8.")
     return {"": [functools.partial(_text_rows, path, encoding, each) for each in _DELIMITERS]}
 
 
@@ -103,9 +106,30 @@ def _workbook(path: Path) -> dict[str, list[Rows]]:
 def _sheet_rows(sheet: Any, path: Path) -> Iterator[Row]:
     sheet.reset_dimensions()  # Many programs write a wrong size.
     with _excel_errors(path):
+        merges = _merged_downwards(sheet)
+        carried: dict[int, tuple[str, int]] = {}  # By column: a merged cell, and its last row.
         for number, values in enumerate(sheet.iter_rows(values_only=True), start=1):
             limits.SHEET_ROWS.check(number, path)
-            yield from _tidied(number, ("" if value is None else str(value) for value in values))
+            cells = ["" if value is None else str(value) for value in values]
+            for column, last_row in merges.get(number, []):
+                carried[column] = "".join(cells[column : column + 1]), last_row
+            for column, (text, last_row) in carried.items():
+                if number <= last_row:
+                    cells += [""] * (column + 1 - len(cells))
+                    cells[column] = text
+            yield from _tidied(number, cells)
+
+
+def _merged_downwards(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """By first row, each merged cell's column and last row. Streaming openpyxl leaves them out."""
+    from openpyxl.utils import column_index_from_string
+
+    merges: dict[int, list[tuple[int, int]]] = {}
+    with sheet._get_source() as xml:
+        for letters, first, last in _MERGED.findall(xml.read()):
+            column = column_index_from_string(letters.decode()) - 1
+            merges.setdefault(int(first), []).append((column, int(last)))
+    return merges
 
 
 @contextlib.contextmanager

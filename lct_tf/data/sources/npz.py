@@ -12,15 +12,14 @@ import numpy as np
 
 from lct_tf.data.arrays import Part, StoredArray, batches_of
 from lct_tf.data.layouts import as_text
-from lct_tf.data.source import Contents, Source, Split, reading, version_of
+from lct_tf.data.source import SPLIT_NAMES, Contents, Source, Split, reading, version_of
 from lct_tf.errors import InputError
 
-# The prefix of each split's arrays, and Keras's names for its images and labels.
-_SPLITS = {
-    Split.UNASSIGNED: ("", "x", "y"),
-    Split.TRAIN: ("train_", "x_train", "y_train"),
-    Split.VALIDATION: ("val_", "x_val", "y_val"),
-    Split.TEST: ("test_", "x_test", "y_test"),
+_ROLES = {
+    "images": ("images", "image", "x"),
+    "labels": ("labels", "label", "y"),
+    "client_ids": ("client_ids", "client_id", "clients"),
+    "patient_ids": ("patient_ids", "patient_id", "patients"),
 }
 
 
@@ -31,6 +30,7 @@ def source(name: str, paths: Sequence[Path]) -> Source:
 def read(paths: Sequence[Path]) -> Contents:
     parts: list[Part] = []
     class_names = None
+    unused: set[str] = set()
     for path in paths:
         with reading(path):
             archive = _Archive(path)
@@ -40,7 +40,10 @@ def read(paths: Sequence[Path]) -> Contents:
             if class_names not in (None, names):
                 raise InputError(f"{path} has other class_names than the parts before it.")
             class_names = names
-    return Contents(batches_of(sorted(parts, key=lambda part: part.split)), class_names)
+        unused |= archive.unused
+    notes = [f"These arrays are not used: {', '.join(sorted(unused))}."] * bool(unused)
+    batches = batches_of(sorted(parts, key=lambda part: part.split))
+    return Contents(batches, class_names, notes=notes)
 
 
 class _Archive:
@@ -48,17 +51,25 @@ class _Archive:
         self._path = path
         with zipfile.ZipFile(path) as archive:
             self._keys = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+        self.unused = set(self._keys)
 
     def parts(self) -> list[Part]:
+        """Names such as train_images, X_train and labels_valid all count."""
+        found: dict[Split, dict[str, StoredArray | None]] = {}
+        for key in self._keys:
+            words = key.lower().split("_")
+            split = next((SPLIT_NAMES[w] for w in words if w in SPLIT_NAMES), Split.UNASSIGNED)
+            rest = "_".join(word for word in words if word not in SPLIT_NAMES)
+            for role, names in _ROLES.items():
+                if rest in names and role not in found.setdefault(split, {}):
+                    found[split][role] = self.array(key)
         parts = []
-        for split, (prefix, x, y) in _SPLITS.items():
-            images = self.array(f"{prefix}images") or self.array(x)
-            labels = self.array(f"{prefix}labels") or self.array(y)
-            if images and labels:
-                ids = self.array(f"{prefix}client_ids"), self.array(f"{prefix}patient_ids")
-                parts.append(Part(images, labels, split, *ids))
-            elif images or labels:
+        for split, arrays in found.items():
+            images, labels, clients, patients = map(arrays.get, _ROLES)
+            if not images or not labels:
+                prefix = "" if split == Split.UNASSIGNED else f"{split.name.lower()}_"
                 raise InputError(f"{self._path} needs both {prefix}images and {prefix}labels.")
+            parts.append(Part(images, labels, split, clients, patients))
         if not parts:
             raise InputError(
                 f"{self._path} holds {', '.join(self._keys) or 'no arrays'}, but needs images and "
@@ -69,6 +80,7 @@ class _Archive:
     def array(self, key: str) -> StoredArray | None:
         if key not in self._keys:
             return None
+        self.unused.discard(key)
         name = f"{key} in {self._path}"
         with reading(name), self._open(key) as file:
             shape, column_major, dtype = _header(file)

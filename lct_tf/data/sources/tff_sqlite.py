@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lct_tf import quiet, seeds
-from lct_tf.data import pixels
+from lct_tf.data import layouts
 from lct_tf.data.downloads import download
 from lct_tf.data.source import Batch, Contents, Source, Split
 from lct_tf.errors import InputError
@@ -103,5 +103,5 @@ def _parsed(rows: list[tuple[str, bytes]], published: _Published, split: Split) 
     }
     clients, records = zip(*rows, strict=True)
     parsed = tf.io.parse_example(records, features)
-    images = pixels.to_8_bits(np.asarray(parsed[published.image_key]), 1 if is_ink else 255)
+    images = layouts.as_pixels(np.asarray(parsed[published.image_key]), 1 if is_ink else 255)
     return Batch(images, np.asarray(parsed[published.label_key]), split, clients)

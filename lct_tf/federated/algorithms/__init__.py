@@ -9,7 +9,7 @@ from lct_tf.settings import TrainingSettings
 if TYPE_CHECKING:
     from lct_tf.federated.algorithm import Algorithm
 
-FEDERATED_ALGORITHMS = ("fedavg",)
+FEDERATED_ALGORITHMS = ("fedavg", "fedavgm")
 
 
 def check_algorithm_name(name: str) -> None:

@@ -1,0 +1,39 @@
+"""Work that finishes in any order, handed on in the order in which it was given."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
+
+# How many finished results may wait for an earlier one, for each worker. This bounds memory.
+_LOOKAHEAD = 8
+
+
+class Pool(Protocol):
+    def __len__(self) -> int: ...
+
+    def has_room(self) -> bool:
+        """Whether `start` would take a call now. It must be true while no call is running."""
+
+    def start(self, number: int, call: tuple[Any, ...]) -> None:
+        """`call` is a function and its arguments."""
+
+    def finish(self) -> tuple[int, Any]:
+        """Waits for any running call, and gives its number and result."""
+
+
+def in_order(pool: Pool, calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+    waiting = iter(calls)
+    finished: dict[int, Any] = {}
+    started = due = 0
+    while True:
+        while pool.has_room() and len(finished) < _LOOKAHEAD * len(pool):
+            if (call := next(waiting, None)) is None:
+                break
+            pool.start(started, call)
+            started += 1
+        if due in finished:
+            yield finished.pop(due)
+            due += 1
+        elif due < started:
+            number, finished[number] = pool.finish()
+        else:
+            return

@@ -1,0 +1,88 @@
+"""Every option of a run. A run folder that predates an option takes its default from its group."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from lct_tf.options import options_of
+from lct_tf.settings.data import DataSettings, PartitionSettings, SplitSettings
+from lct_tf.settings.learning import (
+    MethodSettings,
+    ModelSettings,
+    ScheduleSettings,
+    ScoringSettings,
+    TrainingSettings,
+)
+from lct_tf.settings.running import (
+    CentralSettings,
+    EvaluationSettings,
+    Execution,
+    MovedData,
+    ShapeSettings,
+)
+
+CENTRAL = "central"
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """All that decides a run's result."""
+
+    data: DataSettings
+    splits: SplitSettings
+    partition: PartitionSettings
+    model: ModelSettings
+    training: TrainingSettings
+    schedule: ScheduleSettings
+    method: MethodSettings
+    scoring: ScoringSettings
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> "Settings":
+        if values.get("keep") == "best" or str(values.get("partition")).startswith("vitfl"):
+            values = {"validation_fraction": 0.1, **values}
+        return cls(
+            DataSettings.pick(values),
+            SplitSettings.pick(values),
+            PartitionSettings.pick(values),
+            ModelSettings.pick(values),
+            TrainingSettings.pick(values),
+            ScheduleSettings.pick(values),
+            MethodSettings.pick(values),
+            ScoringSettings.pick(values),
+        )
+
+    def values(self) -> dict[str, Any]:
+        groups = dataclasses.asdict(self).values()
+        return {name: value for group in groups for name, value in group.items()}
+
+    @property
+    def is_central(self) -> bool:
+        return self.method.algorithm == CENTRAL
+
+    @property
+    def round_name(self) -> str:
+        return "epoch" if self.is_central else "round"
+
+
+# The options that each job takes.
+_DATA = DataSettings, SplitSettings
+_LEARNING = MethodSettings, ScheduleSettings, TrainingSettings, ScoringSettings, Execution
+FEDERATE_OPTIONS = options_of(*_DATA, PartitionSettings, ModelSettings, *_LEARNING)
+TRAIN_OPTIONS = options_of(
+    *(*_DATA, ModelSettings, CentralSettings, *_LEARNING),
+    without=(
+        "algorithm",
+        "rounds",
+        "clients_per_round",
+        "local_epochs",
+        "runner",
+        "ray_address",
+        "server_momentum",
+    ),
+)
+DATA_OPTIONS = options_of(*_DATA, PartitionSettings) + MethodSettings.only("seed")
+PREDICT_OPTIONS = DataSettings.only("bit_depth")
+MODEL_OPTIONS = options_of(ModelSettings, ShapeSettings)
+EVALUATE_OPTIONS = options_of(MovedData, EvaluationSettings) + Execution.only("workers")
+EXPORT_OPTIONS = options_of(MovedData) + Execution.only("workers", "max_int8_drop")

@@ -1,0 +1,128 @@
+"""The model, and how it is trained and chosen."""
+
+import dataclasses
+import math
+import re
+
+from lct_tf.errors import InputError
+from lct_tf.options import Options, option
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelSettings(Options):
+    """Model"""
+
+    model: str = option("lct-1/1", "A name from `lct models`.")
+    normalization: str = option(
+        "batch", "What follows each convolution.", choices=("batch", "group")
+    )
+    dropout: float = option(0.1, "The rate in the encoders' MLPs.", at_least=0, below=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingSettings(Options):
+    """Training"""
+
+    optimizer: str = option("adam", "The clients' optimizer.", choices=("adam", "sgd"))
+    momentum: float = option(0.0, "For sgd.", at_least=0, below=1)
+    server_momentum: float = option(0.7, "For fedavgm.", at_least=0, below=1)
+    weight_decay: float = option(
+        0.0, "Each step shrinks the kernels by this times the learning rate.", at_least=0
+    )
+    clip_norm: float = option(0.0, "The largest norm of a gradient; 0 is no limit.", at_least=0)
+    batch_size: int = option(64, "The most examples in a step.", at_least=1, at_most=2**20)
+    local_epochs: float = option(
+        1.0, "Passes over a client's data in a round; may be a fraction.", above=0, at_most=1000
+    )
+    label_smoothing: float = option(
+        0.1, "The share of each target that is spread over all classes.", at_least=0, below=1
+    )
+    prior_shift: bool = option(
+        False, "Shift a client's logits by its skew in classes while it trains."
+    )
+    shift: float = option(
+        0.0, "Move each image at random, by up to this share of its side.", at_least=0, at_most=0.5
+    )
+    mirror: bool = option(False, "Mirror half of the images, left to right.")
+    class_weights: str | None = option(
+        None, "balanced, or a weight for each class in their order (3,1). By default all are 1."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        weights = self.listed_class_weights
+        is_usable = any(weights) and all(0 <= weight < math.inf for weight in weights)
+        if self.class_weights not in (None, "balanced") and not is_usable:
+            raise InputError(
+                f"--class_weights must be balanced, or numbers such as 3,1; "
+                f"not {self.class_weights!r}."
+            )
+
+    @property
+    def listed_class_weights(self) -> list[float]:
+        try:
+            return [float(part) for part in str(self.class_weights).split(",")]
+        except ValueError:
+            return []
+
+
+@dataclasses.dataclass(frozen=True)
+class ScheduleSettings(Options):
+    """Training"""
+
+    learning_rate: float = option(1e-3, "The clients' step size.", above=0)
+    schedule: str = option(
+        "constant",
+        "How it changes from round to round. A run with cosine cannot be extended.",
+        choices=("constant", "cosine"),
+    )
+
+    def rate(self, round_number: int, rounds: int) -> float:
+        if self.schedule == "constant":
+            return self.learning_rate
+        return self.learning_rate * (1 + math.cos(math.pi * (round_number - 1) / rounds)) / 2
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoringSettings(Options):
+    """Scores"""
+
+    keep: str = option(
+        "last",
+        "The round whose model is scored and exported; best goes by balanced accuracy on the "
+        "validation split.",
+        choices=("last", "best"),
+    )
+    positive_class: str | None = option(
+        None, "Of two classes, the one that sensitivity is about. The output names the default."
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class MethodSettings(Options):
+    """Method"""
+
+    recipe: str = option(
+        "fast", "A set of defaults; any flag that is given wins.", choices=("fast", "paper")
+    )
+    algorithm: str = option("fedavg", "The federated method: fedavg or fedavgm.")
+    rounds: int = option(30, "How many rounds.", at_least=1, at_most=10**6)
+    clients_per_round: str = option("10", "A number (10), or a range to draw one from (2-10).")
+    solve_head: bool = option(
+        False, "Spend the last round on solving the last layer from sums that all clients send."
+    )
+    seed: int = option(0, "Decides every random choice.", at_least=0, below=2**32)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fewest, most = self.cohort_sizes
+        if not 1 <= fewest <= most:
+            raise InputError(
+                "--clients_per_round must be a number such as 10 or a rising range such as 2-10, "
+                f"not {self.clients_per_round!r}."
+            )
+
+    @property
+    def cohort_sizes(self) -> tuple[int, int]:
+        match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", self.clients_per_round)
+        return (int(match[1]), int(match[2] or match[1])) if match else (0, 0)

@@ -1,0 +1,72 @@
+"""Options that a run does not store: how a command goes about its work."""
+
+import dataclasses
+
+from lct_tf.options import Options, option
+
+
+@dataclasses.dataclass(frozen=True)
+class Execution(Options):
+    """Running"""
+
+    out: str | None = option(
+        None, "The run folder. By default one under runs/, named for the settings."
+    )
+    engine: str | None = option(
+        None,
+        "What turns the algorithm into a round: tff where it is installed, else direct.",
+        choices=("tff", "direct"),
+    )
+    runner: str = option("local", "Where clients train.", choices=("local", "ray"))
+    ray_address: str | None = option(
+        None, "A Ray cluster's HOST:PORT, or auto. By default one is started on this machine."
+    )
+    workers: int | None = option(
+        None, "Worker processes. By default one a core, or one a GPU.", at_least=1, at_most=1024
+    )
+    evaluate_every: int | None = option(
+        None,
+        "Rounds between evaluations. By default as often as costs a tenth of the training time. "
+        "The last five rounds are always evaluated.",
+        at_least=1,
+    )
+    max_int8_drop: float = option(
+        0.05,
+        "Fail if the int8 model's accuracy is further below the float model's than this.",
+        at_least=0,
+        at_most=1,
+    )
+    progress: bool = option(True, "Show progress on standard error.")
+
+
+@dataclasses.dataclass(frozen=True)
+class CentralSettings(Options):
+    """Length"""
+
+    epochs: int | None = option(
+        None, "Passes over the data. The recipe has a default.", at_least=1, at_most=10**6
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class ShapeSettings(Options):
+    """Input and output"""
+
+    image_size: int = option(32, "The side of the images.", at_least=1, at_most=512)
+    channels: int = option(3, "Their channels.", at_least=1, at_most=1024)
+    classes: int = option(10, "How many classes.", at_least=2, at_most=10**5)
+
+
+@dataclasses.dataclass(frozen=True)
+class MovedData(Options):
+    """Data"""
+
+    dataset: str | None = option(None, "Where the run's data is now, if it has moved.")
+    labels: str | None = option(None, "Where its spreadsheet is now.")
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluationSettings(Options):
+    """Scores"""
+
+    split: str = option("test", "The images to score on.", choices=("test", "validation"))

@@ -1,0 +1,47 @@
+"""The loss that a client minimises."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from lct_tf.settings import TrainingSettings
+
+
+def client_loss(
+    settings: TrainingSettings, own_labels: tf.Tensor, class_shares: tf.Tensor
+) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+    """From a batch's logits and labels to each example's loss."""
+    classes, smoothing = class_shares.shape[0], settings.label_smoothing
+    shift = _prior_shift(own_labels, class_shares) if settings.prior_shift else None
+    weights = weights_of_classes(settings, class_shares) if settings.class_weights else None
+
+    def losses(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        true, spread = tf.one_hot(labels, classes) * (1 - smoothing), smoothing / classes
+        if shift is None:
+            terms = (true + spread) * tf.nn.log_softmax(logits)
+        else:  # Smoothing the shifted logits would pull towards the classes that the client lacks.
+            terms = true * tf.nn.log_softmax(logits + shift) + spread * tf.nn.log_softmax(logits)
+        entropies = -tf.reduce_sum(terms, axis=-1)
+        return entropies if weights is None else entropies * tf.gather(weights, labels)
+
+    return losses
+
+
+def _prior_shift(own_labels: tf.Tensor, class_shares: tf.Tensor) -> tf.Tensor:
+    """The log of how much commoner each class is at this client than overall.
+
+    With that added to the logits, the client's skew is explained already and the model need not
+    learn it. One imagined example a class, spread as overall, keeps absent classes finite.
+    """
+    classes = class_shares.shape[0]
+    counts = tf.math.unsorted_segment_sum(tf.ones_like(own_labels, tf.float32), own_labels, classes)
+    typical = tf.reduce_sum(counts) / classes  # For a class that no client has.
+    return tf.math.log(tf.where(class_shares > 0, counts / (classes * class_shares), typical) + 1)
+
+
+def weights_of_classes(settings: TrainingSettings, class_shares: tf.Tensor) -> tf.Tensor:
+    class_shares = tf.cast(class_shares, tf.float32)
+    if settings.class_weights == "balanced":
+        present = tf.math.count_nonzero(class_shares, dtype=tf.float32)
+        return tf.math.reciprocal_no_nan(present * class_shares)
+    return tf.constant(settings.listed_class_weights or [1.0] * class_shares.shape[0])

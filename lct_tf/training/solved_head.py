@@ -1,0 +1,43 @@
+"""The last layer in closed form, from sums over images that clients can add up.
+
+Each client's training pulls the last layer towards its own classes. Linear discriminant analysis
+of the pooled statistics has no such bias, and needs no pooled image.
+"""
+
+import numpy as np
+
+from lct_tf.trees import Arrays
+
+HEAD = "head"  # The name of a model's last, dense layer.
+
+_SHRINKAGE = 0.003
+_NEVER = -30.0  # The logit of a class that no client has.
+
+
+def feature_sums(features: np.ndarray, labels: np.ndarray, classes: int) -> Arrays:
+    features = features.astype(np.float64)
+    by_class = np.zeros((classes, features.shape[1]))
+    np.add.at(by_class, labels, features)
+    counts = np.bincount(labels, minlength=classes)
+    return {"counts": counts, "by_class": by_class, "products": features.T @ features}
+
+
+def solve_head(sums: Arrays, class_weights: np.ndarray) -> Arrays:
+    """The layer's weights: the log-odds of Gaussian classes that share one covariance."""
+    counts, total = sums["counts"], sums["counts"].sum()
+    means = sums["by_class"] / np.maximum(counts, 1)[:, None]
+    centre = sums["by_class"].sum(axis=0) / total
+    covariance = (sums["products"] - means.T @ sums["by_class"]) / total
+    width = len(covariance)
+    # Fewer images give a rougher covariance, and so take more shrinkage.
+    ridge = (_SHRINKAGE + width / total) * np.trace(covariance) / width + 1e-6
+    offsets = (means - centre) * (counts > 0)[:, None]  # Centred, to keep logits small for int8.
+    kernel = np.linalg.solve(covariance + ridge * np.eye(width), offsets.T)
+    priors = counts * class_weights / np.sum(counts * class_weights)
+    bias = np.log(priors, where=priors > 0, out=np.zeros(len(priors)))
+    bias -= np.sum((centre + offsets / 2) * kernel.T, axis=1)
+    kernel[:, priors == 0], bias[priors == 0] = 0, _NEVER
+    return {
+        f"trainable/{HEAD}.kernel": kernel.astype(np.float32),
+        f"trainable/{HEAD}.bias": bias.astype(np.float32),
+    }
