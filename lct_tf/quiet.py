@@ -20,7 +20,10 @@ def import_tensorflow() -> None:
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     with muted_stderr():
-        importlib.import_module("tensorflow")
+        if importlib.import_module("tensorflow").__version__.startswith("2.14"):
+            # Inside a running absl app, this release makes its context half-way through the
+            # import, before eager mode is on, and Keras can then build no model.
+            importlib.import_module("tensorflow.python.eager.context")._reset_context()
 
 
 @contextlib.contextmanager

@@ -62,6 +62,11 @@ def test_bad_input_exits_2_with_the_cause_and_writes_nothing(tmp_path, arguments
     assert not list(tmp_path.iterdir())
 
 
+def test_models_counts_in_a_process_that_has_not_loaded_tensorflow():
+    expected = [{"name": "lct-1/1", "parameters": 213_707, "macs": 32_154_880}]
+    assert lct_json("models", "--model=lct-1/1") == expected
+
+
 def test_federate_learns_quietly_and_says_where_things_are(finished_run):
     result = json.loads((finished_run / "result.json").read_text())
     records = RunFolder(finished_run).metrics.read()
