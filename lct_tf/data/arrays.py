@@ -8,7 +8,7 @@ from typing import IO
 
 import numpy as np
 
-from lct_tf.data import layouts, limits
+from lct_tf.data import layouts, limits, pixels
 from lct_tf.data.source import Batch, Split, reading
 from lct_tf.errors import InputError
 
@@ -70,7 +70,7 @@ def batches_of(parts: Sequence[Part]) -> Iterator[Batch]:
     peaks = [_brightest(part.images) for part in parts]
     for part, peak in zip(parts, peaks, strict=True):
         # One depth for all splits keeps equal values equal; only 0 to 1 is a scale of its own.
-        brightest = peak if peak < 1.5 else max(peaks)
+        brightest = peak if peak < pixels.UNIT_RANGE_END else max(peaks)
         labels = layouts.as_labels(part.labels.whole(), part.labels.name)
         clients, patients = (
             layouts.as_text(ids.whole()) if ids else np.full(len(labels), "")

@@ -5,6 +5,7 @@ from PIL import Image, ImageOps
 
 LARGEST_KEPT_SIDE = 64  # Attention's cost grows with the fourth power of the side.
 DEFAULT_SIDE = 32
+UNIT_RANGE_END = 1.5  # Floats that stay under this run from 0 to 1.
 UNDERSHOOT = 0.1  # How far below 0 a pixel may lie and still be black.
 
 Size = tuple[int, int]  # Height and width.
@@ -54,7 +55,7 @@ def to_8_bits(values: np.ndarray, bits: int) -> np.ndarray:
 
 def is_unit_range(values: np.ndarray, brightest: float) -> bool:
     """Whether white is 1. Resizing and rounding leave floats a little outside 0 to 1."""
-    return values.dtype.kind in "fb" and brightest < 1.5
+    return values.dtype.kind in "fb" and brightest < UNIT_RANGE_END
 
 
 class Depth:

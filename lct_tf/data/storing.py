@@ -115,11 +115,8 @@ def _unified(path: Path, runs: list[tuple[Shape, int]]) -> Iterator[np.ndarray]:
         for shape, count in runs:
             for _ in range(count):
                 image = np.frombuffer(file.read(math.prod(shape)), np.uint8).reshape(shape)
-                yield (
-                    pixels.to_rgb(pixels.fit(image, size))
-                    if has_colour
-                    else pixels.fit(image, size)
-                )
+                fitted = pixels.fit(image, size)
+                yield pixels.to_rgb(fitted) if has_colour else fitted
 
 
 def _why(contents: Contents) -> str:
