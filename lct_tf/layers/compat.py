@@ -29,9 +29,20 @@ class BatchNorm(keras.layers.BatchNormalization):
             is_training=learning,
         )
         if learning:
-            for moving, seen in (self.moving_mean, mean), (self.moving_variance, variance):
-                moving.assign(self.momentum * moving + (1 - self.momentum) * seen)
+            self.remember(mean, variance)
         return outputs
+
+    def remember(self, mean: tf.Tensor, unbiased_variance: tf.Tensor) -> None:
+        for moving, seen in (self.moving_mean, mean), (self.moving_variance, unbiased_variance):
+            moving.assign(self.momentum * moving + (1 - self.momentum) * seen)
+
+
+def build_for_width(width: int, *layers: keras.layers.Layer) -> None:
+    """Makes the weights of layers that are read rather than called."""
+    for layer in layers:
+        if not layer.built:
+            with tf.name_scope(layer.name):
+                layer.build(tf.TensorShape([None, width]))
 
 
 def named_variables(layer: keras.layers.Layer) -> Iterator[tuple[str, tf.Variable]]:

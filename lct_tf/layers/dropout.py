@@ -39,7 +39,12 @@ class Dropout(keras.layers.Layer):
         seeds = _seeds.get(None)
         if seeds is None:
             return tf.nn.dropout(inputs, self.rate)
-        return tf.nn.experimental.stateless_dropout(inputs, self.rate, next(seeds))
+        # A random byte for each unit, not a float: a quarter of the draws, at steps of 1/256.
+        dropped, count = min(round(256 * self.rate), 255), tf.size(inputs)
+        words = tf.random.stateless_uniform([count // 4 + 1], next(seeds), None, None, tf.int32)
+        draws = tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:count]
+        kept = tf.cast(draws >= dropped, inputs.dtype) * (256 / (256 - dropped))
+        return inputs * tf.ensure_shape(tf.reshape(kept, tf.shape(inputs)), inputs.shape)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"rate": self.rate}

@@ -5,9 +5,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from lct_tf.layers.compat import serializable
+from lct_tf.layers.compat import build_for_width, serializable
 from lct_tf.layers.dropout import Dropout
-from lct_tf.layers.normalization import token_normalization
+from lct_tf.layers.folding import dense_after_norm
+from lct_tf.layers.normalization import standardized, token_normalization
 
 
 @serializable
@@ -46,23 +47,31 @@ class Encoder(keras.layers.Layer):
         self.mlp_output = keras.layers.Dense(width, name="mlp_output")
         self.drop = Dropout(dropout, name="dropout")
 
+    def build(self, input_shape: tf.TensorShape) -> None:
+        attention = self.attention_norm, self.query, self.key, self.value
+        build_for_width(self.width, *attention, self.mlp_norm, self.mlp_hidden)
+        build_for_width(self.heads * self.head_width, self.projection)
+        build_for_width(self.mlp_width, self.mlp_output)
+
     def call(self, tokens: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         length = tokens.shape[1] or tf.shape(tokens)[1]
         # With one token a row, each dense layer is a single matrix product.
-        rows = tf.reshape(tokens, [-1, tokens.shape[-1]])
-        rows += self._attend(self.attention_norm(rows), length)
-        hidden = self.drop(tf.nn.gelu(self.mlp_hidden(self.mlp_norm(rows))), training=training)
+        rows = tf.reshape(tokens, [-1, self.width])
+        rows += self._attend(standardized(rows), length)
+        hidden = dense_after_norm(standardized(rows), self.mlp_norm, self.mlp_hidden)
+        hidden = self.drop(tf.nn.gelu(hidden), training=training)
         rows += self.drop(self.mlp_output(hidden), training=training)
         return tf.reshape(rows, [-1, length, self.width])
 
     def _attend(self, rows: tf.Tensor, length: int) -> tf.Tensor:
-        def by_head(projected: tf.Tensor) -> tf.Tensor:
+        def by_head(dense: keras.layers.Dense, factor: float = 1.0) -> tf.Tensor:
+            projected = dense_after_norm(rows, self.attention_norm, dense, factor)
             split = tf.reshape(projected, [-1, length, self.heads, self.head_width])
             return tf.transpose(split, [0, 2, 1, 3])
 
-        queries = by_head(self.query(rows) * self.head_width**-0.5)
-        attention = tf.nn.softmax(tf.matmul(queries, by_head(self.key(rows)), transpose_b=True))
-        mixed = tf.transpose(tf.matmul(attention, by_head(self.value(rows))), [0, 2, 1, 3])
+        queries = by_head(self.query, self.head_width**-0.5)
+        attention = tf.nn.softmax(tf.matmul(queries, by_head(self.key), transpose_b=True))
+        mixed = tf.transpose(tf.matmul(attention, by_head(self.value)), [0, 2, 1, 3])
         return self.projection(tf.reshape(mixed, [-1, self.heads * self.head_width]))
 
     def get_config(self) -> dict[str, Any]:

@@ -1,11 +1,16 @@
 """The normalisation layers that the models share."""
 
 import math
+from collections.abc import Callable
 
 import keras
 import tensorflow as tf
 
 from lct_tf.layers.compat import BatchNorm, serializable
+
+FLOAT_SCOPE = "in_float"  # Export leaves what is computed under this name unquantized.
+
+_TOKEN_EPSILON = 1e-5
 
 
 @serializable
@@ -13,6 +18,10 @@ class GroupNorm(keras.layers.GroupNormalization):
     """GroupNorm over NHWC maps that passes over the whole map as seldom as it can."""
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        with tf.name_scope(FLOAT_SCOPE):
+            return self._normalized(inputs)
+
+    def _normalized(self, inputs: tf.Tensor) -> tf.Tensor:
         _, height, width, channels = inputs.shape
         rows = tf.reshape(inputs, [-1, height * width, channels])
         group_of = tf.one_hot(tf.range(channels) // (channels // self.groups), self.groups)
@@ -33,6 +42,24 @@ def map_normalization(kind: str, channels: int, name: str) -> keras.layers.Layer
     raise ValueError(f"normalization must be 'batch' or 'group', not {kind!r}.")
 
 
-def token_normalization(name: str) -> keras.layers.Layer:
-    # With a larger epsilon Keras 2 takes a path that is full of transposes.
-    return keras.layers.LayerNormalization(epsilon=1e-5, name=name)
+def token_normalization(name: str) -> keras.layers.LayerNormalization:
+    """Only holds the weights: see `standardized` and `folding.dense_after_norm`."""
+    return keras.layers.LayerNormalization(epsilon=_TOKEN_EPSILON, name=name)
+
+
+@tf.custom_gradient
+def standardized(rows: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+    """LayerNorm without its weights. Its gradient takes half the passes of the automatic one."""
+    with tf.name_scope(FLOAT_SCOPE):
+        centred = rows - _row_means(rows)
+        scale = tf.math.rsqrt(_row_means(centred * centred) + _TOKEN_EPSILON)
+        outputs = centred * scale
+
+    def gradient(upstream: tf.Tensor) -> tf.Tensor:
+        return scale * (upstream - _row_means(upstream) - outputs * _row_means(upstream * outputs))
+
+    return outputs, gradient
+
+
+def _row_means(rows: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_mean(rows, axis=-1, keepdims=True)

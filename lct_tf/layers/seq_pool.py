@@ -5,8 +5,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from lct_tf.layers.compat import serializable
-from lct_tf.layers.normalization import token_normalization
+from lct_tf.layers.compat import build_for_width, serializable
+from lct_tf.layers.folding import dense_after_norm
+from lct_tf.layers.normalization import standardized, token_normalization
 
 
 @serializable
@@ -21,8 +22,12 @@ class SeqPool(keras.layers.Layer):
         self.norm = token_normalization("norm")
         self.score = keras.layers.Dense(1, name="score")
 
+    def build(self, input_shape: tf.TensorShape) -> None:
+        build_for_width(input_shape[-1], self.norm, self.score)
+
     def call(self, tokens: tf.Tensor) -> tf.Tensor:
         length, width = tokens.shape[1] or tf.shape(tokens)[1], tokens.shape[2]
-        scores = self.score(self.norm(tf.reshape(tokens, [-1, width])))
+        rows = standardized(tf.reshape(tokens, [-1, width]))
+        scores = dense_after_norm(rows, self.norm, self.score)
         shares = tf.nn.softmax(tf.reshape(scores, [-1, 1, length]))
         return tf.reshape(tf.matmul(shares, tokens), [-1, width])

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from lct_tf.layers import folding
 from lct_tf.layers.compat import serializable
 from lct_tf.layers.normalization import map_normalization
 
@@ -84,6 +85,9 @@ class _Convolution(keras.layers.Layer):
         self.norm = map_normalization(normalization, filters, "norm")
 
     def call(self, maps: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        if training and folding.is_worth_folding(self.conv, self.norm):
+            rows = tf.nn.relu(folding.batch_norm_after_conv(maps, self.conv, self.norm))
+            return tf.reshape(rows, [-1, *self.conv.compute_output_shape(maps.shape)[1:]])
         return tf.nn.relu(self.norm(self.conv(maps), training=training))
 
 

@@ -7,7 +7,8 @@ from scipy.special import erf, softmax
 from lct_tf.layers import Encoder, SeqPool, Tokenizer
 from lct_tf.layers.compat import BatchNorm, named_variables
 from lct_tf.layers.dropout import Dropout, dropout_seed
-from lct_tf.layers.normalization import GroupNorm
+from lct_tf.layers.folding import batch_norm_after_conv
+from lct_tf.layers.normalization import GroupNorm, standardized
 
 RANDOM = np.random.RandomState(0)
 
@@ -85,6 +86,43 @@ def test_batch_norm_keeps_an_unbiased_variance_on_both_stacks():
     norm(tf.reshape([1.0, 3.0], [2, 1, 1, 1]), training=True)
     assert norm.moving_mean.numpy().tolist() == [(0 + 2) / 2]
     assert norm.moving_variance.numpy().tolist() == [(1 + 2) / 2]
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_the_folded_convolution_trains_as_the_plain_layers_do(stride):
+    images = tf.constant(2 + RANDOM.randn(3, 5, 6, 2).astype(np.float32))
+    conv, norm = keras.layers.Conv2D(7, 3, stride, "same", use_bias=False), BatchNorm(momentum=0.0)
+    randomised(norm, conv(images))
+    upstream = RANDOM.randn(*conv(images).shape)
+
+    def outcome(forward):
+        with tf.GradientTape() as tape:
+            tape.watch(images)
+            outputs = tf.reshape(forward(), upstream.shape)
+            loss = tf.reduce_sum(outputs * upstream)
+        gradients = tape.gradient(loss, [images, conv.kernel, norm.gamma, norm.beta])
+        return outputs, *gradients, norm.moving_mean.numpy(), norm.moving_variance.numpy()
+
+    folded = outcome(lambda: batch_norm_after_conv(images, conv, norm))
+    plain = outcome(lambda: norm(conv(images), training=True))
+    for ours, theirs in zip(folded, plain, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=2e-5, rtol=1e-4)
+
+
+def test_the_gradient_of_standardized_rows_is_that_of_kerass_layer_norm():
+    rows, upstream = tf.constant(RANDOM.randn(2, 3, 5).astype(np.float32))
+    gradients = []
+    for forward in standardized, keras.layers.LayerNormalization(epsilon=1e-5):
+        with tf.GradientTape() as tape:
+            tape.watch(rows)
+            gradients.append(tape.gradient(forward(rows), rows, upstream))
+    np.testing.assert_allclose(*gradients, atol=1e-5)
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    with dropout_seed(tf.constant([1, 0], tf.int64)):
+        outputs = Dropout(0.1)(tf.ones([333, 301]), training=True).numpy()
+    assert (np.mean(outputs == 0), outputs.mean()) == pytest.approx((0.1, 1), abs=0.005)
 
 
 def test_dropout_follows_its_seed_and_differs_between_calls():
