@@ -22,7 +22,9 @@ setup(
     python_requires=">=3.10",
     packages=[*find_packages(include=["lct_tf*", "tff_pipelines"]), "lct_experiments"],
     package_dir={"lct_experiments": "experiments"},
-    package_data={"lct_tf": ["py.typed", "report/*.html", "tff_stack/requirements.txt"]},
+    package_data={
+        "lct_tf": ["py.typed", "report/*.html", "report/*.md", "tff_stack/requirements.txt"]
+    },
     install_requires=requirements("base.in"),
     extras_require={"ray": ["ray>=2.50"], "dev": requirements("dev.in")},
     entry_points={"console_scripts": ["lct = lct_experiments.lct:main"]},

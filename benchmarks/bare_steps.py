@@ -44,3 +44,20 @@ def bare_rate(spec: ModelSpec, batch_size: int, seconds: float = 15) -> float:
     with contextlib.closing(LocalRunner(cores)) as runner:
         runner.install(_Stepper, spec, batch_size)
         return sum(runner.map(_Stepper.rate, [(seconds,)] * cores))
+
+
+def product_rate() -> float:
+    """Floating-point operations a second, of large matrix products."""
+    with contextlib.closing(LocalRunner(available_cores())) as runner:
+        return sum(runner.map(_product_rate, [()] * available_cores()))
+
+
+def _product_rate(_: object, side: int = 2048, repeats: int = 20) -> float:
+    import tensorflow as tf
+
+    matrix = tf.random.normal([side, side])
+    tf.matmul(matrix, matrix)
+    started = time.perf_counter()
+    for _ in range(repeats):
+        tf.matmul(matrix, matrix).numpy()
+    return repeats * 2 * side**3 / (time.perf_counter() - started)

@@ -18,8 +18,6 @@ def federation_of(**options: Any) -> Iterator["Federation"]:
     (config, dataset), execution = configure(options), Execution.pick(options)
     _, partition = divide(dataset, config.settings)
     plan = machinery.round_plan(machinery.choose_engine(execution.engine), config)
-    from lct_tf.federated.rounds import Federation
-
     with machinery.running_workers(config, dataset, execution, plan) as runner:
         plan.load_at_server()
-        yield Federation(plan, runner, config.settings, partition, dataset.labels)
+        yield machinery.federation(plan, runner, config, partition, dataset)

@@ -1,4 +1,4 @@
-"""Export a run's model to int8, and check it in LiteRT."""
+"""Export a run's model for the phone, and check it in LiteRT."""
 
 import lct_tf
 from lct_tf.settings import EXPORT_OPTIONS

@@ -9,7 +9,7 @@ from .text import table
 COMMAND = Command(
     "predict",
     __doc__,
-    [path_flag("model_file", "Model", "A run's model_int8.tflite."), *PREDICT_OPTIONS],
+    [path_flag("model_file", "Model", "A .tflite file of a run."), *PREDICT_OPTIONS],
     required="model_file",
     operands="IMAGE",
     call=lambda *images, **flags: lct_tf.predict(images=images, **flags),

@@ -30,7 +30,10 @@ def describe_result(result: "Result") -> str:
         rows.append(("On validation", f"{result.validation_accuracy:.2%}"))
     if result.kept_round != result.rounds:
         rows.append(("Kept round", f"{result.kept_round} of {result.rounds}"))
-    rows.append(("Model", f"{result.model_file} ({result.int8_bytes / 1000:.0f} kB)"))
+    for form, each in result.exports.items():
+        figures = f"{each['bytes'] / 1000:.0f} kB, {1000 * each['latency_seconds']:.2f} ms"
+        file = f"{result.folder / each['file']} ({figures}, {each['accuracy']:.2%})"
+        rows.append(("Model" if form == "int8" else "", file))
     return listing([*rows, ("Report", str(result.report_file))])
 
 

@@ -39,3 +39,15 @@ def finished_run(shared_folder):
 @pytest.fixture
 def run_copy(finished_run, tmp_path):
     return shutil.copytree(finished_run, tmp_path / "run")
+
+
+@pytest.fixture(scope="session")
+def exported_run(finished_run, shared_folder):
+    """The same with every format."""
+    run = shared_folder / "exported run"
+    with FileLock(shared_folder / "exported.lock"):
+        if not run.exists():
+            shutil.copytree(finished_run, run)
+            flags = "--format=integer,float16,float32", "--trainable", "--calibration=omse"
+            lct("export", f"--run={run}", "--workers=1", *flags)
+    return run

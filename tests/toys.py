@@ -26,6 +26,7 @@ def client(pixels, labels, learning_rate=0.5, class_shares=(0.5, 0.5)):
         "seed": np.array([0, 0]),
         "learning_rate": learning_rate,
         "class_shares": class_shares,
+        "rounds_left": 0,
     }
 
 

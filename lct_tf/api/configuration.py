@@ -16,6 +16,7 @@ from lct_tf.models.registry import check_model_name
 from lct_tf.recipes import RECIPES, Task
 from lct_tf.runs.config import RunConfig
 from lct_tf.settings import Settings
+from lct_tf.settings.combinations import check_combinations
 from lct_tf.training.scores import positive_position
 
 
@@ -44,6 +45,7 @@ def configure(
     task = Task(dataset.name, len(splits.train), has_colour, clients, settings.is_central, chosen)
     recipe = RECIPES[settings.method.recipe](task)
     settings = dataclasses.replace(Settings.pick(recipe | chosen), data=data, partition=partition)
+    check_combinations(settings)
     config = RunConfig(
         settings,
         given=tuple(name for name in settings.values() if name in given),

@@ -24,6 +24,7 @@ from lct_tf.settings import (
     EXPORT_OPTIONS,
     EvaluationSettings,
     Execution,
+    ExportSettings,
     MovedData,
 )
 
@@ -33,13 +34,13 @@ _log = logging.getLogger(__name__)
 def export_run(run: str | os.PathLike[str], **options: Any) -> Result:
     """Exports and checks the run's model. Each option is a flag of `lct export`."""
     given = accept(with_stored_dataset(options), EXPORT_OPTIONS)
-    folder, execution = RunFolder(run), Execution.pick(given)
+    folder, execution, export = RunFolder(run), Execution.pick(given), ExportSettings.pick(given)
     config = folder.config()
     with folder.locked():
         folder.kept_checkpoint()
         dataset = _data_of(config, MovedData.pick(given))
         with machinery.running_workers(config, dataset, execution) as runner:
-            return finish_run(folder, dataset, runner, execution)
+            return finish_run(folder, dataset, runner, export)
 
 
 def evaluate_run(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
@@ -68,7 +69,7 @@ def evaluate_run(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
         logits = evaluation.float_logits(runner, weights, rows)
         int8_accuracy = None
         if model:
-            answers = evaluation.int8_probabilities(runner, model, rows).argmax(axis=1)
+            answers = evaluation.phone_probabilities(runner, model, rows).argmax(axis=1)
             int8_accuracy = float(np.mean(answers == labels))
     scores = all_scores(logits, rows, dataset, partition, config.settings)
     return {

@@ -3,52 +3,43 @@
 import logging
 import statistics
 
-import numpy as np
-
-from lct_tf import files, seeds
+from lct_tf import files
+from lct_tf.api.exporting import checked_exports, write_exports
 from lct_tf.api.result import Result
 from lct_tf.api.scoring import all_scores
 from lct_tf.data.dataset import Dataset
-from lct_tf.errors import RunError
+from lct_tf.errors import LctError
 from lct_tf.export import checks
-from lct_tf.export.labels import with_labels
 from lct_tf.federated.runner import Runner
 from lct_tf.report.tables import write_csv
 from lct_tf.runs.folder import RunFolder
-from lct_tf.settings import Execution
+from lct_tf.settings import ExportSettings
 
 _log = logging.getLogger(__name__)
 
-_CALIBRATION_IMAGES = 256
 _HEADLINES = (
     *("balanced_accuracy", "top5_accuracy", "baseline_accuracy"),
     *("auc", "positive_class", "sensitivity", "specificity"),
 )
 
 
-def finish_run(folder: RunFolder, dataset: Dataset, runner: Runner, execution: Execution) -> Result:
-    from lct_tf.export.interpreter import PhoneModel
+def finish_run(
+    folder: RunFolder, dataset: Dataset, runner: Runner, export: ExportSettings
+) -> Result:
     from lct_tf.federated import evaluation
+    from lct_tf.federated.exporting import Exporter
     from lct_tf.federated.plan import global_weights
-    from lct_tf.federated.worker import Worker
-    from lct_tf.report.page import write_report
+    from lct_tf.report.page import write_model_card, write_report
 
     config, partition, checkpoint = folder.config(), folder.partition(), folder.kept_checkpoint()
     weights, labels = global_weights(checkpoint.state), dataset.labels[partition.test]
-    _log.info("Exporting to int8, and checking it in LiteRT on %d test images.", len(labels))
     logits = evaluation.float_logits(runner, weights, partition.test)
-    shuffled = seeds.generator(config.settings.method.seed, "calibration").permutation(
-        partition.train
-    )
-    [converted] = runner.map(Worker.convert, [(weights, shuffled[:_CALIBRATION_IMAGES])])
-    model = with_labels(converted, config.class_names)
     answers = logits.argmax(axis=1)
-    int8_answers = evaluation.int8_probabilities(runner, model, partition.test).argmax(axis=1)
+    calibration = export.calibration or folder.exports().get("int8", {}).get("calibration")
+    exporter = Exporter(runner, config, partition, weights, calibration or "minmax")
     try:
-        if not PhoneModel(model).takes_plain_pixels:
-            raise RunError("The int8 model does not take plain 0-255 pixels. It was not written.")
-        checks.check_int8(answers, int8_answers, labels, execution.max_int8_drop)
-    except RunError:
+        exports = checked_exports(folder, exporter, export, answers, labels)
+    except LctError:
         write_report(folder)
         raise
 
@@ -71,15 +62,15 @@ def finish_run(folder: RunFolder, dataset: Dataset, runner: Runner, execution: E
         **{name: scores[name] for name in _HEADLINES},
         worst_client=worst and worst["client"],
         worst_client_accuracy=worst and worst["accuracy"],
-        int8_accuracy=float(np.mean(int8_answers == labels)),
-        int8_agreement=float(np.mean(int8_answers == answers)),
-        int8_bytes=len(model),
+        int8_accuracy=exports["int8"].figures["accuracy"],
+        int8_agreement=exports["int8"].figures["agreement"],
+        int8_bytes=exports["int8"].figures["bytes"],
         collapsed=checks.is_collapsed(answers) and not checks.is_collapsed(labels),
         examples_trained=sum(record["examples"] for record in records),
         uplink_bytes=sum(record["uplink_bytes"] for record in records),
         train_seconds=sum(record["seconds"] for record in records),
     )
-    files.write_bytes(folder.model_file, model)
+    write_exports(folder, exports)
     files.write_json(folder.scores_file, scores, indent=None)
     for path, rows in (
         (folder.class_table, scores["by_class"]),
@@ -87,6 +78,7 @@ def finish_run(folder: RunFolder, dataset: Dataset, runner: Runner, execution: E
     ):
         write_csv(path, list(rows[0]), (row.values() for row in rows))
     files.write_json(folder.result_file, result.to_json())
+    write_model_card(folder)
     write_report(folder)
     if result.collapsed:
         _log.warning(

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from lct_tf import files, quiet
 from lct_tf.children import Child, available_cores
 from lct_tf.data.dataset import Dataset
+from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
 from lct_tf.federated.runner import LocalRunner, Runner
 from lct_tf.models.registry import ModelSpec
@@ -21,6 +22,7 @@ from lct_tf.settings import Execution, Settings, TrainingSettings
 
 if TYPE_CHECKING:
     from lct_tf.federated.plan import RoundPlan
+    from lct_tf.federated.rounds import Federation
 
 _log = logging.getLogger(__name__)
 
@@ -69,6 +71,21 @@ def running_workers(
     with contextlib.closing(_runner(config.settings, execution, trains=bool(plan))) as runner:
         runner.install(Worker, dataset.image_file, config.model_spec, plan)
         yield runner
+
+
+def federation(
+    plan: "RoundPlan", runner: Runner, config: RunConfig, partition: Partition, dataset: Dataset
+) -> "Federation":
+    from lct_tf.federated.exporting import Exporter
+    from lct_tf.federated.rounds import Federation
+    from lct_tf.federated.worker import Worker
+
+    trainable = None
+    if config.settings.method.client_runtime == "litert":
+        _log.info("Making the trainable model for the clients.")
+        [weights] = runner.map(Worker.initial_weights, [(config.settings.method.seed,)])
+        trainable = Exporter(runner, config, partition, weights).export("trainable")
+    return Federation(plan, runner, config.settings, partition, dataset.labels, trainable)
 
 
 def check_runner(execution: Execution) -> None:

@@ -43,5 +43,10 @@ class Result:
     def report_file(self) -> Path:
         return RunFolder(self.folder).report_file
 
+    @property
+    def exports(self) -> dict[str, Any]:
+        """The contents of `exports.json`: each exported format's figures."""
+        return RunFolder(self.folder).exports()
+
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "folder"}

@@ -18,7 +18,14 @@ from lct_tf.report.tables import write_csv
 from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
-from lct_tf.settings import CENTRAL, FEDERATE_OPTIONS, TRAIN_OPTIONS, Execution, MethodSettings
+from lct_tf.settings import (
+    CENTRAL,
+    FEDERATE_OPTIONS,
+    TRAIN_OPTIONS,
+    Execution,
+    ExportSettings,
+    MethodSettings,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -42,7 +49,7 @@ def train(**options: Any) -> Result:
 
 
 def _run(given: dict[str, Any]) -> Result:
-    execution = Execution.pick(given)
+    execution, export = Execution.pick(given), ExportSettings.pick(given)
     machinery.check_runner(execution)
     engine = machinery.choose_engine(execution.engine)
     folder = RunFolder(execution.out or default_folder(configure(given)[0]))
@@ -53,17 +60,15 @@ def _run(given: dict[str, Any]) -> Result:
         checkpoint = _begin_or_resume(folder, config, dataset)
         if checkpoint and checkpoint.round == config.settings.method.rounds:
             with machinery.running_workers(config, dataset, execution) as runner:
-                return finish_run(folder, dataset, runner, execution)
+                return finish_run(folder, dataset, runner, export)
 
         plan = machinery.round_plan(engine, config)
-        from lct_tf.federated.rounds import Federation, run_rounds
+        from lct_tf.federated.rounds import run_rounds
 
         with machinery.running_workers(config, dataset, execution, plan) as runner:
-            federation = Federation(
-                plan, runner, config.settings, folder.partition(), dataset.labels
-            )
+            federation = machinery.federation(plan, runner, config, folder.partition(), dataset)
             run_rounds(federation, folder, checkpoint, execution, engine)
-            return finish_run(folder, dataset, runner, execution)
+            return finish_run(folder, dataset, runner, export)
 
 
 def _begin_or_resume(folder: RunFolder, config: RunConfig, dataset: Dataset) -> Checkpoint | None:

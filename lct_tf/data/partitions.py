@@ -25,6 +25,9 @@ class Share(NamedTuple):
     image_noise: float
     noise_seed: tuple[int, int]
 
+    def part(self, positions: np.ndarray) -> "Share":
+        return self._replace(rows=self.rows[positions], labels=self.labels[positions])
+
     def images(self, all_images: np.ndarray) -> np.ndarray:
         seed, client = self.noise_seed
         random = seeds.generator(seed, "image noise", client)

@@ -1,7 +1,7 @@
 """The one way in which an image is cropped and resized, for training and for prediction."""
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 LARGEST_KEPT_SIDE = 64  # Attention's cost grows with the fourth power of the side.
 DEFAULT_SIDE = 32
@@ -22,8 +22,19 @@ def target_size(height: int, width: int, image_size: int | None) -> Size:
 def fit_image(image: Image.Image, size: Size) -> np.ndarray:
     """Crops the centre to the shape of `size`, then resizes with an antialiased bilinear filter."""
     if image.size != size[::-1]:
-        image = ImageOps.fit(image, size[::-1], Image.Resampling.BILINEAR)
+        (height, width), filtering = size, Image.Resampling.BILINEAR
+        wanted, own = width / height, image.width / image.height
+        left, right = _centred(image.width, wanted * image.height if own > wanted else image.width)
+        top, bottom = _centred(image.height, image.width / wanted if own < wanted else image.height)
+        # One axis at a time, as on the phone. Pillow's own order depends on its version.
+        image = image.resize((width, image.height), filtering, (left, 0, right, image.height))
+        image = image.resize((width, height), filtering, (0, top, width, bottom))
     return np.frombuffer(image.tobytes(), np.uint8).reshape(*size, -1)
+
+
+def _centred(length: int, kept: float) -> tuple[float, float]:
+    margin = (length - kept) / 2
+    return margin, margin + kept
 
 
 def fit(pixels: np.ndarray, size: Size) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Whether an int8 model is fit to ship, judged against the float model on the same images."""
+"""Whether an exported model is fit to ship, judged against the float model on the same images."""
 
 import numpy as np
 
@@ -7,22 +7,23 @@ from lct_tf.errors import RunError
 _NOISE = 2  # On a tiny test set, this many changed answers prove nothing.
 
 
-def check_int8(
-    float_answers: np.ndarray, int8_answers: np.ndarray, labels: np.ndarray, max_drop: float
+def check_answers(
+    form: str, float_answers: np.ndarray, answers: np.ndarray, labels: np.ndarray, max_drop: float
 ) -> None:
-    float_hits, int8_hits = np.sum(float_answers == labels), np.sum(int8_answers == labels)
-    figures = f"{int8_hits / len(labels):.2%} against {float_hits / len(labels):.2%} in float"
-    if is_collapsed(int8_answers) and np.sum(float_answers != int8_answers) > max(
+    float_hits, hits = np.sum(float_answers == labels), np.sum(answers == labels)
+    figures = f"{hits / len(labels):.2%} against {float_hits / len(labels):.2%} in float"
+    if is_collapsed(answers) and np.sum(float_answers != answers) > max(
         _NOISE, max_drop * len(labels)
     ):
         problem = f"has collapsed: it gives one class for every test image ({figures})"
-    elif float_hits - int8_hits > max(_NOISE, max_drop * len(labels)):
+    elif float_hits - hits > max(_NOISE, max_drop * len(labels)):
         problem = f"is much worse than the float model: {figures}"
     else:
         return
     raise RunError(
-        f"The int8 model {problem}. It was not written, and the checkpoints are intact. "
-        "Train for longer, or accept the loss with a higher --max_int8_drop."
+        f"The {form} model {problem}. It was not written, and the checkpoints are intact. "
+        "Try another --calibration, train for longer, or accept the loss with a higher "
+        "--max_int8_drop."
     )
 
 

@@ -1,50 +1,57 @@
-"""From a Keras model to int8 TFLite."""
+"""From a Keras model to float TFLite, which the other formats are made from."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.lite.tools import flatbuffer_utils
+from tensorflow.lite.python.convert import ConverterError
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from lct_tf.data.pixels import to_rgb
+from lct_tf.errors import InputError
+from lct_tf.export import lowering
+from lct_tf.models.rewriting import replay
 
 _LUMA = (0.299, 0.587, 0.114)
 
 
-def convert_to_int8(model: keras.Model, calibration_images: np.ndarray) -> bytes:
-    """A model from one uint8 RGB image to float32 probabilities."""
-    _, height, width, channels = model.input_shape
-
-    @tf.function(input_signature=[tf.TensorSpec([1, height, width, 3])], autograph=False)
-    def classify(image: tf.Tensor) -> tf.Tensor:
-        if channels == 1:  # MediaPipe refuses a model with one input channel.
-            image = tf.nn.conv2d(image, tf.reshape(_LUMA, [1, 1, 3, 1]), 1, "VALID")
-        return tf.nn.softmax(model(image, training=False))
-
-    def examples() -> Iterator[list[np.ndarray]]:
-        # One image that spans 0-255 pins the input's scale to 1, however dim the data is.
-        spanning = to_rgb(calibration_images[0]).copy()
-        spanning[0, 0], spanning[-1, -1] = 0, 255
-        for image in [spanning, *calibration_images]:
-            yield [to_rgb(image)[None].astype(np.float32)]
-
-    frozen = convert_variables_to_constants_v2(classify.get_concrete_function())
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([frozen])
-    converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    converter.representative_dataset = examples
-    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
-    converter.inference_input_type = tf.uint8
-    return _without_inner_names(converter.convert())
+def to_float_model(model: keras.Model, halves_weights: bool = False) -> bytes:
+    """From one RGB image, still as floats, to probabilities."""
+    _, height, width, _ = model.input_shape
+    image = tf.TensorSpec([1, height, width, 3])
+    classify = tf.function(
+        lambda rgb: tf.nn.softmax(model(as_input_of(model, rgb), training=False)), autograph=False
+    )
+    traced = convert_variables_to_constants_v2(classify.get_concrete_function(image))
+    try:
+        lowered = tf.function(
+            lambda rgb: replay(traced, [rgb], lowering.FOR_INFERENCE)[0], autograph=False
+        ).get_concrete_function(image)
+    except NotImplementedError:  # A loop or a branch, which the converter may still manage.
+        lowered = traced
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([lowered])
+    if halves_weights:
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.target_spec.supported_types = [tf.float16]
+    return converted(converter, "exported")
 
 
-def _without_inner_names(content: bytes) -> bytes:
-    """The converter's long tensor names would take a tenth of the file."""
-    model = flatbuffer_utils.convert_bytearray_to_object(bytearray(content))
-    [graph] = model.subgraphs
-    for number, tensor in enumerate(graph.tensors):
-        tensor.name = str(number)
-    graph.tensors[graph.inputs[0]].name = "image"
-    graph.tensors[graph.outputs[0]].name = "probabilities"
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+def as_input_of(model: keras.Model, rgb: tf.Tensor) -> tf.Tensor:
+    """Every exported model takes RGB, since MediaPipe refuses one channel."""
+    rgb = tf.cast(rgb, tf.float32)
+    if model.input_shape[-1] == 3:
+        return rgb
+    return tf.nn.conv2d(rgb, np.float32(_LUMA).reshape(1, 1, 3, 1), 1, "VALID")
+
+
+def converted(converter: tf.lite.TFLiteConverter, purpose: str) -> bytes:
+    try:
+        return converter.convert()
+    except ConverterError as error:
+        listed = str(error).partition("TF Select ops: ")[2].partition("\n")[0]
+        raise refusal(purpose, listed.split(", ") if listed else []) from error
+
+
+def refusal(purpose: str, operations: Sequence[str]) -> InputError:
+    cause = f"has no builtin form of {', '.join(operations)}" if operations else "refuses its graph"
+    return InputError(f"This model cannot be {purpose}: LiteRT {cause}.")

@@ -1,19 +1,35 @@
 """An exported model in LiteRT, the interpreter that phones run. This needs no TensorFlow."""
 
+from typing import Any
+
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from lct_tf import quiet
 from lct_tf.data.pixels import to_rgb
 
+INFER, IMAGE, PROBABILITIES = "infer", "image", "probabilities"
+
 
 class PhoneModel:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, uses_xnnpack: bool = True) -> None:
+        kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         with quiet.muted_stderr():
-            self._interpreter = Interpreter(model_content=content, num_threads=1)
+            self._interpreter = Interpreter(
+                model_content=content,
+                num_threads=1,
+                experimental_op_resolver_type=OpResolverType.AUTO if uses_xnnpack else kernels,
+            )
             self._interpreter.allocate_tensors()
-        [self._input] = self._interpreter.get_input_details()
-        [self._output] = self._interpreter.get_output_details()
+        self._signatures = {
+            name: self._interpreter.get_signature_runner(name)
+            for name in self._interpreter.get_signature_list()
+        }
+        infer = self._signatures.get(INFER, self._interpreter)
+        [self._input] = _listed(infer.get_input_details())
+        [self._output] = _listed(infer.get_output_details())
+        if len(self._signatures) == 1:  # A runner in being forbids the quicker plain calls.
+            self._signatures.clear()
 
     @property
     def image_size(self) -> tuple[int, int]:
@@ -29,12 +45,33 @@ class PhoneModel:
         """Whether an app can pass a bitmap's RGB bytes as they are."""
         scale, zero_point = self._input["quantization"]
         is_rgb = self._input["dtype"] == np.uint8 and self._input["shape"].tolist()[::3] == [1, 3]
-        return bool(is_rgb and abs(scale - 1) < 1e-6 and zero_point == 0)
+        return bool(is_rgb and abs((scale or 1) - 1) < 1e-6 and zero_point == 0)
+
+    @property
+    def xnnpack_partitions(self) -> int | None:
+        """Each is a stretch of the graph that runs in the fast kernels without a break."""
+        if self._signatures:  # LiteRT lists the operators of the first one only.
+            return None
+        return sum(op["op_name"] == "DELEGATE" for op in self._interpreter._get_ops_details())
 
     def probabilities(self, images: np.ndarray) -> np.ndarray:
         outputs = np.empty((len(images), self.classes), np.float32)
         for row, image in enumerate(images):
-            self._interpreter.set_tensor(self._input["index"], to_rgb(image)[None])
-            self._interpreter.invoke()
-            outputs[row] = self._interpreter.get_tensor(self._output["index"])[0]
-        return outputs
+            outputs[row] = self.infer(to_rgb(image)[None])[0]
+        scale, zero_point = self._output["quantization"]
+        return (outputs - zero_point) * np.float32(scale or 1)
+
+    def infer(self, rgb: np.ndarray) -> np.ndarray:
+        if self._signatures:
+            return self.call(INFER, **{IMAGE: rgb})[PROBABILITIES]
+        self._interpreter.set_tensor(self._input["index"], rgb)
+        self._interpreter.invoke()
+        return self._interpreter.get_tensor(self._output["index"])
+
+    def call(self, signature: str, **inputs: np.ndarray) -> dict[str, np.ndarray]:
+        """Runs a signature of a trainable model."""
+        return self._signatures[signature](**inputs)
+
+
+def _listed(details: Any) -> list[dict[str, Any]]:
+    return list(details.values()) if isinstance(details, dict) else details

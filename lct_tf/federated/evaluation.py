@@ -23,8 +23,8 @@ def float_logits(runner: Runner, weights: Arrays, rows: np.ndarray) -> np.ndarra
     return _sharded(runner, Worker.logits, weights, rows)
 
 
-def int8_probabilities(runner: Runner, model: bytes, rows: np.ndarray) -> np.ndarray:
-    return _sharded(runner, Worker.int8_probabilities, model, rows)
+def phone_probabilities(runner: Runner, model: bytes, rows: np.ndarray) -> np.ndarray:
+    return _sharded(runner, Worker.phone_probabilities, model, rows)
 
 
 def evaluation_interval(settings: Settings, partition: Partition) -> int:

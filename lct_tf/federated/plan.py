@@ -72,6 +72,9 @@ class RoundPlan:
 
     def work(self, download: Download, client_state: Arrays, data: Arrays) -> Upload:
         result = self.train(context=download.context, client_state=client_state, data=data)
+        return self.upload(download, result)
+
+    def upload(self, download: Download, result: Arrays) -> Upload:
         return Upload(
             update=self.encode(result=result, parameters=download.parameters),
             client_state=branch(result, "state"),

@@ -44,6 +44,7 @@ class Program:
             "seed": tf.TensorSpec([2], tf.int64),
             "learning_rate": tf.TensorSpec([], tf.float32),
             "class_shares": tf.TensorSpec(self._outline.model.output_shape[1:], tf.float32),
+            "rounds_left": tf.TensorSpec([], tf.int32),
         }
 
     @functools.cached_property

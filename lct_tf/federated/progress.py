@@ -31,7 +31,8 @@ class Progress:
         self._bar.set_description_str(self._title(min(done + 1, self._total)), refresh=False)
         if "test_accuracy" not in record:
             return
-        work = f"loss {record['train_loss']:.3f}" if "train_loss" in record else "last layer solved"
+        head = record.get("head")
+        work = f"the {head} last layer kept" if head else f"loss {record['train_loss']:.3f}"
         status = f"{work}, test accuracy {record['test_accuracy']:.2%}"
         self._bar.set_postfix_str(status)
         if self._writes_lines:

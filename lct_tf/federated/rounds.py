@@ -12,7 +12,7 @@ from lct_tf import seeds, trees
 from lct_tf.data.partitions import Partition
 from lct_tf.errors import RunError
 from lct_tf.federated import evaluation
-from lct_tf.federated.plan import RoundPlan, global_weights, with_global_weights
+from lct_tf.federated.plan import RoundPlan, Upload, global_weights, with_global_weights
 from lct_tf.federated.progress import Progress
 from lct_tf.federated.runner import Runner
 from lct_tf.federated.sampling import sample_cohort
@@ -39,6 +39,7 @@ class Federation:
     settings: Settings
     partition: Partition
     labels: np.ndarray
+    trainable: bytes | None = None  # The TFLite file that clients train through, if they do.
 
     def start(self) -> Checkpoint:
         [weights] = self.runner.map(Worker.initial_weights, [(self.settings.method.seed,)])
@@ -49,7 +50,7 @@ class Federation:
     ) -> tuple[Checkpoint, Record]:
         started = time.perf_counter()
         number, method = before.round + 1, self.settings.method
-        if method.solve_head and number == method.rounds > 1:
+        if number > method.training_rounds:
             after, record = self._solve_head(before, on_client)
         else:
             after, record = self._train(before, on_client)
@@ -71,7 +72,7 @@ class Federation:
 
         def updates() -> Iterator[Arrays]:
             nonlocal uplink_bytes
-            uploads = self.runner.map(Worker.train, self._calls(before, cohort))
+            uploads = self._uploads(before, cohort)
             for client, upload in zip(cohort, uploads, strict=True):
                 if not upload.is_finite:
                     name = self.partition.client_names[client]
@@ -95,9 +96,12 @@ class Federation:
     def _solve_head(
         self, before: Checkpoint, on_client: Callable[[float], None]
     ) -> tuple[Checkpoint, Record]:
-        """A round of all clients in which nobody trains."""
+        """A round of all clients in which nobody trains.
+
+        After long training the solved layer can be the worse one, so the clients try both.
+        """
         weights, clients = global_weights(before.state), len(self.partition.client_names)
-        shares = (self.partition.share(n, self.settings.method.seed) for n in range(clients))
+        shares = [self.partition.share(n, self.settings.method.seed) for n in range(clients)]
         total: Arrays = {}
         for sums in self.runner.map(Worker.feature_sums, ((weights, share) for share in shares)):
             total = {name: total.get(name, 0) + array for name, array in sums.items()}
@@ -105,10 +109,17 @@ class Federation:
         if not trees.all_finite(total):
             raise self._divergence("The global model's outputs", before.round + 1)
         class_weights = weights_of_classes(self.settings.training, self.partition.class_shares)
-        state = with_global_weights(before.state, solve_head(total, np.asarray(class_weights)))
-        sent = clients * sum(array.nbytes for array in total.values())
-        record = {"clients": clients, "examples": 0, "uplink_bytes": sent}
-        return Checkpoint(before.round + 1, state, before.client_states), record
+        head = solve_head(total, np.asarray(class_weights))
+        calls = ((weights, head, share) for share in shares)
+        hits = np.sum(list(self.runner.map(Worker.hits_by_class, calls)), axis=0)
+        trained, solved = hits @ np.asarray(class_weights)
+        state = with_global_weights(before.state, head if solved >= trained else {})
+        return Checkpoint(before.round + 1, state, before.client_states), {
+            "clients": clients,
+            "examples": 0,
+            "uplink_bytes": clients * sum(array.nbytes for array in (*total.values(), hits)),
+            "head": "solved" if solved >= trained else "trained",
+        }
 
     def accuracies(self, checkpoint: Checkpoint, split: str) -> Record:
         rows = getattr(self.partition, split)
@@ -124,19 +135,25 @@ class Federation:
             f"{split}_balanced_accuracy": balanced_accuracy(answers, labels),
         }
 
-    def _calls(self, before: Checkpoint, cohort: list[int]) -> Iterator[tuple[Any, ...]]:
-        seed = self.settings.method.seed
-        rate = self.settings.schedule.rate(before.round + 1, self.settings.method.rounds)
-        terms = {"learning_rate": rate, "class_shares": self.partition.class_shares}
+    def _uploads(self, before: Checkpoint, cohort: list[int]) -> Iterator[Upload]:
+        method, weights = self.settings.method, global_weights(before.state)
+        terms = {
+            "learning_rate": self.settings.schedule.rate(before.round + 1, method.rounds),
+            "class_shares": self.partition.class_shares,
+            "rounds_left": method.training_rounds - before.round - 1,
+        }
         download = self.plan.open_round(before.state)
-        new_state = self.plan.init_client(weights=global_weights(before.state))
-        for client in cohort:
-            yield (
-                download,
-                before.client_states.get(client, new_state),
-                self.partition.share(client, seed),
-                terms | {"seed": seeds.stateless_seed(seed, "client", before.round, client)},
-            )
+
+        def data_of(client: int) -> tuple[Any, ...]:
+            seed = seeds.stateless_seed(method.seed, "client", before.round, client)
+            return self.partition.share(client, method.seed), terms | {"seed": seed}
+
+        if self.trainable:
+            common = self.trainable, self.settings.training, weights, download
+            return self.runner.map(Worker.train_in_litert, ((*common, *data_of(n)) for n in cohort))
+        new_state = self.plan.init_client(weights=weights)
+        calls = ((download, before.client_states.get(n, new_state), *data_of(n)) for n in cohort)
+        return self.runner.map(Worker.train, calls)
 
     def _divergence(self, subject: str, number: int) -> RunError:
         unit = self.settings.round_name

@@ -9,22 +9,25 @@ import tensorflow as tf
 
 from lct_tf.data.dataset import ImageFile
 from lct_tf.data.partitions import Share
-from lct_tf.export.convert import convert_to_int8
 from lct_tf.export.interpreter import PhoneModel
+from lct_tf.federated import on_device
 from lct_tf.federated.plan import Download, RoundPlan, Upload
 from lct_tf.models.network import Network
 from lct_tf.models.registry import ModelSpec
+from lct_tf.settings import TrainingSettings
 from lct_tf.training import solved_head
 from lct_tf.trees import Arrays
 
 _INFERENCE_BATCH = 32
+
+_phone_model = functools.lru_cache(maxsize=1)(PhoneModel)
 
 
 class Worker:
     def __init__(
         self, images: ImageFile | np.ndarray, model: ModelSpec, plan: RoundPlan | None
     ) -> None:
-        self._images = images.map() if isinstance(images, ImageFile) else images
+        self.images = images.map() if isinstance(images, ImageFile) else images
         self._model = model
         self._plan = plan
         if plan:
@@ -38,22 +41,45 @@ class Worker:
         self, download: Download, client_state: Arrays, share: Share, terms: Arrays
     ) -> Upload:
         assert self._plan is not None
-        data = {"images": share.images(self._images), "labels": share.labels, **terms}
-        return self._plan.work(download, client_state, data)
+        return self._plan.work(download, client_state, self._data(share, terms))
+
+    def train_in_litert(
+        self,
+        trainable: bytes,
+        settings: TrainingSettings,
+        weights: Arrays,
+        download: Download,
+        share: Share,
+        terms: Arrays,
+    ) -> Upload:
+        assert self._plan is not None
+        data = self._data(share, terms)
+        result = on_device.train_in_litert(_phone_model(trainable), settings, weights, data)
+        return self._plan.upload(download, result)
 
     def logits(self, weights: Arrays, rows: np.ndarray) -> np.ndarray:
-        return self._outputs(weights, self._images[rows])[1]
+        return self._outputs(weights, self.images[rows])[1]
 
     def feature_sums(self, weights: Arrays, share: Share) -> Arrays:
-        features, _ = self._outputs(weights, share.images(self._images))
+        features, _ = self._outputs(weights, share.images(self.images))
         return solved_head.feature_sums(features, share.labels, self._model.classes)
 
-    def convert(self, weights: Arrays, calibration_rows: np.ndarray) -> bytes:
-        self._network.load(weights)
-        return convert_to_int8(self._network.model, self._images[calibration_rows])
+    def hits_by_class(self, weights: Arrays, other_head: Arrays, share: Share) -> np.ndarray:
+        """A row for the model as it is, and one for it with the other last layer."""
+        features, logits = self._outputs(weights, share.images(self.images))
+        both = logits, solved_head.logits_of(features, other_head)
+        hits = (each.argmax(axis=1) == share.labels for each in both)
+        return np.stack([np.bincount(share.labels, each, self._model.classes) for each in hits])
 
-    def int8_probabilities(self, model: bytes, rows: np.ndarray) -> np.ndarray:
-        return PhoneModel(model).probabilities(self._images[rows])
+    def phone_probabilities(self, model: bytes, rows: np.ndarray) -> np.ndarray:
+        return _phone_model(model).probabilities(self.images[rows])
+
+    def network_with(self, weights: Arrays) -> Network:
+        self._network.load(weights)
+        return self._network
+
+    def _data(self, share: Share, terms: Arrays) -> Arrays:
+        return {"images": share.images(self.images), "labels": share.labels, **terms}
 
     def _outputs(self, weights: Arrays, images: np.ndarray) -> list[np.ndarray]:
         """What enters the last layer, and what leaves it."""

@@ -10,6 +10,7 @@ the layers' defaults are chosen to meet its parameter and MAC counts for all eig
 import keras
 
 from lct_tf.layers import Encoder, SeqPool, Tokenizer
+from lct_tf.models.parts import unit_pixels
 from lct_tf.settings import ModelSettings
 
 _CONV_WIDTHS = {1: (128,), 3: (16, 32, 128)}
@@ -35,8 +36,8 @@ def assemble(
     classes: int,
     settings: ModelSettings,
 ) -> keras.Model:
-    pixels = keras.Input(image_shape, name="pixels")
-    tokens = tokenizer(keras.layers.Rescaling(1 / 127.5, offset=-1, name="rescale")(pixels))
+    pixels, maps = unit_pixels(image_shape)
+    tokens = tokenizer(maps)
     for number in range(1, encoders + 1):
         tokens = Encoder(dropout=settings.dropout, name=f"encoder_{number}")(tokens)
     logits = keras.layers.Dense(classes, name="head")(SeqPool(name="pool")(tokens))

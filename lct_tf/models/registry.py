@@ -2,7 +2,7 @@
 
 import dataclasses
 import importlib
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lct_tf.errors import InputError
 from lct_tf.settings import ModelSettings
@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     import keras
 
 # A name's family, which is a module here with a `build` function, and that function's arguments.
-MODELS = {
+MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     f"lct-{encoders}/{convolutions}": ("lct", {"encoders": encoders, "convolutions": convolutions})
     for convolutions in (1, 3)
     for encoders in (1, 2, 4, 8)
 }
 MODELS["lct-fast"] = ("lct_fast", {})
+MODELS |= {f"resnet-{depth}": ("resnet", {"depth": depth}) for depth in (20, 32, 44, 56)}
+MODELS |= {f"mobilenetv2/{m}": ("mobilenet", {"multiplier": m}) for m in (0.2, 0.5, 0.75, 1.0)}
 
 
 def check_model_name(name: str) -> None:

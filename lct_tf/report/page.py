@@ -1,11 +1,14 @@
-"""`report.html`: one file that needs no script, font or network."""
+"""`report.html`, one file that needs no script, font or network, and the model card."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
 
-from lct_tf import files
+from lct_tf import __version__, files
+from lct_tf.data.names import printable
 from lct_tf.report import figures
 from lct_tf.report.ranking import worst_first
 from lct_tf.runs.folder import RunFolder
@@ -15,34 +18,57 @@ _MOST_ROWS = 15
 
 def write_report(folder: RunFolder) -> Path:
     """Shows as much as the run has got to, so it also serves one that is still going."""
-    config, partition = folder.config(), folder.partition()
-    records, scores = folder.metrics.read(), folder.scores()
+    facts, records = _facts(folder), folder.metrics.read()
+    config, partition, scores = facts["config"], facts["partition"], facts["scores"]
     names = config.class_names
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters |= {
-        "count": "{:,}".format,
-        "percent": lambda value: "-" if value is None else f"{value:.2%}",
-        "area": lambda value: "-" if value is None else f"{value:.3f}",
-        "worst": lambda rows, key: worst_first(rows, key)[:_MOST_ROWS],
-    }
-    page = pages.get_template("report.html").render(
-        config=config,
-        settings=config.settings,
-        partition=partition,
+    _render(
+        folder.report_file,
+        **facts,
         rounds_done=records[-1]["round"] if records else 0,
-        result=folder.result(),
-        scores=scores,
         accuracy_figure=records and figures.accuracy_by_round(records, config.settings.round_name),
         counts_figure=figures.class_counts(
             partition.class_counts, partition.client_names.tolist(), names
         ),
         confusion_figure=scores and figures.confusion_matrix(np.array(scores["confusion"]), names),
     )
-    files.write_bytes(folder.report_file, page.encode(errors="replace"))
     return folder.report_file
+
+
+def write_model_card(folder: RunFolder) -> None:
+    _render(folder.card_file, **_facts(folder), version=__version__)
+
+
+def _facts(folder: RunFolder) -> dict[str, Any]:
+    config = folder.config()
+    return {
+        "config": config,
+        "settings": config.settings,
+        "partition": folder.partition(),
+        "result": folder.result(),
+        "scores": folder.scores(),
+        "exports": folder.exports(),
+    }
+
+
+def _render(path: Path, **facts: Any) -> None:
+    """From the template of the same name."""
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=jinja2.select_autoescape(),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    pages.filters |= {
+        "count": "{:,}".format,
+        "percent": lambda value: "-" if value is None else f"{value:.2%}",
+        "area": lambda value: "-" if value is None else f"{value:.3f}",
+        "milliseconds": lambda seconds: f"{1000 * seconds:.2f} ms",
+        "size": lambda count: "-" if count is None else jinja2.filters.do_filesizeformat(count),
+        "text": lambda name: re.sub(
+            r"([\\`*_\[\]<>|&~$#:@])", r"\\\1", printable(name)
+        ),  # In Markdown.
+        "worst": lambda rows, key: worst_first(rows, key)[:_MOST_ROWS],
+    }
+    files.write_bytes(path, pages.get_template(path.name).render(facts).encode(errors="replace"))

@@ -25,9 +25,15 @@ class RunConfig:
         return ModelSpec(self.settings.model, self.image_shape, len(self.class_names))
 
     @property
+    def model_name(self) -> str:
+        return self.settings.model.model
+
+    @property
     def may_change(self) -> set[str]:
         """The data may move, as its fingerprint is compared instead. A decay fixes the length."""
-        has_end = self.settings.schedule.schedule != "constant" or self.settings.method.solve_head
+        settings = self.settings
+        decays = settings.schedule.schedule != "constant"
+        has_end = decays or settings.method.solve_head or settings.training.qat_rounds
         length = set() if has_end else {"rounds"}
         return {"dataset", "labels", "positive_class"} | length
 

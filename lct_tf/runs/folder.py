@@ -18,6 +18,7 @@ from lct_tf.errors import InputError
 from lct_tf.runs.checkpoints import Checkpoint, Checkpoints
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.metrics import MetricsLog
+from lct_tf.settings.running import FORMATS
 
 
 class RunFolder:
@@ -27,13 +28,21 @@ class RunFolder:
         self.partition_file = self.path / "partition.npz"
         self.scores_file = self.path / "scores.json"
         self.result_file = self.path / "result.json"
-        self.model_file = self.path / "model_int8.tflite"
+        self.model_file = self.exported_file("int8")
+        self.exports_file = self.path / "exports.json"
+        self.card_file = self.path / "model_card.md"
         self.report_file = self.path / "report.html"
         self.class_table = self.path / "scores_by_class.csv"
         self.client_table = self.path / "scores_by_client.csv"
         self.skipped_table = self.path / "skipped.csv"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.metrics = MetricsLog(self.path / "metrics.jsonl")
+
+    def exported_file(self, form: str) -> Path:
+        return self.path / f"model_{form}.tflite"
+
+    def golden_file(self, form: str) -> Path:
+        return self.path / f"model_{form}.golden.json"
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -62,6 +71,7 @@ class RunFolder:
         ours = [
             path for path in vars(self).values() if isinstance(path, Path) and path != self.path
         ]
+        ours += [*map(self.exported_file, FORMATS), *map(self.golden_file, FORMATS)]
         with contextlib.suppress(InputError):
             self.partition()  # A run that was killed as it began leaves only this.
             ours.remove(self.partition_file)
@@ -97,6 +107,9 @@ class RunFolder:
 
     def scores(self) -> dict[str, Any] | None:
         return _optional_json(self.scores_file)
+
+    def exports(self) -> dict[str, Any]:
+        return _optional_json(self.exports_file) or {}
 
 
 def _optional_json(path: Path) -> dict[str, Any] | None:

@@ -17,6 +17,7 @@ from lct_tf.settings.running import (
     CentralSettings,
     EvaluationSettings,
     Execution,
+    ExportSettings,
     MovedData,
     ShapeSettings,
 )
@@ -67,10 +68,11 @@ class Settings:
 
 # The options that each job takes.
 _DATA = DataSettings, SplitSettings
-_LEARNING = MethodSettings, ScheduleSettings, TrainingSettings, ScoringSettings, Execution
-FEDERATE_OPTIONS = options_of(*_DATA, PartitionSettings, ModelSettings, *_LEARNING)
+_LEARNING = MethodSettings, ScheduleSettings, TrainingSettings, ScoringSettings
+_RUNNING = ExportSettings, Execution
+FEDERATE_OPTIONS = options_of(*_DATA, PartitionSettings, ModelSettings, *_LEARNING, *_RUNNING)
 TRAIN_OPTIONS = options_of(
-    *(*_DATA, ModelSettings, CentralSettings, *_LEARNING),
+    *(*_DATA, ModelSettings, CentralSettings, *_LEARNING, *_RUNNING),
     without=(
         "algorithm",
         "rounds",
@@ -79,10 +81,11 @@ TRAIN_OPTIONS = options_of(
         "runner",
         "ray_address",
         "server_momentum",
+        "client_runtime",
     ),
 )
 DATA_OPTIONS = options_of(*_DATA, PartitionSettings) + MethodSettings.only("seed")
 PREDICT_OPTIONS = DataSettings.only("bit_depth")
 MODEL_OPTIONS = options_of(ModelSettings, ShapeSettings)
 EVALUATE_OPTIONS = options_of(MovedData, EvaluationSettings) + Execution.only("workers")
-EXPORT_OPTIONS = options_of(MovedData) + Execution.only("workers", "max_int8_drop")
+EXPORT_OPTIONS = options_of(MovedData, ExportSettings) + Execution.only("workers")

@@ -47,6 +47,11 @@ class TrainingSettings(Options):
     class_weights: str | None = option(
         None, "balanced, or a weight for each class in their order (3,1). By default all are 1."
     )
+    qat_rounds: int = option(
+        0,
+        "In this many last rounds, train with weights and activations rounded to int8.",
+        at_least=0,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -111,6 +116,11 @@ class MethodSettings(Options):
     solve_head: bool = option(
         False, "Spend the last round on solving the last layer from sums that all clients send."
     )
+    client_runtime: str = option(
+        "tensorflow",
+        "What clients train in. litert runs the trainable file, as a phone would.",
+        choices=("tensorflow", "litert"),
+    )
     seed: int = option(0, "Decides every random choice.", at_least=0, below=2**32)
 
     def __post_init__(self) -> None:
@@ -121,6 +131,10 @@ class MethodSettings(Options):
                 "--clients_per_round must be a number such as 10 or a rising range such as 2-10, "
                 f"not {self.clients_per_round!r}."
             )
+
+    @property
+    def training_rounds(self) -> int:
+        return self.rounds - (self.solve_head and self.rounds > 1)
 
     @property
     def cohort_sizes(self) -> tuple[int, int]:

@@ -2,7 +2,10 @@
 
 import dataclasses
 
+from lct_tf.errors import InputError
 from lct_tf.options import Options, option
+
+FORMATS = ("int8", "integer", "float16", "float32", "trainable")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,13 +33,38 @@ class Execution(Options):
         "The last five rounds are always evaluated.",
         at_least=1,
     )
+    progress: bool = option(True, "Show progress on standard error.")
+
+
+@dataclasses.dataclass(frozen=True)
+class ExportSettings(Options):
+    """Export"""
+
+    format: str = option(
+        "int8", "Formats to write beside int8, with commas: integer, float16, float32."
+    )
+    trainable: bool = option(False, "Also write a model that can be trained on the device.")
+    calibration: str | None = option(
+        None,
+        "How int8 ranges follow from what clients measure. By default as last time, or minmax.",
+        choices=("minmax", "ema", "percentile", "omse"),
+    )
     max_int8_drop: float = option(
         0.05,
-        "Fail if the int8 model's accuracy is further below the float model's than this.",
+        "Fail if an exported model's accuracy is further below the float model's than this.",
         at_least=0,
         at_most=1,
     )
-    progress: bool = option(True, "Show progress on standard error.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if unknown := self.formats - set(FORMATS):
+            raise InputError(f"--format takes {', '.join(FORMATS[:-1])}, not {min(unknown)!r}.")
+
+    @property
+    def formats(self) -> set[str]:
+        listed = [name.strip() for name in self.format.split(",")]
+        return {"int8", *listed, *["trainable"] * self.trainable}
 
 
 @dataclasses.dataclass(frozen=True)

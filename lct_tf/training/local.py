@@ -1,6 +1,6 @@
 """Training on one holder's images, as a single TensorFlow loop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -10,8 +10,9 @@ from lct_tf.models.network import Network, Weights
 from lct_tf.settings import TrainingSettings
 from lct_tf.training.augmentation import augmented
 from lct_tf.training.batches import Batches
-from lct_tf.training.losses import client_loss
-from lct_tf.training.optimizers import choose_optimizer
+from lct_tf.training.fake_quantization import quantized_call
+from lct_tf.training.losses import client_loss, count_classes
+from lct_tf.training.optimizers import choose_optimizer, decays
 from lct_tf.trees import Tree
 
 
@@ -21,6 +22,7 @@ class ClientData(NamedTuple):
     seed: tf.Tensor  # int64 [2], different for every client and round
     learning_rate: tf.Tensor  # This round's.
     class_shares: tf.Tensor  # [classes], from all clients' summed counts
+    rounds_left: tf.Tensor  # int32: how many rounds of training follow this one.
 
 
 class Trained(NamedTuple):
@@ -43,7 +45,9 @@ def train_locally(
 ) -> Trained:
     """Trains from `weights`, with a fresh optimizer unless one is carried over."""
     optimizer = choose_optimizer(settings)
-    losses_of = client_loss(settings, data.labels, data.class_shares)
+    losses_of = client_loss(
+        settings, count_classes(data.labels, data.class_shares.shape[0]), data.class_shares
+    )
     variables = list(network.trainable.values())
     shuffle_seed, step_seeds = tf.unstack(tf.random.experimental.stateless_split(data.seed))
     batches = Batches(
@@ -55,13 +59,25 @@ def train_locally(
         seed = tf.random.experimental.stateless_fold_in(step_seeds, step)
         images = augmented(tf.gather(data.images, rows), settings.shift, settings.mirror, seed)
         labels = tf.gather(data.labels, rows)
-        with tf.GradientTape() as tape, dropout_seed(seed):
-            logits = network.model(tf.cast(images, tf.float32), training=True)
-            losses = losses_of(logits, labels)
-            loss = tf.reduce_mean(losses)
-        gradient = _join(tape.gradient(loss, variables))
-        if settings.clip_norm:
-            gradient *= tf.minimum(1.0, settings.clip_norm / tf.norm(gradient))
+
+        def differentiate(forward: Callable[[tf.Tensor], tf.Tensor]) -> list[tf.Tensor]:
+            with tf.GradientTape() as tape, dropout_seed(seed):
+                logits = forward(tf.cast(images, tf.float32))
+                losses = losses_of(logits, labels)
+                loss = tf.reduce_mean(losses)
+            return [logits, losses, _join(tape.gradient(loss, variables))]
+
+        def plainly() -> list[tf.Tensor]:
+            return differentiate(lambda pixels: network.model(pixels, training=True))
+
+        def rounding() -> list[tf.Tensor]:
+            return differentiate(lambda pixels: quantized_call(network.model, pixels, 8))
+
+        if settings.qat_rounds:
+            is_late = data.rounds_left < settings.qat_rounds
+            logits, losses, gradient = tf.cond(is_late, rounding, plainly)
+        else:
+            logits, losses, gradient = plainly()
         direction, state = optimizer.step(gradient, state)
         _descend(variables, direction, data.learning_rate, settings.weight_decay)
         hits = tf.cast(tf.equal(tf.argmax(logits, -1, tf.int32), labels), tf.float32)
@@ -92,6 +108,6 @@ def _descend(
     parts = tf.split(rate * direction, [variable.shape.num_elements() for variable in variables])
     for variable, part in zip(variables, parts, strict=True):
         change = tf.reshape(part, variable.shape)
-        if decay and variable.shape.rank > 1:  # Kernels, but neither biases nor scales.
+        if decay and decays(variable):
             change += rate * decay * variable
         variable.assign_sub(change, read_value=False)

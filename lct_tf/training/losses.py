@@ -8,11 +8,11 @@ from lct_tf.settings import TrainingSettings
 
 
 def client_loss(
-    settings: TrainingSettings, own_labels: tf.Tensor, class_shares: tf.Tensor
+    settings: TrainingSettings, own_counts: tf.Tensor, class_shares: tf.Tensor
 ) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
     """From a batch's logits and labels to each example's loss."""
     classes, smoothing = class_shares.shape[0], settings.label_smoothing
-    shift = _prior_shift(own_labels, class_shares) if settings.prior_shift else None
+    shift = _prior_shift(own_counts, class_shares) if settings.prior_shift else None
     weights = weights_of_classes(settings, class_shares) if settings.class_weights else None
 
     def losses(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
@@ -27,14 +27,17 @@ def client_loss(
     return losses
 
 
-def _prior_shift(own_labels: tf.Tensor, class_shares: tf.Tensor) -> tf.Tensor:
+def count_classes(labels: tf.Tensor, classes: int) -> tf.Tensor:
+    return tf.math.unsorted_segment_sum(tf.ones_like(labels, tf.float32), labels, classes)
+
+
+def _prior_shift(counts: tf.Tensor, class_shares: tf.Tensor) -> tf.Tensor:
     """The log of how much commoner each class is at this client than overall.
 
     With that added to the logits, the client's skew is explained already and the model need not
     learn it. One imagined example a class, spread as overall, keeps absent classes finite.
     """
     classes = class_shares.shape[0]
-    counts = tf.math.unsorted_segment_sum(tf.ones_like(own_labels, tf.float32), own_labels, classes)
     typical = tf.reduce_sum(counts) / classes  # For a class that no client has.
     return tf.math.log(tf.where(class_shares > 0, counts / (classes * class_shares), typical) + 1)
 

@@ -44,4 +44,15 @@ def adam(beta_1: float = 0.9, beta_2: float = 0.999, epsilon: float = 1e-7) -> O
 
 
 def choose_optimizer(settings: TrainingSettings) -> Optimizer:
-    return adam() if settings.optimizer == "adam" else sgd(settings.momentum)
+    """With the gradient clipped first, if the settings ask for that."""
+    plain = adam() if settings.optimizer == "adam" else sgd(settings.momentum)
+
+    def clipped_step(gradient: tf.Tensor, state: Tree) -> tuple[tf.Tensor, Tree]:
+        return plain.step(gradient * tf.minimum(1.0, settings.clip_norm / tf.norm(gradient)), state)
+
+    return plain._replace(step=clipped_step) if settings.clip_norm else plain
+
+
+def decays(variable: tf.Variable) -> bool:
+    """Kernels do, but neither biases nor scales."""
+    return variable.shape.rank > 1

@@ -41,3 +41,7 @@ def solve_head(sums: Arrays, class_weights: np.ndarray) -> Arrays:
         f"trainable/{HEAD}.kernel": kernel.astype(np.float32),
         f"trainable/{HEAD}.bias": bias.astype(np.float32),
     }
+
+
+def logits_of(features: np.ndarray, head: Arrays) -> np.ndarray:
+    return features @ head[f"trainable/{HEAD}.kernel"] + head[f"trainable/{HEAD}.bias"]

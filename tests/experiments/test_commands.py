@@ -49,6 +49,8 @@ def test_help_loads_no_heavy_library():
         ("report ~nobody-at-all", "is not a run folder"),
         ("federate digits", "Unexpected 'digits'"),
         ("train --rounds=3", "no flag --rounds"),
+        ("federate --format=int4", "--format takes int8, integer, float16, float32, not 'int4'"),
+        ("federate --client_runtime=litert --dropout=0.1", "needs --dropout=0"),
         ("export", "--run is needed"),
         ("evaluate --run=nowhere", "nowhere is not a run folder"),
         ("predict --model_file=none.tflite a.png", "Cannot read none.tflite"),

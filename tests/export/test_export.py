@@ -1,43 +1,138 @@
+import json
+
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
-from lct_tf import RunError
-from lct_tf.export.checks import check_int8
-from lct_tf.export.convert import convert_to_int8
+import lct_tf
+from lct_tf import InputError, RunError
+from lct_tf.export import flatbuffer, quantize, ranges
+from lct_tf.export.checks import check_answers
+from lct_tf.export.convert import to_float_model
+from lct_tf.export.golden import made_up_picture
 from lct_tf.export.interpreter import PhoneModel
 from lct_tf.export.labels import read_labels, with_labels
+from lct_tf.federated.plan import global_weights
+from lct_tf.models.network import Network
+from lct_tf.models.registry import MODELS
+from lct_tf.runs.folder import RunFolder
+from tests.commands import lct
 
 LABELS = np.arange(100) % 4
+# The members of a family differ only in depth or width.
+ONE_OF_EACH_FAMILY = {family: name for name, (family, _) in reversed(MODELS.items())}.values()
 
 
+def exported(model, images, quantizer=quantize.to_int8):
+    content = to_float_model(model)
+    found = ranges.measure_extremes(content, images).overall | ranges.pixel_ranges(content)
+    return flatbuffer.finished(quantizer(content, found), "A title")
+
+
+def probabilities(model, images):
+    return keras.activations.softmax(model(images.astype(np.float32))).numpy()
+
+
+@pytest.mark.parametrize("quantizer", [quantize.to_int8, quantize.to_integer_only])
 @pytest.mark.parametrize("channels", [1, 3])
-def test_dim_images_still_give_a_model_of_plain_pixels(channels):
-    keras.utils.set_random_seed(0)
+def test_calibrating_on_dim_images_clips_no_bright_pixel(channels, quantizer):
     pixels = keras.Input((5, 7, channels))
     features = keras.layers.Flatten()(keras.layers.Rescaling(1 / 64)(pixels))
-    model = keras.Model(pixels, keras.layers.Dense(3)(features))
-    images = np.random.RandomState(0).randint(20, 60, (32, 5, 7, channels)).astype(np.uint8)
+    model = keras.Model(pixels, keras.layers.Dense(2)(features))
+    model.set_weights([np.eye(35 * channels)[:, [0, -1]], np.zeros(2)])
+    dim = np.random.RandomState(0).randint(20, 60, (32, 5, 7, channels)).astype(np.uint8)
 
-    content = with_labels(convert_to_int8(model, images), ["a", "<b>", "猫"])
+    content = with_labels(exported(model, dim, quantizer), ["<b>", "猫"])
 
     phone = PhoneModel(content)
     assert phone.takes_plain_pixels
-    assert read_labels(content) == ["a", "<b>", "猫"]
-    expected = np.exp(model(images.astype(np.float32)))
-    expected /= expected.sum(axis=1, keepdims=True)
-    np.testing.assert_allclose(phone.probabilities(images), expected, atol=0.03)
+    assert read_labels(content) == ["<b>", "猫"]
+    np.testing.assert_allclose(phone.probabilities(dim), probabilities(model, dim), atol=0.01)
+    bright = dim + 190  # The logits are as far apart as before.
+    if quantizer is quantize.to_int8:
+        np.testing.assert_allclose(
+            phone.probabilities(bright), probabilities(model, dim), atol=0.01
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "normalization"),
+    [*((name, "batch") for name in ONE_OF_EACH_FAMILY), ("lct-fast", "group")],
+)
+def test_every_family_exports_at_an_odd_size_in_one_partition(name, normalization):
+    keras.utils.set_random_seed(0)
+    model = lct_tf.build_model(name, image_size=13, normalization=normalization)
+    random = np.random.RandomState(0)
+    images = np.stack([made_up_picture(random, (13, 13)) for _ in range(16)])
+    for variable in Network(model).statistics.values():  # Keeps signals alive in deep models.
+        variable.assign(variable * 0.3)
+    expected = probabilities(model, images)
+
+    in_float = PhoneModel(flatbuffer.finished(to_float_model(model), name))
+    in_int8 = PhoneModel(exported(model, images))
+
+    np.testing.assert_allclose(in_float.probabilities(images), expected, atol=1e-4)
+    assert np.abs(in_int8.probabilities(images) - expected).mean() < 0.01
+    assert in_int8.xnnpack_partitions == 1
+
+
+def test_an_operation_that_litert_lacks_is_named():
+    pixels = keras.Input((2, 2, 3))
+    odd = keras.layers.Lambda(tf.math.bessel_i0e)(keras.layers.Flatten()(pixels))
+    with pytest.raises(InputError, match="no builtin form of BesselI0e"):
+        to_float_model(keras.Model(pixels, odd))
 
 
 def test_a_collapsed_model_fails():
     with pytest.raises(RunError, match="collapsed"):
-        check_int8(LABELS, LABELS * 0, LABELS, max_drop=0.05)
+        check_answers("int8", LABELS, LABELS * 0, LABELS, max_drop=0.05)
 
 
 def test_a_much_worse_model_fails_and_a_slightly_worse_one_passes():
     def wrong_on(count):
         return np.where(np.arange(100) < count, (LABELS + 1) % 4, LABELS)
 
-    check_int8(LABELS, wrong_on(5), LABELS, max_drop=0.05)
+    check_answers("int8", LABELS, wrong_on(5), LABELS, max_drop=0.05)
     with pytest.raises(RunError, match=r"94\.00% against 100\.00%"):
-        check_int8(LABELS, wrong_on(6), LABELS, max_drop=0.05)
+        check_answers("int8", LABELS, wrong_on(6), LABELS, max_drop=0.05)
+
+
+def test_every_format_is_checked_described_and_golden(exported_run):
+    folder = RunFolder(exported_run)
+    exports, card = folder.exports(), folder.card_file.read_text()
+    assert list(exports) == ["int8", "integer", "float16", "float32", "trainable"]
+    assert exports["int8"]["calibration"] == "omse"
+    assert exports["float32"]["agreement"] == exports["trainable"]["agreement"] == 1
+    assert exports["int8"]["bytes"] < exports["float16"]["bytes"] < exports["float32"]["bytes"]
+    for form, figures in exports.items():
+        assert figures["agreement"] > 0.95
+        assert figures["file"] in card
+        assert figures["file"] in folder.report_file.read_text()
+        golden = json.loads(folder.golden_file(form).read_text())
+        inputs = np.uint8([list(bytes.fromhex(case["input"])) for case in golden["cases"]])
+        # Through the other set of kernels than the answers came from.
+        model = PhoneModel(folder.exported_file(form).read_bytes(), uses_xnnpack=False)
+        expected = [case["probabilities"] for case in golden["cases"]]
+        got = model.probabilities(inputs.reshape(-1, 8, 8, 3))
+        np.testing.assert_allclose(got, expected, atol=golden["tolerance"])
+        assert golden["tolerance"] < 0.2
+
+
+def test_a_failed_export_leaves_every_earlier_file(run_copy):
+    def phone_files():
+        return {path.name: path.read_bytes() for path in run_copy.glob("model_*")}
+
+    folder, before = RunFolder(run_copy), phone_files()
+    checkpoint = folder.checkpoints.latest()
+    weights = global_weights(checkpoint.state)
+    # The float model is unchanged, but one channel now takes the whole range of int8.
+    weights["trainable/tokenizer.conv_1.norm.gamma"][0] *= 1e6
+    weights["trainable/tokenizer.conv_1.norm.beta"][0] *= 1e6
+    weights["trainable/tokenizer.conv_2.conv.kernel"][:, :, 0] /= 1e6
+    folder.checkpoints.save(checkpoint)
+
+    done = lct("export", f"--run={run_copy}", "--format=float16", "--workers=1", status=1)
+
+    assert "It was not written" in done.stderr
+    assert phone_files() == before

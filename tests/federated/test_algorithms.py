@@ -80,6 +80,20 @@ def test_central_training_keeps_its_optimizer_between_epochs(plan_of):
     np.testing.assert_allclose(global_weights(state)["trainable/head.kernel"], kernel, 1e-5)
 
 
+def test_only_the_last_rounds_train_on_rounded_weights_and_inputs(plan_of):
+    plan = plan_of("fedavg", toys.linear_model, optimizer="sgd", qat_rounds=2)
+    data = toys.client([[3, 0], [0, 1], [2, 4]], [1, 1, 0])
+    rounded = np.round(KERNEL / (0.3 / 127)) * (0.3 / 127)
+    inputs = np.round(data["images"] / (4 / 255)) * (4 / 255)
+    for rounds_left, kernel, images in (2, KERNEL, data["images"]), (1, rounded, inputs):
+        clients = [data | {"rounds_left": rounds_left}]
+        state, _ = toys.play_round(plan, plan.initial_state(WEIGHTS), clients)
+        gradient, _ = toys.linear_gradients(kernel, BIAS, data | {"images": images}, 0.1)
+        np.testing.assert_allclose(
+            global_weights(state)["trainable/head.kernel"], KERNEL - 0.5 * gradient, atol=1e-6
+        )
+
+
 def test_server_momentum_clipping_and_decay_match_numpy(plan_of):
     training = {"optimizer": "sgd", "label_smoothing": 0, "clip_norm": 0.1, "weight_decay": 0.2}
     plan = plan_of("fedavgm", toys.linear_model, server_momentum=0.5, **training)

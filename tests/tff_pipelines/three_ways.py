@@ -36,6 +36,7 @@ clients = [
         "seed": np.array([size, 1]),
         "learning_rate": np.float32(0.002),
         "class_shares": np.float32([1, 1, 1]) / 3,
+        "rounds_left": np.int32(0),
     }
     for size in (20, 11, 6)
 ]

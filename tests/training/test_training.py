@@ -9,7 +9,7 @@ from lct_tf.settings import ScheduleSettings, TrainingSettings
 from lct_tf.training import optimizers
 from lct_tf.training.augmentation import augmented
 from lct_tf.training.batches import Batches
-from lct_tf.training.losses import client_loss
+from lct_tf.training.losses import client_loss, count_classes
 
 
 @given(st.integers(1, 40), st.sampled_from([0.01, 0.5, 1, 2.5, 3]), st.integers(1, 16))
@@ -49,7 +49,7 @@ def test_optimizers_match_keras(ours, make_theirs):
 
 def losses_at_even_logits(own_labels, shares, **settings):
     training = TrainingSettings(label_smoothing=0, **settings)
-    losses = client_loss(training, tf.constant(own_labels), tf.constant(shares))
+    losses = client_loss(training, count_classes(own_labels, 2), tf.constant(shares))
     return losses(tf.zeros([2, 2]), tf.constant([0, 1])).numpy()
 
 
@@ -86,6 +86,6 @@ def test_neither_smoothing_nor_an_absent_class_takes_part_in_the_prior_shift():
     nobody_has_1 = losses_at_even_logits([0] * 8, [1.0, 0.0], prior_shift=True)
     assert np.exp(-nobody_has_1) == pytest.approx([0.5, 0.5])
     training = TrainingSettings(label_smoothing=0.2, prior_shift=True)
-    losses = client_loss(training, tf.constant([0] * 8), tf.constant([0.5, 0.5]))
+    losses = client_loss(training, tf.constant([8.0, 0.0]), tf.constant([0.5, 0.5]))
     [loss] = losses(tf.zeros([1, 2]), tf.constant([0])).numpy()
     assert loss == pytest.approx(-0.8 * np.log(0.9) - 0.2 * np.log(0.5))

@@ -1,0 +1,36 @@
+package org.lcttf
+
+/** ARGB pixels as they are stored, row after row, with the EXIF orientation that goes with them. */
+class Picture(
+    private val storedWidth: Int,
+    private val storedHeight: Int,
+    private val argb: IntArray,
+    orientation: Int = 1
+) {
+    init {
+        require(storedWidth > 0 && storedHeight > 0 && argb.size == storedWidth * storedHeight) {
+            "${argb.size} pixels do not make a picture of ${storedWidth}x$storedHeight."
+        }
+    }
+
+    private val isTransposed = orientation in 5..8
+    private val runsLeftwards = orientation in listOf(2, 3, 7, 8)
+    private val runsUpwards = orientation in listOf(3, 4, 6, 7)
+
+    /** Of the upright picture. */
+    val width = if (isTransposed) storedHeight else storedWidth
+    val height = if (isTransposed) storedWidth else storedHeight
+
+    /** One channel of the upright picture, with white behind what is transparent. Red is 0. */
+    internal fun shade(x: Int, y: Int, channel: Int): Int {
+        val column = if (isTransposed) y else x
+        val row = if (isTransposed) x else y
+        val pixel = argb[
+            (if (runsUpwards) storedHeight - 1 - row else row) * storedWidth +
+                (if (runsLeftwards) storedWidth - 1 - column else column)
+        ]
+        val alpha = pixel ushr 24
+        val value = (pixel shr (16 - 8 * channel)) and 0xFF
+        return (value * alpha + 255 * (255 - alpha) + 127) / 255
+    }
+}

@@ -1,0 +1,28 @@
+package org.lcttf.android
+
+import android.content.ContentResolver
+import android.graphics.Bitmap
+import android.graphics.BitmapFactory
+import android.media.ExifInterface
+import android.net.Uri
+import java.io.IOException
+import org.lcttf.Classifier
+import org.lcttf.Picture
+
+/** [orientation] is the EXIF value. A hardware bitmap must be copied to ARGB_8888 first. */
+fun Bitmap.toPicture(orientation: Int = 1): Picture {
+    val argb = IntArray(width * height)
+    getPixels(argb, 0, width, 0, 0, width, height)
+    return Picture(width, height, argb, orientation)
+}
+
+fun Classifier.classify(bitmap: Bitmap, orientation: Int = 1) = classify(bitmap.toPicture(orientation))
+
+fun readPicture(resolver: ContentResolver, uri: Uri): Picture {
+    val orientation = resolver.openInputStream(uri)?.use {
+        ExifInterface(it).getAttributeInt(ExifInterface.TAG_ORIENTATION, 1)
+    }
+    val bitmap = resolver.openInputStream(uri)?.use { BitmapFactory.decodeStream(it) }
+        ?: throw IOException("Cannot read $uri: it is damaged, or not an image.")
+    return bitmap.toPicture(orientation ?: 1).also { bitmap.recycle() }
+}

@@ -1,0 +1,33 @@
+"""Checks exported models against their golden answers. It needs only NumPy and LiteRT.
+
+qemu-aarch64 -L ROOT ROOT/usr/bin/python3.11 benchmarks/golden.py RUN/model_*.tflite
+"""
+
+import json
+import platform
+import sys
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+
+def matches(model: Path) -> bool:
+    golden = json.loads(model.with_suffix(".golden.json").read_text())
+    infer = Interpreter(str(model), num_threads=1).get_signature_runner("infer")
+    gaps = []
+    for case in golden["cases"]:
+        image = np.frombuffer(bytes.fromhex(case["input"]), np.uint8)
+        shape = infer.get_input_details()["image"]["shape"]
+        [output] = infer(image=image.reshape(shape))["probabilities"]
+        gaps.append(
+            np.abs(output / (256 if output.dtype == np.uint8 else 1) - case["probabilities"])
+        )
+    gap, tolerance = float(np.max(gaps)), golden["tolerance"]
+    print(f"{model} on {platform.machine()}: off by {gap:.2g}, where {tolerance} is allowed")
+    return gap <= tolerance
+
+
+if __name__ == "__main__":
+    outcomes = [matches(Path(path)) for path in sys.argv[1:]]
+    sys.exit(not outcomes or not all(outcomes))

@@ -1,0 +1,112 @@
+"""Edits to a converted TFLite file."""
+
+import copy
+
+from tensorflow.lite.python import schema_py_generated as schema
+from tensorflow.lite.tools import flatbuffer_utils
+
+from lct_tf.export import metadata
+from lct_tf.export.interpreter import IMAGE, INFER, PROBABILITIES
+
+
+def unpacked(content: bytes) -> schema.ModelT:
+    return flatbuffer_utils.convert_bytearray_to_object(bytearray(content))
+
+
+def packed(model: schema.ModelT) -> bytes:
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def operators(model: schema.ModelT, kind: int, graph: schema.SubGraphT) -> list[schema.OperatorT]:
+    kinds = _kinds(model)
+    return [each for each in graph.operators if kinds[each.opcodeIndex] == kind]
+
+
+def finished(content: bytes, title: str) -> bytes:
+    """With uint8 pixels as its input, short names, a signature, and TFLite metadata."""
+    model = unpacked(content)
+    graph = model.subgraphs[0]
+    if graph.tensors[graph.inputs[0]].type == schema.TensorType.FLOAT32:
+        _take_bytes(model)
+    shorten_names(model)
+    signature = schema.SignatureDefT()
+    signature.signatureKey = INFER
+    signature.inputs = [_named(graph, graph.inputs[0], IMAGE)]
+    signature.outputs = [_named(graph, graph.outputs[0], PROBABILITIES)]
+    model.signatureDefs = [signature]
+
+    entry, buffer = schema.MetadataT(), schema.BufferT()
+    entry.name, entry.buffer = metadata.NAME, len(model.buffers)
+    buffer.data = list(metadata.of_classifier(title))
+    model.buffers.append(buffer)
+    model.metadata = [*(model.metadata or []), entry]
+    return packed(model)
+
+
+def shorten_names(model: schema.ModelT) -> None:
+    """The converter's tensor names would take a tenth of the file."""
+    for graph in model.subgraphs:
+        for number, tensor in enumerate(graph.tensors):
+            tensor.name = str(number)
+
+
+def make_uint8(tensor: schema.TensorT, scale: float) -> None:
+    tensor.type, tensor.quantization = schema.TensorType.UINT8, schema.QuantizationParametersT()
+    tensor.quantization.scale, tensor.quantization.zeroPoint = [scale], [0]
+
+
+def _named(graph: schema.SubGraphT, index: int, name: str) -> schema.TensorMapT:
+    entry = schema.TensorMapT()
+    entry.tensorIndex = index
+    entry.name = graph.tensors[index].name = name
+    return entry
+
+
+def dense_layers_to_products(model: schema.ModelT) -> None:
+    """XNNPACK refuses a dense layer whose weights change, and takes the same as a product."""
+    for graph in model.subgraphs:
+        for dense in operators(model, schema.BuiltinOperator.FULLY_CONNECTED, graph):
+            (rows, kernel, bias), [output] = dense.inputs, dense.outputs
+            activation = dense.builtinOptions.fusedActivationFunction
+            ranks = {len(graph.tensors[index].shape) for index in (rows, output)}
+            if ranks != {2} or (activation and bias < 0):
+                continue
+            product = _operator(model, "BATCH_MATMUL", [rows, kernel], [output])
+            product.builtinOptionsType = schema.BuiltinOptions.BatchMatMulOptions
+            product.builtinOptions = schema.BatchMatMulOptionsT()
+            product.builtinOptions.adjY = True
+            steps = [product]
+            if bias >= 0:
+                product.outputs = [len(graph.tensors)]
+                graph.tensors.append(copy.copy(graph.tensors[output]))
+                adding = _operator(model, "ADD", [*product.outputs, bias], [output])
+                adding.builtinOptionsType = schema.BuiltinOptions.AddOptions
+                adding.builtinOptions = schema.AddOptionsT()
+                adding.builtinOptions.fusedActivationFunction = activation
+                steps.append(adding)
+            place = graph.operators.index(dense)
+            graph.operators[place : place + 1] = steps
+
+
+def _take_bytes(model: schema.ModelT) -> None:
+    graph, pixels = model.subgraphs[0], schema.TensorT()
+    pixels.shape = graph.tensors[graph.inputs[0]].shape
+    make_uint8(pixels, 1.0)
+    graph.operators.insert(0, _operator(model, "DEQUANTIZE", [len(graph.tensors)], graph.inputs))
+    graph.inputs = [len(graph.tensors)]
+    graph.tensors.append(pixels)
+
+
+def _operator(
+    model: schema.ModelT, name: str, inputs: list[int], outputs: list[int]
+) -> schema.OperatorT:
+    kind, made = getattr(schema.BuiltinOperator, name), schema.OperatorT()
+    if kind not in _kinds(model):
+        model.operatorCodes.append(code := schema.OperatorCodeT())
+        code.builtinCode = code.deprecatedBuiltinCode = kind
+    made.opcodeIndex, made.inputs, made.outputs = _kinds(model).index(kind), inputs, outputs
+    return made
+
+
+def _kinds(model: schema.ModelT) -> list[int]:
+    return [max(code.builtinCode, code.deprecatedBuiltinCode) for code in model.operatorCodes]

@@ -1,0 +1,237 @@
+"""TensorFlow operations that LiteRT lacks or runs slowly, written with ones that it runs well.
+
+These are rules for `replay`, and need static shapes.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from lct_tf.models.rewriting import Rule
+
+_STEEP = 1e30  # Turns a comparison into arithmetic, which stays inside XNNPACK.
+# Abramowitz and Stegun's approximation 7.1.26 of erf, good to 1.5e-7.
+_ERF_SLOPE = 0.3275911
+_ERF_TERMS = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
+
+
+class _Window:
+    """How a convolution or a pool of this `size` slides over maps of this `shape`."""
+
+    def __init__(self, op: tf.Operation, shape: Sequence[int], size: Sequence[int]) -> None:
+        dilations = op.get_attr("dilations") if "dilations" in op.node_def.attr else [1]
+        if max(dilations) > 1 or op.get_attr("padding") == b"EXPLICIT":
+            raise NotImplementedError(f"{op.type} with dilation or explicit padding")
+        self.sides, self.size = np.array(shape[1:3]), np.array(size[:2])
+        self.strides = np.array(op.get_attr("strides")[1:3])
+        is_same = op.get_attr("padding") == b"SAME"
+        self.places = -(-(self.sides if is_same else self.sides - self.size + 1) // self.strides)
+        self.padding = np.maximum((self.places - 1) * self.strides + self.size - self.sides, 0)
+
+    def padded(self, maps: tf.Tensor) -> tf.Tensor:
+        return _padded(maps, self.padding // 2, self.padding - self.padding // 2)
+
+    def spread(self, gradient: tf.Tensor) -> tf.Tensor:
+        """The gradient with zeros between and around, ready for the flipped kernel."""
+        batch, height, width, channels = gradient.shape
+        down, right = self.strides
+        if down * right > 1:
+            pixels = tf.pad(_rows(gradient), [[0, 0], [0, (right - 1) * channels]])
+            lines = tf.reshape(pixels, [batch * height, -1])
+            lines = tf.pad(lines, [[0, 0], [0, (down - 1) * lines.shape[1]]])
+            gradient = tf.reshape(lines, [batch, height * down, width * right, channels])
+        before = self.size - 1 - self.padding // 2
+        after = self.sides + self.size - 1 - before - self.places * self.strides
+        height, width = self.sides + self.size - 1
+        return _padded(gradient, before, np.maximum(after, 0))[:, :height, :width]
+
+
+def _patches(padded: tf.Tensor, size: Sequence[int], strides: Sequence[int]) -> tf.Tensor:
+    """A row for each place of a window."""
+    down, right = strides
+    height, width = np.array(padded.shape[1:3]) - size + 1
+    slices = [
+        padded[:, top : top + height : down, left : left + width : right]
+        for top, left in np.ndindex(*size)
+    ]
+    return _rows(tf.concat(slices, axis=-1))
+
+
+def _padded(maps: tf.Tensor, before: ArrayLike, after: ArrayLike) -> tf.Tensor:
+    margins = [[0, 0], *np.stack([before, after], axis=1).tolist(), [0, 0]]
+    return tf.pad(maps, margins) if np.any(margins) else maps
+
+
+def _rows(maps: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(maps, [-1, maps.shape[-1]])
+
+
+def _column_sums(maps: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(_rows(maps), axis=0)
+
+
+def _pooling(op: tf.Operation, shape: Sequence[int]) -> tuple[_Window, np.ndarray, np.ndarray]:
+    """The window, its kernel, and the factor that makes up for padding at each place."""
+    window = _Window(op, shape, op.get_attr("ksize")[1:3])
+    starts = [
+        np.arange(places) * stride - padding // 2
+        for places, stride, padding in zip(
+            window.places, window.strides, window.padding, strict=True
+        )
+    ]
+    factors = [
+        size / (np.minimum(start + size, side) - np.maximum(start, 0))
+        for start, size, side in zip(starts, window.size, window.sides, strict=True)
+    ]
+    kernel = np.full([*window.size, shape[-1], 1], 1 / window.size.prod(), np.float32)
+    return window, kernel, np.float32(np.outer(*factors))[..., None]
+
+
+def _average_pool(op: tf.Operation, maps: tf.Tensor) -> tf.Tensor:
+    _, kernel, factors = _pooling(op, maps.shape)
+    padding = op.get_attr("padding").decode()
+    means = tf.nn.depthwise_conv2d(maps, kernel, op.get_attr("strides"), padding)
+    return means * factors if factors.max() > 1 else means
+
+
+def _average_pool_gradient(op: tf.Operation, _: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
+    window, kernel, factors = _pooling(op, op.outputs[0].shape)
+    return tf.nn.depthwise_conv2d(window.spread(gradient * factors), kernel, [1] * 4, "VALID")
+
+
+def _conv(op: tf.Operation, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """XNNPACK takes a matrix product with weights that change, but no such convolution."""
+    window = _Window(op, maps.shape, kernel.shape)
+    patches = _patches(window.padded(maps), window.size, window.strides)
+    return tf.reshape(patches @ _rows(kernel), op.outputs[0].shape)
+
+
+def _conv_kernel_gradient(
+    op: tf.Operation, maps: tf.Tensor, _: tf.Tensor, gradient: tf.Tensor
+) -> tf.Tensor:
+    window = _Window(op, maps.shape, op.outputs[0].shape)
+    patches = _patches(window.padded(maps), window.size, window.strides)
+    return tf.reshape(tf.matmul(patches, _rows(gradient), True), op.outputs[0].shape)
+
+
+def _conv_input_gradient(
+    op: tf.Operation, _: tf.Tensor, kernel: tf.Tensor, gradient: tf.Tensor
+) -> tf.Tensor:
+    window = _Window(op, op.outputs[0].shape, kernel.shape)
+    patches = _patches(window.spread(gradient), window.size, (1, 1))
+    flipped = tf.transpose(tf.reverse(kernel, [0, 1]), [0, 1, 3, 2])
+    return tf.reshape(patches @ _rows(flipped), op.outputs[0].shape)
+
+
+def _depthwise_kernel_gradient(
+    op: tf.Operation, maps: tf.Tensor, _: tf.Tensor, gradient: tf.Tensor
+) -> tf.Tensor:
+    """Itself a depthwise convolution, of the images stacked one above the other, with their
+    gradients as the kernel."""
+    if op.outputs[0].shape[-1] > 1:
+        raise NotImplementedError(f"{op.type} with a depth multiplier")
+    window = _Window(op, maps.shape, op.outputs[0].shape)
+    maps, (batch, *_, channels) = window.padded(maps), maps.shape
+    lines = -(-maps.shape[1] // window.strides[0])  # Of the kernel, for each image.
+    maps = _padded(maps, [0, 0], [lines * window.strides[0] - maps.shape[1], 0])
+    spare = lines - gradient.shape[1]
+    kernel = _padded(gradient, [0, 0], [spare, 0])
+    sums = tf.raw_ops.DepthwiseConv2dNative(
+        input=tf.reshape(maps, [1, -1, maps.shape[2], channels]),
+        filter=tf.reshape(kernel, [batch * lines, -1, channels, 1])[: batch * lines - spare],
+        strides=[1] * 4,
+        padding="VALID",
+        dilations=op.get_attr("strides"),
+    )
+    return tf.reshape(sums[:, : window.size[0], : window.size[1]], op.outputs[0].shape)
+
+
+def _depthwise_input_gradient(
+    op: tf.Operation, _: tf.Tensor, kernel: tf.Tensor, gradient: tf.Tensor
+) -> tf.Tensor:
+    spread = _Window(op, op.outputs[0].shape, kernel.shape).spread(gradient)
+    return tf.nn.depthwise_conv2d(spread, tf.reverse(kernel, [0, 1]), [1] * 4, "VALID")
+
+
+def _batch_norm(
+    op: tf.Operation, maps: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, *moving: tf.Tensor
+) -> list[tf.Tensor]:
+    """Its fourth and fifth outputs carry what the gradient needs."""
+    if op.get_attr("data_format") != b"NHWC":
+        raise NotImplementedError(f"{op.type} with channels first")
+    count = _rows(maps).shape[0]
+    if op.get_attr("is_training"):
+        mean = _column_sums(maps) / count
+        centred = maps - mean
+        variance = _column_sums(centred * centred) / count
+        share, kept = op.get_attr("exponential_avg_factor"), moving
+        moving = mean, variance * (count / max(count - 1, 1))
+        if share < 1:
+            moving = tuple(old + share * (new - old) for old, new in zip(kept, moving, strict=True))
+    else:
+        centred, variance = maps - moving[0], moving[1]
+    inverse = tf.math.rsqrt(variance + op.get_attr("epsilon"))
+    return [centred * (gamma * inverse) + beta, *moving, centred, inverse, inverse]
+
+
+def _batch_norm_gradient(
+    op: tf.Operation,
+    gradient: tf.Tensor,
+    maps: tf.Tensor,
+    gamma: tf.Tensor,
+    centred: tf.Tensor,
+    inverse: tf.Tensor,
+    _: tf.Tensor,
+) -> list[tf.Tensor]:
+    if not op.get_attr("is_training"):
+        raise NotImplementedError(f"{op.type} of a frozen layer")
+    count = _rows(maps).shape[0]
+    of_beta, of_gamma = _column_sums(gradient), _column_sums(gradient * centred) * inverse
+    explained = centred * (of_gamma * inverse / count) + of_beta / count
+    return [(gradient - explained) * (gamma * inverse), of_gamma, of_beta]
+
+
+def _slice_gradient(op: tf.Operation, *inputs: tf.Tensor) -> tf.Tensor:
+    """Only of a slice that adds or drops axes, such as `x[:, None]`."""
+    shape, strides = op.outputs[0].shape, tf.get_static_value(inputs[3])
+    if shape.num_elements() != inputs[4].shape.num_elements() or min(strides) < 0:
+        raise NotImplementedError(op.type)
+    return tf.reshape(inputs[4], shape)
+
+
+def _is_positive(values: tf.Tensor) -> tf.Tensor:
+    """For values of 0 or more."""
+    return tf.minimum(values * _STEEP, 1)
+
+
+def _erf(_: tf.Operation, values: tf.Tensor) -> tf.Tensor:
+    fraction = 1 / (1 + _ERF_SLOPE * tf.abs(values))
+    series = 0.0
+    for term in _ERF_TERMS:
+        series = (series + term) * fraction
+    sign = tf.maximum(tf.minimum(values * _STEEP, 1), -1)
+    return sign * (1 - series * tf.exp(-values * values))
+
+
+# XNNPACK has no int8 average pool.
+FOR_INFERENCE: dict[str, Rule] = {"AvgPool": _average_pool}
+
+FOR_TRAINING: dict[str, Rule] = {
+    "AddN": lambda op, *terms: functools.reduce(tf.add, terms),
+    "AvgPoolGrad": _average_pool_gradient,
+    "BiasAddGrad": lambda op, gradient: _column_sums(gradient),
+    "Conv2D": _conv,
+    "Conv2DBackpropFilter": _conv_kernel_gradient,
+    "Conv2DBackpropInput": _conv_input_gradient,
+    "DepthwiseConv2dNativeBackpropFilter": _depthwise_kernel_gradient,
+    "DepthwiseConv2dNativeBackpropInput": _depthwise_input_gradient,
+    "Erf": _erf,
+    "FusedBatchNormV3": _batch_norm,
+    "FusedBatchNormGradV3": _batch_norm_gradient,
+    "ReluGrad": lambda op, gradient, outputs: gradient * _is_positive(outputs),
+    "Relu6Grad": lambda op, gradient, outputs: gradient * _is_positive(outputs * (6 - outputs)),
+    "StridedSliceGrad": _slice_gradient,
+}

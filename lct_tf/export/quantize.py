@@ -1,0 +1,56 @@
+"""From float TFLite and the ranges of its activations to int8."""
+
+import numpy as np
+from tensorflow.lite.python import schema_py_generated as schema
+from tensorflow.lite.python.convert import mlir_quantize
+
+from lct_tf.errors import InputError
+from lct_tf.export import flatbuffer
+from lct_tf.export.ranges import Ranges
+from lct_tf.layers.normalization import FLOAT_SCOPE
+
+# In int8 these fall out of XNNPACK, and the model becomes slower than its float form.
+_FLOAT_OPERATORS = ["SOFTMAX", "BATCH_MATMUL", "GELU", "RSQRT", "SQUARED_DIFFERENCE"]
+_LARGEST_FLOAT_HEAD = 4096  # Weights.
+
+
+def to_int8(float_model: bytes, ranges: Ranges) -> bytes:
+    """Convolutions and dense layers in int8; normalisation and attention in float."""
+    model = _with_ranges(float_model, ranges)
+    [graph] = model.subgraphs
+    names = [tensor.name.decode() for tensor in graph.tensors]
+    kept = [name for name in names if FLOAT_SCOPE in name]
+    # Logits can span hundreds, and 256 steps of that would blur the probabilities.
+    dense = flatbuffer.operators(model, schema.BuiltinOperator.FULLY_CONNECTED, graph)
+    if dense and np.prod(graph.tensors[dense[-1].inputs[1]].shape) <= _LARGEST_FLOAT_HEAD:
+        kept.append(names[dense[-1].outputs[0]])
+    return mlir_quantize(
+        flatbuffer.packed(model), denylisted_ops=_FLOAT_OPERATORS, denylisted_nodes=kept
+    )
+
+
+def to_integer_only(float_model: bytes, ranges: Ranges) -> bytes:
+    """For accelerators without float arithmetic. It takes and gives uint8."""
+    calibrated = flatbuffer.packed(_with_ranges(float_model, ranges))
+    model = flatbuffer.unpacked(mlir_quantize(calibrated))
+    [graph] = model.subgraphs
+    # The operators at both ends convert from and to float; they are made to requantize instead.
+    first, last = graph.operators[0], graph.operators[-1]
+    last.opcodeIndex = first.opcodeIndex
+    flatbuffer.make_uint8(graph.tensors[graph.inputs[0]], 1.0)
+    flatbuffer.make_uint8(graph.tensors[graph.outputs[0]], 1 / 256)
+    for tensor in graph.tensors:
+        if tensor.type == schema.TensorType.FLOAT32:
+            name = tensor.name.decode().split(";")[0]
+            raise InputError(f"This model has no integer-only form: {name} stays in float.")
+    return flatbuffer.packed(model)
+
+
+def _with_ranges(float_model: bytes, ranges: Ranges) -> schema.ModelT:
+    model = flatbuffer.unpacked(float_model)
+    for index, (low, high) in ranges.items():
+        parameters = model.subgraphs[0].tensors[index].quantization = (
+            schema.QuantizationParametersT()
+        )
+        parameters.min, parameters.max = [min(low, 0)], [max(high, 1e-6)]
+    return model

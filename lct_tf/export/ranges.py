@@ -1,0 +1,121 @@
+"""The range of each activation, from summaries that clients make of their own images.
+
+Clients first report extremes. For percentile and OMSE ranges they then count values into bins
+between the overall extremes, and the counts are summed.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from lct_tf.data.pixels import to_rgb
+
+Ranges = dict[int, np.ndarray]  # From a tensor's index to its lowest and highest value.
+
+_BINS = 1024
+_EMA_BATCH, _EMA_MOMENTUM = 8, 0.9
+_TAIL = 1e-5  # The share of values that a percentile range leaves out at each end.
+
+
+class Extremes(NamedTuple):
+    """What one client reports."""
+
+    overall: Ranges
+    smoothed: Ranges  # A moving average over its batches.
+    images: int
+
+
+def measure_extremes(float_model: bytes, images: np.ndarray) -> Extremes:
+    by_image: dict[int, list[tuple[float, float]]] = {}
+    for index, values in _activations(float_model, images):
+        by_image.setdefault(index, []).append((values.min(), values.max()))
+    overall = {index: _span(pairs) for index, pairs in by_image.items()}
+    smoothed = {index: _moving_average(pairs) for index, pairs in by_image.items()}
+    return Extremes(overall, smoothed, len(images))
+
+
+def count_values(float_model: bytes, images: np.ndarray, bounds: Ranges) -> dict[int, np.ndarray]:
+    counts = {index: np.zeros(_BINS, np.int64) for index in bounds}
+    for index, values in _activations(float_model, images):
+        low, high = bounds[index]
+        bins = (values.ravel() - low) * (_BINS / max(high - low, 1e-30))
+        counts[index] += np.bincount(bins.astype(int).clip(0, _BINS - 1), minlength=_BINS)
+    return counts
+
+
+def widest(reports: list[Extremes]) -> Ranges:
+    return {index: _span([each.overall[index] for each in reports]) for index in reports[0].overall}
+
+
+def mean_smoothed(reports: list[Extremes]) -> Ranges:
+    sizes = [each.images for each in reports]
+    return {
+        index: np.average([each.smoothed[index] for each in reports], axis=0, weights=sizes)
+        for index in reports[0].smoothed
+    }
+
+
+def percentile_range(counts: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    edges, below = np.linspace(*bounds, len(counts) + 1), np.cumsum(counts) / counts.sum()
+    return edges[[np.searchsorted(below, _TAIL, "right"), np.searchsorted(below, 1 - _TAIL) + 1]]
+
+
+def least_error_range(counts: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """OMSE: the bounds, shrunk towards zero as far as lowers the mean squared error."""
+    edges = np.linspace(*bounds, len(counts) + 1)
+    values = (edges[:-1] + edges[1:]) / 2
+    candidates = np.linspace(1, 0.1, 91)[:, None] * [min(bounds[0], 0), max(bounds[1], 0)]
+    low, high = candidates.T[..., None]
+    clipping = (values - values.clip(low, high)) ** 2
+    errors = np.where(clipping > 0, clipping, ((high - low) / 255) ** 2 / 12)
+    return candidates[np.argmin(errors @ counts)]
+
+
+def pixel_ranges(float_model: bytes) -> Ranges:
+    """Of the tensors that are still the picture. They must span black to white, however dim the
+    data is, or bright pixels would clip."""
+    shape = _interpreter(float_model).get_input_details()[0]["shape"]
+    found: dict[int, list[tuple[float, float]]] = {}
+    for shade in 0, 255:
+        for index, values in _activations(float_model, np.full(shape, shade, np.uint8)):
+            if values.shape not in (tuple(shape), (*shape[:3], 1)):
+                break
+            found.setdefault(index, []).append((values.min(), values.max()))
+    return {index: _span(pairs) for index, pairs in found.items()}
+
+
+def _span(pairs: Iterable[Iterable[float]]) -> np.ndarray:
+    lows, highs = zip(*pairs, strict=True)
+    return np.array([min(lows), max(highs)], np.float64)
+
+
+def _moving_average(pairs: list[tuple[float, float]]) -> np.ndarray:
+    average = _span(pairs[:_EMA_BATCH])
+    for start in range(_EMA_BATCH, len(pairs), _EMA_BATCH):
+        average += (1 - _EMA_MOMENTUM) * (_span(pairs[start : start + _EMA_BATCH]) - average)
+    return average
+
+
+def _interpreter(float_model: bytes) -> Interpreter:
+    return Interpreter(
+        model_content=float_model,
+        num_threads=1,
+        experimental_preserve_all_tensors=True,
+        experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    )
+
+
+def _activations(float_model: bytes, images: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Image after image, every float tensor that is computed, in the order of computing."""
+    interpreter = _interpreter(float_model)
+    interpreter.allocate_tensors()
+    first = interpreter.get_input_details()[0]["index"]
+    computed = [int(index) for op in interpreter._get_ops_details() for index in op["outputs"]]
+    for image in images:
+        interpreter.set_tensor(first, to_rgb(image)[None].astype(np.float32))
+        interpreter.invoke()
+        for index in first, *computed:
+            if (values := interpreter.get_tensor(index)).dtype == np.float32:
+                yield index, values

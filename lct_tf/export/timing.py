@@ -1,0 +1,55 @@
+"""How long an exported model takes on this machine, and how much memory it needs."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lct_tf.children import Child
+from lct_tf.export.interpreter import PhoneModel
+
+
+def median_seconds(jobs: Sequence[Callable[[], object]], seconds: float) -> list[float]:
+    """Of one call of each job. They take turns, so a slow spell of the machine hits all alike."""
+    times: list[list[float]] = [[] for _ in jobs]
+    deadline = time.perf_counter() + seconds
+    while time.perf_counter() < deadline or not times[0]:
+        for job, own in zip(jobs, times, strict=True):
+            job()  # Brings its weights back into the cache.
+            for _ in range(3):
+                started = time.perf_counter()
+                job()
+                own.append(time.perf_counter() - started)
+    return [float(np.median(own)) for own in times]
+
+
+def inference_job(model: PhoneModel) -> Callable[[], object]:
+    image = np.random.RandomState(0).randint(256, size=(1, *model.image_size, 3), dtype=np.uint8)
+    return lambda: model.infer(image)
+
+
+def running_costs(content: bytes) -> dict[str, float | None]:
+    """Measured in a new process, whose memory holds nothing else."""
+    with contextlib.closing(Child("The timer", {})) as child:
+        child.start(_measure, content)
+        return child.result()
+
+
+def _measure(content: bytes) -> dict[str, float | None]:
+    before = _heap_bytes()
+    model = PhoneModel(content)
+    [seconds] = median_seconds([inference_job(model)], 0.2)
+    grown = _heap_bytes() - before
+    return {
+        "latency_seconds": seconds,
+        "peak_memory_bytes": len(content) + grown if before else None,
+        "xnnpack_partitions": model.xnnpack_partitions,
+    }
+
+
+def _heap_bytes() -> int:
+    """LiteRT keeps all that it allocates, so this is also the peak. 0 without /proc."""
+    with contextlib.suppress(OSError), open("/proc/self/status") as status:
+        return next(1024 * int(line.split()[1]) for line in status if line.startswith("RssAnon"))
+    return 0

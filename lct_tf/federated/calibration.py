@@ -1,0 +1,42 @@
+"""Agreeing on activation ranges, while each client's images stay with it."""
+
+import numpy as np
+
+from lct_tf import seeds
+from lct_tf.data.partitions import Partition, Share
+from lct_tf.export import ranges
+from lct_tf.export.ranges import Ranges
+from lct_tf.federated.runner import Runner
+from lct_tf.federated.worker import Worker
+
+_MOST_CLIENTS = 32
+_IMAGES = 256  # In all.
+_FROM_COUNTS = {"percentile": ranges.percentile_range, "omse": ranges.least_error_range}
+
+
+def calibration_shares(partition: Partition, seed: int) -> list[Share]:
+    """A few images at each of a sample of clients."""
+    random = seeds.generator(seed, "calibration")
+    clients = random.permutation(len(partition.client_names))[:_MOST_CLIENTS]
+    shares = [partition.share(int(client), seed) for client in clients]
+    return [s.part(random.permutation(len(s.rows))[: _IMAGES // len(shares)]) for s in shares]
+
+
+def calibrate(runner: Runner, float_model: bytes, shares: list[Share], method: str) -> Ranges:
+    reports = list(runner.map(_measure, ((float_model, share) for share in shares)))
+    found = ranges.mean_smoothed(reports) if method == "ema" else ranges.widest(reports)
+    if choose := _FROM_COUNTS.get(method):
+        counts = list(runner.map(_count, ((float_model, share, found) for share in shares)))
+        found = {
+            index: choose(np.sum([each[index] for each in counts], axis=0), bounds)
+            for index, bounds in found.items()
+        }
+    return found | ranges.pixel_ranges(float_model)
+
+
+def _measure(worker: Worker, float_model: bytes, share: Share) -> ranges.Extremes:
+    return ranges.measure_extremes(float_model, share.images(worker.images))
+
+
+def _count(worker: Worker, model: bytes, share: Share, bounds: Ranges) -> dict[int, np.ndarray]:
+    return ranges.count_values(model, share.images(worker.images), bounds)

@@ -1,0 +1,99 @@
+"""A client that trains through the trainable TFLite file in LiteRT, as a phone would."""
+
+import numpy as np
+import tensorflow as tf
+
+from lct_tf import trees
+from lct_tf.data.pixels import to_rgb
+from lct_tf.export.golden import made_up_picture
+from lct_tf.export.interpreter import PhoneModel
+from lct_tf.export.trainable import Learning, to_trainable
+from lct_tf.models.network import Network
+from lct_tf.settings import TrainingSettings
+from lct_tf.training.augmentation import augmented
+from lct_tf.training.batches import Batches
+from lct_tf.training.losses import client_loss
+from lct_tf.training.optimizers import choose_optimizer, decays
+from lct_tf.trees import Arrays, Tree
+
+
+def trainable_file(network: Network, settings: TrainingSettings, class_shares: np.ndarray) -> bytes:
+    """A model whose step is that of `train_locally` with these settings."""
+    optimizer, variables = choose_optimizer(settings), network.trainable.values()
+    sizes = [variable.shape.num_elements() for variable in variables]
+
+    def losses(logits: tf.Tensor, labels: tf.Tensor, class_counts: tf.Tensor) -> tf.Tensor:
+        shares = tf.constant(class_shares, tf.float32)
+        return client_loss(settings, class_counts, shares)(logits, labels)
+
+    def direction(gradient: tf.Tensor, weights: tf.Tensor, state: Tree) -> tuple[tf.Tensor, Tree]:
+        ascent, state = optimizer.step(gradient, state)
+        if settings.weight_decay:
+            spans = zip(variables, np.cumsum(sizes), sizes, strict=True)
+            parts = [weights[end - size : end] * decays(each) for each, end, size in spans]
+            ascent += settings.weight_decay * tf.concat(parts, axis=0)
+        return ascent, state
+
+    learning = Learning(settings.batch_size, losses, lambda: optimizer.init(sum(sizes)), direction)
+    return to_trainable(network, learning)
+
+
+def takes_a_sound_step(trainable: bytes, batch_size: int) -> bool:
+    """Whether a small step in LiteRT lowers the loss on its own batch."""
+    model, random = PhoneModel(trainable), np.random.RandomState(0)
+    batch = {
+        "images": np.stack([made_up_picture(random, model.image_size) for _ in range(batch_size)]),
+        "labels": np.arange(1, batch_size + 1, dtype=np.int32) % model.classes,
+        "class_counts": np.ones(model.classes, np.float32),
+        "learning_rate": np.float32([1e-4]),
+    }
+    before, after = (model.call("train", **batch)["loss"][0] for _ in range(2))
+    return bool(after < before or after < 1e-3)
+
+
+def as_vector(weights: Arrays) -> np.ndarray:
+    """In the order of the trainable file."""
+    return np.concatenate([weights[path].ravel() for path in _in_order(weights)])
+
+
+def from_vector(vector: np.ndarray, like: Arrays) -> Arrays:
+    paths = _in_order(like)
+    parts = np.split(vector, np.cumsum([like[path].size for path in paths])[:-1])
+    return {path: part.reshape(like[path].shape) for path, part in zip(paths, parts, strict=True)}
+
+
+def _in_order(weights: Arrays) -> list[str]:
+    return sorted(weights, key=lambda path: (not path.startswith("trainable/"), path))
+
+
+def train_in_litert(
+    model: PhoneModel, settings: TrainingSettings, weights: Arrays, data: Arrays
+) -> Arrays:
+    """What FedAvg's `client_update` gives. A short batch repeats its examples until it is full."""
+    images, labels = data["images"], data["labels"].astype(np.int32)
+    shuffle_seed, step_seeds = tf.random.experimental.stateless_split(data["seed"])
+    batches = Batches(len(labels), settings.local_epochs, settings.batch_size, shuffle_seed)
+    terms = {
+        "class_counts": np.bincount(labels, minlength=model.classes).astype(np.float32),
+        "learning_rate": np.float32([data["learning_rate"]]),
+    }
+    model.call("put_weights", weights=as_vector(weights))
+    loss = correct = np.float32(0)
+    for step in tf.range(batches.steps):
+        own = batches.rows(step).numpy()
+        rows = np.resize(own, settings.batch_size)
+        seed = tf.random.experimental.stateless_fold_in(step_seeds, step)
+        batch = augmented(tf.constant(images[rows]), settings.shift, settings.mirror, seed).numpy()
+        outcome = model.call("train", images=to_rgb(batch), labels=labels[rows], **terms)
+        loss += outcome["loss"][0] * len(own)
+        correct += outcome["correct"][0] * len(own) / len(rows)
+    vector = model.call("get_weights", unused=np.zeros(1, np.float32))["weights"]
+    trained = from_vector(vector, weights)
+    delta = trees.branch({path: trained[path] - weights[path] for path in weights}, "trainable")
+    return trees.flatten(
+        {
+            "message": {"delta": delta, "statistics": trees.branch(trained, "statistics")},
+            "weight": np.float32(len(labels)),
+            "metrics": {"loss": loss, "correct": correct, "examples": batches.examples.numpy()},
+        }
+    )
