@@ -1,23 +1,28 @@
 """The product's rounds without its run folder, test evaluation and export."""
 
 import contextlib
+import tempfile
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from lct_tf.api import machinery
+from lct_tf.api.assembly import Run, assemble
 from lct_tf.api.configuration import configure
 from lct_tf.api.data import divide
+from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import Execution
 
 if TYPE_CHECKING:
-    from lct_tf.federated.rounds import Federation
+    from lct_tf.federated.federation import Federation
 
 
 @contextlib.contextmanager
 def federation_of(**options: Any) -> Iterator["Federation"]:
     (config, dataset), execution = configure(options), Execution.pick(options)
     _, partition = divide(dataset, config.settings)
-    plan = machinery.round_plan(machinery.choose_engine(execution.engine), config)
-    with machinery.running_workers(config, dataset, execution, plan) as runner:
-        plan.load_at_server()
-        yield machinery.federation(plan, runner, config, partition, dataset)
+    engine = machinery.choose_engine(execution.engine)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        machinery.running_workers(config, dataset, execution, trains=True) as runner,
+    ):
+        yield assemble(Run(RunFolder(scratch), config, dataset, partition, runner, engine))

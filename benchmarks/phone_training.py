@@ -55,9 +55,7 @@ def compare(name: str, batch_size: int) -> None:
     rate[0] = 0
     model.optimizer.learning_rate.assign(0)
     ours, theirs = median_seconds([in_litert, in_keras], 6)
-    print(
-        f"{name}: LiteRT {ours * 1e3:.0f} ms, Keras {theirs * 1e3:.0f} ms, {ours / theirs:.2f} times"
-    )
+    print(f"{name}: LiteRT {ours:.3f} s, Keras {theirs:.3f} s, {ours / theirs:.2f} times")
 
 
 def main(_: list[str]) -> None:

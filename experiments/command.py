@@ -39,6 +39,7 @@ class Command:
     to_json: Callable[[Any], Any] = lambda outcome: outcome
     required: str = ""  # A flag that must be given.
     operands: str = ""  # What follows the flags, such as IMAGE.
+    notes: str = ""  # For the help, after the usage.
 
     def run(self, arguments: Sequence[str] | None = None) -> None:
         arguments = sys.argv[1:] if arguments is None else arguments
@@ -62,7 +63,7 @@ class Command:
         except MemoryError:
             self._exit("Out of memory.", 1)
         except KeyboardInterrupt:
-            resumes = self.name in ("federate", "train")
+            resumes = self.name in ("federate", "train", "compare")
             self._exit("Interrupted." + " The same command resumes the run." * resumes, 130)
         except BrokenPipeError:  # As in `lct data | head`.
             os._exit(141)
@@ -92,6 +93,7 @@ class Command:
         required = f" --{self.required}=PATH" if self.required else ""
         operands = f" {self.operands}..." if self.operands else ""
         lines = [self.summary, "", f"Usage: lct {self.name}{required} [--flag=value ...]{operands}"]
+        lines += ["", self.notes] if self.notes else []
         for heading, group in itertools.groupby([*self.options, _JSON], lambda each: each.heading):
             lines += ["", heading, *(_help_entry(each) for each in group)]
         return "\n".join([*lines, "", "--flagfile=FILE reads flags from a file, one a line."])

@@ -8,7 +8,17 @@ from lct_tf.options import suggestion
 
 from .command import Command
 
-COMMANDS = ("federate", "train", "export", "evaluate", "predict", "report", "data", "models")
+COMMANDS = (
+    "federate",
+    "train",
+    "compare",
+    "export",
+    "evaluate",
+    "predict",
+    "report",
+    "data",
+    "models",
+)
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lct_tf.data.names import printable
+from lct_tf.report.ranking import mean_scores
 
 if TYPE_CHECKING:
     from lct_tf import Result
@@ -28,6 +29,10 @@ def describe_result(result: "Result") -> str:
         rows.append(("Worst client", f"{result.worst_client_accuracy:.2%} ({result.worst_client})"))
     if result.validation_accuracy is not None:
         rows.append(("On validation", f"{result.validation_accuracy:.2%}"))
+    if result.epsilon is not None:
+        rows.append(("Epsilon", f"{result.epsilon:.3g}"))
+    if means := mean_scores(result.personal):
+        rows.append(("Mean at a client", ", ".join(f"{v:.2%} {name}" for name, v in means.items())))
     if result.kept_round != result.rounds:
         rows.append(("Kept round", f"{result.kept_round} of {result.rounds}"))
     for form, each in result.exports.items():

@@ -5,7 +5,7 @@
     result = lct_tf.federate(dataset="digits", clients=10, beta=0.5, out="runs/digits")
     print(result.int8_accuracy, result.model_file)
 
-The names in `__all__` and in `lct_tf.layers` are the public interface; see docs/api.md.
+The names in `__all__`, `lct_tf.layers` and `lct_tf.methods` are public; see docs/api.md.
 """
 
 import importlib
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lct_tf.api import (
         Result,
         build_model,
+        compare,
         describe_data,
         evaluate_run,
         export_run,
@@ -35,6 +36,7 @@ __all__ = [
     "Result",
     "RunError",
     "build_model",
+    "compare",
     "describe_data",
     "evaluate_run",
     "export_run",

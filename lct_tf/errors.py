@@ -11,3 +11,7 @@ class InputError(LctError):
 
 class RunError(LctError):
     """Sound input, but the work failed: divergence, a dead worker, a full disk. Status 1."""
+
+
+class DivergenceError(RunError):
+    """A loss or a weight stopped being finite."""

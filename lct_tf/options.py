@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import inspect
 import math
 import numbers
 import os
@@ -83,8 +84,11 @@ class Options:
     @classmethod
     def declared(cls) -> list[Option]:
         hints = typing.get_type_hints(cls)
+        headings = {
+            name: str(c.__doc__) for c in cls.__mro__ for name in inspect.get_annotations(c)
+        }
         return [
-            Option(f.name, _without_none(hints[f.name]), f.default, str(cls.__doc__), **f.metadata)
+            Option(f.name, _without_none(hints[f.name]), f.default, headings[f.name], **f.metadata)
             for f in dataclasses.fields(cls)
         ]
 

@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from lct_tf.settings import MethodSettings
+from lct_tf import user_code
+from lct_tf.settings import AggregationSettings, MethodSettings
 
 _MOST_A_ROUND = 10
 
@@ -78,12 +79,16 @@ def fast(task: Task) -> dict[str, Any]:
         rounds, epochs = min(math.ceil(budget / task.examples), 100), 1
     else:
         epochs = min(float(f"{epochs * 0.99:.3g}"), 5)  # Rounding must not pass the budget.
-    uses_adam = task.given.get("optimizer") == "adam"
-    ends = task.given.get("schedule") != "constant"
+    uses_adam = task.given.get("optimizer", "sgd") != "sgd"
+    ends = task.given.get("schedule", "cosine") == "cosine"
+    model, aggregation = task.given.get("model", "lct-fast"), AggregationSettings.pick(task.given)
+    # The sums for the last layer get past every guard, and other models may have no such layer.
+    may_solve = not (aggregation.guards() or aggregation.secure_sum or user_code.is_named(model))
     # A run that can be extended must train alike whatever length it was first given.
     is_long = (task.given.get("rounds", rounds) if ends else rounds) > 60
     return {
         "model": "lct-fast",
+        "normalization": "group" if aggregation.is_private else "batch",
         "dropout": 0.0,
         "algorithm": "fedavgm",
         "rounds": rounds,
@@ -94,7 +99,7 @@ def fast(task: Task) -> dict[str, Any]:
         "momentum": 0.9,
         "learning_rate": 0.002 if uses_adam else 0.06 if is_long or task.is_central else 0.08,
         "server_momentum": 0.8 if is_long else 0.5,
-        "solve_head": ends and 1 < cohort == task.clients,
+        "solve_head": ends and may_solve and 1 < cohort == task.clients,
         "schedule": "cosine",
         "weight_decay": 0.05 if uses_adam else 0.001,
         "clip_norm": 2.0,

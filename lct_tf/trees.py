@@ -30,4 +30,8 @@ def branch(flat: Mapping[str, Leaf], path: str) -> dict[str, Leaf]:
 
 
 def all_finite(arrays: Arrays) -> bool:
-    return all(np.isfinite(array).all() for array in arrays.values())
+    return all(
+        np.isfinite(array).all()
+        for array in map(np.asarray, arrays.values())
+        if array.dtype.kind == "f"
+    )

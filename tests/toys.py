@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 
+from lct_tf.data.partitions import Partition
 from lct_tf.layers.compat import BatchNorm
 
 
@@ -30,9 +31,31 @@ def client(pixels, labels, learning_rate=0.5, class_shares=(0.5, 0.5)):
     }
 
 
-def play_round(plan, state, clients):
-    download = plan.open_round(state)
-    return plan.close_round(state, (plan.work(download, {}, data).update for data in clients))
+def partition(sizes, labels):
+    """Clients that hold the rows in order."""
+    starts, nothing = np.cumsum([0, *sizes]), np.zeros(0, int)
+    counts = [
+        np.bincount(part, minlength=max(labels) + 1) for part in np.split(labels, starts[1:-1])
+    ]
+    names = np.array([f"client {number}" for number in range(len(sizes))])
+    rows = np.arange(len(labels))
+    return Partition(
+        rows, labels, starts, names, np.array(counts), np.zeros(len(sizes)), nothing, nothing
+    )
+
+
+def work(plan, download, client_state, data):
+    return plan.upload(
+        download, plan.train(context=download.context, client_state=client_state, data=data)
+    )
+
+
+def play_round(plan, state, clients, client_states=None):
+    """Replaces each of `client_states` with what that client keeps."""
+    download, kept = plan.open_round(state), client_states or [{}] * len(clients)
+    uploads = [work(plan, download, *pair) for pair in zip(kept, clients, strict=True)]
+    kept[:] = [upload.client_state for upload in uploads]
+    return plan.close_round(state, [upload.update for upload in uploads])
 
 
 def linear_gradients(kernel, bias, data, smoothing=0.0):
@@ -42,3 +65,8 @@ def linear_gradients(kernel, bias, data, smoothing=0.0):
     targets = np.eye(2)[data["labels"]] * (1 - smoothing) + smoothing / 2
     errors = (scores / scores.sum(axis=1, keepdims=True) - targets) / len(inputs)
     return inputs.T @ errors, errors.sum(axis=0)
+
+
+KERNEL, BIAS = np.float32([[0.1, -0.2], [0.3, 0.0]]), np.float32([0.05, -0.05])
+WEIGHTS = {"trainable/head.kernel": KERNEL, "trainable/head.bias": BIAS}
+CLIENTS = [client([1, 2], [0]), client([[3, 0], [0, 1], [2, 2]], [1, 1, 0])]

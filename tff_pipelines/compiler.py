@@ -34,10 +34,13 @@ def compile_plan(program: Program) -> RoundPlan:
     result_type = parts.train.type_signature.result.member
     client = _paths(client_type["data"], "data") + _paths(client_type["state"], "client_state")
     metrics = _paths(result_type["metrics"], "metrics")
+    sent = _positions(second.work)
+    plain = sent[: len(_paths(second.work.type_signature.result[0]))]
+    secure = [f"secure/{position}" for position in sent[len(plain) :]]
     return RoundPlan(
         init_server=trace(program.algorithm.init_server, weights=program.weight_specs)[0],
         init_aggregators=_graph(init_aggregators, [], _paths(state_type["aggregators"])),
-        init_client=trace(program.algorithm.init_client, weights=program.weight_specs)[0],
+        init_client=program.init_client[0],
         broadcast=_graph(first.compute_server_context, state),
         prepare=_graph(second.prepare, state),
         train=_graph(
@@ -46,16 +49,19 @@ def compile_plan(program: Program) -> RoundPlan:
             _paths(result_type),
         ),
         encode=_graph(
-            second.work, _paths(result_type, "result") + _positions(second.prepare, "parameters")
+            second.work,
+            _paths(result_type, "result") + _positions(second.prepare, "parameters"),
+            plain + secure,
         ),
         zero=_graph(second.zero, []),
         accumulate=_graph(
-            second.accumulate, _positions(second.zero, "total") + _positions(second.work, "update")
+            second.accumulate, _positions(second.zero, "total") + [f"update/{n}" for n in plain]
         ),
         report=_graph(second.report, _positions(second.zero, "total")),
         update=_graph(
-            second.update, state + _positions(second.report, "aggregate"), state + metrics
+            second.update, state + _positions(second.report, "aggregate") + secure, state + metrics
         ),
+        traits=program.traits,
     )
 
 

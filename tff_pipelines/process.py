@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 import tensorflow_federated as tff
 
+from lct_tf.errors import InputError
 from lct_tf.federated.algorithm import Reduction
 from lct_tf.federated.algorithms import build_algorithm, check_algorithm_name
 from lct_tf.federated.program import Program
@@ -15,11 +16,7 @@ from lct_tf.models.network import Network
 from lct_tf.options import accept
 from lct_tf.settings import TrainingSettings
 from lct_tf.trees import Tree
-
-_FACTORIES = {
-    Reduction.MEAN: tff.aggregators.MeanFactory,
-    Reduction.SUM: tff.aggregators.SumFactory,
-}
+from tff_pipelines.aggregators import mean_factory, sum_factory
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +42,10 @@ def build_process(
     """
     check_algorithm_name(algorithm)
     settings = TrainingSettings(**accept(training, TrainingSettings.declared()))
-    return iterative_process(Program(build_algorithm(algorithm, settings), build_model))
+    built = build_algorithm(algorithm, settings)
+    if built.is_sequential or built.private_model:
+        raise InputError(f"{algorithm} needs the round loop of `lct federate` around its process.")
+    return iterative_process(Program(built, build_model))
 
 
 def iterative_process(program: Program) -> tff.templates.IterativeProcess:
@@ -75,7 +75,7 @@ def build_round(program: Program) -> Round:
     algorithm = program.algorithm
     weights_type = _type_of(program.weight_specs)
     algorithm_type = _local(algorithm.init_server, weights_type).type_signature.result
-    client_state_type = _local(algorithm.init_client, weights_type).type_signature.result
+    client_state_type = _type_of(_ordered(program.init_client[1]))
     client_type = _struct({"data": _type_of(program.data_specs), "state": client_state_type})
 
     broadcast = _local(algorithm.broadcast, algorithm_type)
@@ -86,10 +86,16 @@ def build_round(program: Program) -> Round:
     )
     result_type = train_client.type_signature.result
     server_update = _local(algorithm.server_update, algorithm_type, result_type["message"])
-    aggregators = {
-        key: _aggregator(reduction, result_type["message"][key], result_type["weight"])
-        for key, reduction in sorted(algorithm.reductions.items())
+    factories = {
+        Reduction.MEAN: mean_factory(program.aggregation, program.expected_clients),
+        Reduction.SUM: sum_factory(program.aggregation),
     }
+    keys, aggregators = {}, {}
+    for reduction, factory in factories.items():
+        if own_keys := algorithm.keys_of(reduction):
+            value_type = _struct({key: result_type["message"][key] for key in own_keys})
+            keys[reduction.name] = own_keys
+            aggregators[reduction.name] = _aggregator(factory, value_type, result_type["weight"])
 
     @tff.federated_computation
     def init_aggregators() -> Any:
@@ -107,13 +113,13 @@ def build_round(program: Program) -> Round:
 
     @tff.federated_computation(state_type, train.type_signature.result)
     def combine(state: Any, results: Any) -> Any:
-        outputs = {}
-        for key, aggregator in aggregators.items():
+        outputs, reduced = {}, {}
+        for name, aggregator in aggregators.items():
+            value = tff.federated_zip({key: results["message"][key] for key in keys[name]})
             weight = [results["weight"]] if aggregator.is_weighted else []
-            outputs[key] = aggregator.next(
-                state["aggregators"][key], results["message"][key], *weight
-            )
-        aggregate = tff.federated_zip({key: output.result for key, output in outputs.items()})
+            outputs[name] = aggregator.next(state["aggregators"][name], value, *weight)
+            reduced |= {key: outputs[name].result[key] for key in keys[name]}
+        aggregate = tff.federated_zip(dict(sorted(reduced.items())))
         next_state = {
             "aggregators": {key: output.state for key, output in outputs.items()},
             "algorithm": tff.federated_map(server_update, (state["algorithm"], aggregate)),
@@ -124,9 +130,8 @@ def build_round(program: Program) -> Round:
 
 
 def _aggregator(
-    reduction: Reduction, value_type: tff.Type, weight_type: tff.Type
+    factory: Any, value_type: tff.Type, weight_type: tff.Type
 ) -> tff.templates.AggregationProcess:
-    factory = _FACTORIES[reduction]()
     if isinstance(factory, tff.aggregators.WeightedAggregationFactory):
         return factory.create(value_type, weight_type)
     return factory.create(value_type)

@@ -4,6 +4,7 @@ TensorFlow takes seconds to import, so modules that need it are imported where t
 after the input has been checked.
 """
 
+from lct_tf.api.comparing import compare
 from lct_tf.api.data import describe_data
 from lct_tf.api.finished import evaluate_run, export_run, report_run
 from lct_tf.api.models import build_model, list_models, load_model
@@ -14,6 +15,7 @@ from lct_tf.api.training import federate, train
 __all__ = [
     "Result",
     "build_model",
+    "compare",
     "describe_data",
     "evaluate_run",
     "export_run",

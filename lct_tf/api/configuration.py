@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from lct_tf import files, user_code
 from lct_tf.data import partitions
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import load_dataset, locate
@@ -24,7 +25,12 @@ def configure(
     given: Mapping[str, Any], earlier: RunConfig | None = None
 ) -> tuple[RunConfig, Dataset]:
     """Reads the data, and fills in the settings that depend on it."""
-    chosen = (earlier.defaults() if earlier else {}) | dict(given)
+    given = dict(given)
+    for name in given.keys() & {"model", "algorithm", "mentor"}:
+        given[name] = user_code.absolute(given[name])
+    if "teacher" in given:
+        given["teacher"] = str(files.user_path(given["teacher"]).resolve())
+    chosen = (earlier.defaults() if earlier else {}) | given
     settings = Settings.pick(chosen)
     check_model_name(settings.model.model)
     data = locate(settings.data)
@@ -45,7 +51,7 @@ def configure(
     task = Task(dataset.name, len(splits.train), has_colour, clients, settings.is_central, chosen)
     recipe = RECIPES[settings.method.recipe](task)
     settings = dataclasses.replace(Settings.pick(recipe | chosen), data=data, partition=partition)
-    check_combinations(settings)
+    check_combinations(settings, dataset.image_shape)
     config = RunConfig(
         settings,
         given=tuple(name for name in settings.values() if name in given),
@@ -54,6 +60,7 @@ def configure(
         image_shape=dataset.image_shape,
         class_names=tuple(dataset.class_names),
         skipped=len(dataset.skipped),
+        code_fingerprint=user_code.fingerprint(settings.code_names),
     )
     if max(settings.method.cohort_sizes) > clients and not (earlier and earlier.changes_to(config)):
         raise InputError(
@@ -67,6 +74,8 @@ def default_folder(config: RunConfig) -> Path:
     """Named for the data and the given settings, so that the same command finds it again."""
     values = config.settings.values()
     chosen = {name: values[name] for name in config.given if name not in config.may_change}
-    digest = hashlib.sha256(repr((config.data_fingerprint, sorted(chosen.items()))).encode())
-    title = re.sub(r"\W+", "-", f"{config.dataset_name} {config.settings.model.model}").strip("-")
+    digest = hashlib.sha256(
+        repr((config.data_fingerprint + config.code_fingerprint, sorted(chosen.items()))).encode()
+    )
+    title = re.sub(r"\W+", "-", f"{config.dataset_name} {config.model_name}").strip("-")
     return Path("runs", f"{title}-{digest.hexdigest()[:6]}")

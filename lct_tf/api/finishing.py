@@ -49,8 +49,9 @@ def finish_run(
     recent = [
         r["test_accuracy"] for r in records[-evaluation.FINAL_ROUNDS :] if "test_accuracy" in r
     ]
-    kept = next((record for record in records if record["round"] == checkpoint.round), {})
+    kept = folder.kept_record()
     worst = scores["worst_client"] if len(scores["by_client"]) > 1 else None
+    costs = folder.costs(latest.round)
     result = Result(
         folder=folder.path,
         engine=kept.get("engine", "unknown"),
@@ -66,9 +67,10 @@ def finish_run(
         int8_agreement=exports["int8"].figures["agreement"],
         int8_bytes=exports["int8"].figures["bytes"],
         collapsed=checks.is_collapsed(answers) and not checks.is_collapsed(labels),
-        examples_trained=sum(record["examples"] for record in records),
-        uplink_bytes=sum(record["uplink_bytes"] for record in records),
-        train_seconds=sum(record["seconds"] for record in records),
+        examples_trained=costs["examples"],
+        uplink_bytes=costs["uplink_bytes"],
+        train_seconds=costs["seconds"],
+        epsilon=(folder.privacy() or {}).get("epsilon"),
     )
     write_exports(folder, exports)
     files.write_json(folder.scores_file, scores, indent=None)

@@ -8,21 +8,19 @@ import importlib.util
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from lct_tf import files, quiet
+from lct_tf import files, quiet, user_code
 from lct_tf.children import Child, available_cores
 from lct_tf.data.dataset import Dataset
-from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
 from lct_tf.federated.runner import LocalRunner, Runner
 from lct_tf.models.registry import ModelSpec
 from lct_tf.runs.config import RunConfig
-from lct_tf.settings import Execution, Settings, TrainingSettings
+from lct_tf.settings import Execution, Settings
 
 if TYPE_CHECKING:
     from lct_tf.federated.plan import RoundPlan
-    from lct_tf.federated.rounds import Federation
 
 _log = logging.getLogger(__name__)
 
@@ -43,15 +41,26 @@ def choose_engine(requested: str | None) -> str:
     return "direct"
 
 
-def round_plan(engine: str, config: RunConfig) -> "RoundPlan":
+def check_engine(engine: str, settings: Settings) -> None:
+    if engine != "tff" and (flags := settings.aggregation.tff_flags()):
+        raise InputError(
+            f"{flags[0]} comes from tff.aggregators, so it needs --engine=tff and the TFF stack."
+        )
+
+
+def round_plan(engine: str, settings: Settings, model: ModelSpec) -> "RoundPlan":
     """The plan from the cache, or else compiled in a child, which keeps TFF out of this process."""
-    recipe = engine, config.settings.method.algorithm, config.settings.training, config.model_spec
-    path = files.cache_folder("plans") / f"{_plan_key(recipe)}.json"
+    check_engine(engine, settings)
+    aggregation = settings.aggregation
+    expected_clients = settings.method.cohort_sizes[0] if aggregation.is_private else 1
+    recipe = settings.method.algorithm, settings.training, model, aggregation, expected_clients
+    key = _plan_key((engine, recipe, user_code.fingerprint(settings.code_names)))
+    path = files.cache_folder("plans") / f"{key}.json"
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         return _parse(path.read_text())
     _log.info("Compiling the round with the %s engine.", engine)
     with contextlib.closing(Child("The compiler", {"CUDA_VISIBLE_DEVICES": ""})) as child:
-        child.start(_compile, *recipe)
+        child.start(_compile, engine, settings.code_names, recipe)
         quiet.import_tensorflow()  # Meanwhile.
         text = child.result()
     files.write_bytes(path, text.encode())
@@ -63,29 +72,24 @@ def round_plan(engine: str, config: RunConfig) -> "RoundPlan":
 
 @contextlib.contextmanager
 def running_workers(
-    config: RunConfig, dataset: Dataset, execution: Execution, plan: "RoundPlan | None" = None
+    config: RunConfig, dataset: Dataset, execution: Execution, trains: bool = False
 ) -> Iterator[Runner]:
+    """Ready to evaluate and export. For training, `install` follows with a plan."""
     quiet.import_tensorflow()
-    from lct_tf.federated.worker import Worker
-
-    with contextlib.closing(_runner(config.settings, execution, trains=bool(plan))) as runner:
-        runner.install(Worker, dataset.image_file, config.model_spec, plan)
+    with contextlib.closing(_runner(config.settings, execution, trains)) as runner:
+        if not trains:
+            install(runner, dataset, config.model_spec)
         yield runner
 
 
-def federation(
-    plan: "RoundPlan", runner: Runner, config: RunConfig, partition: Partition, dataset: Dataset
-) -> "Federation":
-    from lct_tf.federated.exporting import Exporter
-    from lct_tf.federated.rounds import Federation
+def install(
+    runner: Runner, dataset: Dataset, model: ModelSpec, plan: "RoundPlan | None" = None
+) -> None:
     from lct_tf.federated.worker import Worker
 
-    trainable = None
-    if config.settings.method.client_runtime == "litert":
-        _log.info("Making the trainable model for the clients.")
-        [weights] = runner.map(Worker.initial_weights, [(config.settings.method.seed,)])
-        trainable = Exporter(runner, config, partition, weights).export("trainable")
-    return Federation(plan, runner, config.settings, partition, dataset.labels, trainable)
+    runner.install(Worker, dataset.image_file, model, plan)
+    if plan:
+        plan.load_at_server()
 
 
 def check_runner(execution: Execution) -> None:
@@ -113,11 +117,12 @@ def _runner(settings: Settings, execution: Execution, trains: bool) -> Runner:
     )
 
 
-def _compile(engine: str, algorithm: str, training: TrainingSettings, model: ModelSpec) -> str:
+def _compile(engine: str, code_names: tuple[str, ...], recipe: tuple[Any, ...]) -> str:
     from lct_tf.federated.program import Program
 
     compiler = importlib.import_module(_COMPILERS[engine])
-    return compiler.compile_plan(Program.named(algorithm, training, model)).to_json()
+    with user_code.blamed(code_names):
+        return compiler.compile_plan(Program.named(*recipe)).to_json()
 
 
 def _parse(text: str) -> "RoundPlan":

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from lct_tf import quiet
-from lct_tf.models.registry import MODELS, ModelSpec
+from lct_tf.models.registry import MODELS, ModelSpec, check_model_name
 from lct_tf.options import accept
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import MODEL_OPTIONS, ModelSettings, ShapeSettings
@@ -17,6 +17,7 @@ def build_model(model: str = ModelSettings.model, **options: Any) -> "keras.Mode
     """An untrained model from pixels of 0 to 255 to logits. Options are flags of `lct models`."""
     given = accept(options | {"model": model}, MODEL_OPTIONS)
     shape = ShapeSettings.pick(given)
+    check_model_name(model)
     image_shape = shape.image_size, shape.image_size, shape.channels
     spec = ModelSpec(ModelSettings.pick(given), image_shape, shape.classes)
     quiet.import_tensorflow()
@@ -43,6 +44,7 @@ def load_model(run: str | os.PathLike[str]) -> "keras.Model":
     from lct_tf.federated.plan import global_weights
     from lct_tf.models.network import Network
 
-    network = Network(spec.build())
-    network.load(global_weights(checkpoint.state))
+    weights = global_weights(checkpoint.state)
+    network = Network(spec.fitted_to(weights).build())
+    network.load(weights)
     return network.model

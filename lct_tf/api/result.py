@@ -34,6 +34,7 @@ class Result:
     examples_trained: int
     uplink_bytes: int
     train_seconds: float  # The rounds alone, without start-up, evaluation and export.
+    epsilon: float | None  # Of a private run, at its --delta.
 
     @property
     def model_file(self) -> Path:
@@ -47,6 +48,11 @@ class Result:
     def exports(self) -> dict[str, Any]:
         """The contents of `exports.json`: each exported format's figures."""
         return RunFolder(self.folder).exports()
+
+    @property
+    def personal(self) -> list[dict[str, Any]]:
+        """With `personalize`: each client's accuracy alone, federated and personalized."""
+        return RunFolder(self.folder).personal()
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "folder"}

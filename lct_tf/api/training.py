@@ -1,18 +1,24 @@
 """The main job: from images to a run folder with a checked model."""
 
+import contextlib
+import functools
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from lct_tf.api import machinery
+from lct_tf.api.assembly import Run, assemble, refitted
 from lct_tf.api.configuration import configure, default_folder
 from lct_tf.api.data import divide
 from lct_tf.api.finishing import finish_run
+from lct_tf.api.personalizing import personalize
 from lct_tf.api.result import Result
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import with_stored_dataset
 from lct_tf.errors import InputError
 from lct_tf.federated.algorithms import check_algorithm_name
+from lct_tf.federated.runner import Runner
 from lct_tf.options import accept
 from lct_tf.report.tables import write_csv
 from lct_tf.runs.checkpoints import Checkpoint
@@ -49,26 +55,47 @@ def train(**options: Any) -> Result:
 
 
 def _run(given: dict[str, Any]) -> Result:
-    execution, export = Execution.pick(given), ExportSettings.pick(given)
+    export = ExportSettings.pick(given)
+    with trained_run(given) as run:
+        if run.config.settings.scoring.personalize:
+            personalize(run)
+        return finish_run(run.folder, run.dataset, run.runner, export)
+
+
+@contextlib.contextmanager
+def trained_run(given: dict[str, Any], comparison_runner: Runner | None = None) -> Iterator[Run]:
+    """The run after its last round, with its folder locked and its workers still there."""
+    execution = Execution.pick(given)
     machinery.check_runner(execution)
     engine = machinery.choose_engine(execution.engine)
     folder = RunFolder(execution.out or default_folder(configure(given)[0]))
     config, dataset = configure(given, folder.config() if folder.holds_run() else None)
     if folder.path.resolve() == Path(config.settings.data.dataset).resolve():
         raise InputError(f"--out={folder.path} is the dataset's own folder. Choose another.")
-    with folder.locked():
+    with folder.locked(), contextlib.ExitStack() as stack:
+        is_new = not folder.holds_run()
         checkpoint = _begin_or_resume(folder, config, dataset)
-        if checkpoint and checkpoint.round == config.settings.method.rounds:
-            with machinery.running_workers(config, dataset, execution) as runner:
-                return finish_run(folder, dataset, runner, export)
+        trains = not checkpoint or checkpoint.round < config.settings.method.rounds
+        try:
+            runner = comparison_runner or stack.enter_context(
+                machinery.running_workers(config, dataset, execution, trains)
+            )
+            run = Run(folder, config, dataset, folder.partition(), runner, engine)
+            federation = assemble(run) if trains else None
+        except InputError:
+            if is_new:
+                folder.discard()
+            raise
+        if federation:
+            from lct_tf.federated.rounds import Loop, run_rounds
 
-        plan = machinery.round_plan(engine, config)
-        from lct_tf.federated.rounds import run_rounds
-
-        with machinery.running_workers(config, dataset, execution, plan) as runner:
-            federation = machinery.federation(plan, runner, config, folder.partition(), dataset)
-            run_rounds(federation, folder, checkpoint, execution, engine)
-            return finish_run(folder, dataset, runner, export)
+            refit = functools.partial(refitted, run, federation)
+            run_rounds(
+                federation,
+                checkpoint,
+                Loop(folder, execution, engine, refit, bool(comparison_runner)),
+            )
+        yield run
 
 
 def _begin_or_resume(folder: RunFolder, config: RunConfig, dataset: Dataset) -> Checkpoint | None:
@@ -108,7 +135,7 @@ def _introduction(folder: RunFolder, config: RunConfig, images: int) -> str:
             f" {training.local_epochs:g} local epochs"
         )
     return (
-        f"{folder.path}: {settings.model.model} on {data}.\n"
+        f"{folder.path}: {config.model_name} on {data}.\n"
         f"{length}, batch {training.batch_size}, "
         f"{training.optimizer} at {settings.schedule.learning_rate:g}."
     )

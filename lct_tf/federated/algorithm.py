@@ -8,15 +8,20 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from lct_tf.models.network import Network, Weights
-from lct_tf.training.local import ClientData
+from lct_tf.training.descent import ClientData
 from lct_tf.trees import Tree
 
 
 class Reduction(enum.Enum):
     """How the clients' messages under one key become one."""
 
-    MEAN = enum.auto()  # Weighted by `ClientResult.weight`.
+    MEAN = enum.auto()  # Weighted by `ClientResult.weight`, unless the run aggregates otherwise.
     SUM = enum.auto()
+
+
+class Models(NamedTuple):
+    shared: Network  # Its weights are whatever the algorithm assigns.
+    private: Network | None  # Its weights stay with the client from round to round.
 
 
 class ClientResult(NamedTuple):
@@ -36,7 +41,15 @@ class Algorithm:
 
     init_server: Callable[[Weights], Tree]
     broadcast: Callable[[Tree], Tree]
-    client_update: Callable[[Network, Tree, Tree, ClientData], ClientResult]
+    client_update: Callable[[Models, Tree, Tree, ClientData], ClientResult]
     reductions: Mapping[str, Reduction]
     server_update: Callable[[Tree, Mapping[str, Tree]], Tree]
     init_client: Callable[[Weights], Tree] = lambda weights: {}
+    # From a message in the compact form that is sent, and the broadcast, to what is reduced.
+    expand: Callable[[Tree, Tree], Tree] = lambda message, context: message
+    is_sequential: bool = False  # The server updates after each client.
+    private_model: str | None = None  # A name as for --model.
+    needs_teacher: bool = False
+
+    def keys_of(self, reduction: Reduction) -> list[str]:
+        return sorted(key for key, each in self.reductions.items() if each is reduction)

@@ -35,7 +35,7 @@ def compile_plan(program: Program) -> RoundPlan:
         return {"state": {"algorithm": updated}, "metrics": aggregate["metrics"]}
 
     init_server, algorithm_state = trace(algorithm.init_server, weights=program.weight_specs)
-    init_client, client_state = trace(algorithm.init_client, weights=program.weight_specs)
+    init_client, client_state = program.init_client
     state = {"algorithm": algorithm_state}
     broadcast, context = trace(lambda state: algorithm.broadcast(state["algorithm"]), state=state)
     train, result = trace(
@@ -61,4 +61,5 @@ def compile_plan(program: Program) -> RoundPlan:
         accumulate=accumulate,
         report=report,
         update=update,
+        traits=program.traits,
     )

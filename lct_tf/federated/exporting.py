@@ -13,7 +13,8 @@ from lct_tf.export.convert import to_float_model
 from lct_tf.export.labels import with_labels
 from lct_tf.export.ranges import Ranges
 from lct_tf.federated import on_device
-from lct_tf.federated.calibration import calibrate, calibration_shares
+from lct_tf.federated.calibration import calibrate, calibration_shares, made_up_share
+from lct_tf.federated.privacy import known_class_shares
 from lct_tf.federated.runner import Runner
 from lct_tf.federated.worker import Worker
 from lct_tf.models.network import Network
@@ -33,7 +34,8 @@ class Exporter:
 
     def export(self, form: str) -> bytes:
         if form == "trainable":
-            content = self._run(_trainable, self.config, self.weights, self.partition.class_shares)
+            shares = known_class_shares(self.partition, self.config.settings)
+            content = self._run(_trainable, self.config, self.weights, shares)
         elif form in _QUANTIZERS:
             content = self._run(_quantized, form, self._float_model, self._ranges, self._title)
         else:
@@ -50,7 +52,10 @@ class Exporter:
 
     @functools.cached_property
     def _ranges(self) -> Ranges:
-        shares = calibration_shares(self.partition, self.config.settings.method.seed)
+        if self.config.settings.aggregation.is_private:  # Clients' ranges would void the guarantee.
+            shares = [made_up_share(self.config.image_shape)]
+        else:
+            shares = calibration_shares(self.partition, self.config.settings.method.seed)
         return calibrate(self.runner, self._float_model, shares, self.calibration)
 
     def _run(self, task: Any, *arguments: Any) -> bytes:
@@ -72,7 +77,7 @@ def _quantized(_: Worker, form: str, float_model: bytes, ranges: Ranges, title: 
 
 
 def _trainable(_: Worker, config: RunConfig, weights: Arrays, class_shares: np.ndarray) -> bytes:
-    spec = config.model_spec  # LiteRT has no seeded random numbers for dropout.
+    spec = config.model_spec.fitted_to(weights)  # LiteRT has no seeded random numbers for dropout.
     spec = dataclasses.replace(spec, settings=dataclasses.replace(spec.settings, dropout=0.0))
     network = Network(spec.build())
     network.load(weights)

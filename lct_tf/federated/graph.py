@@ -45,7 +45,7 @@ class Graph:
             if self.initializer:
                 session.run(self.initializer)
             feeds = map(np.asarray, (values[path] for path in self.inputs), dtypes)
-            return dict(zip(self.outputs, call(*feeds), strict=True))
+            return dict(zip(self.outputs, map(_storable, call(*feeds)), strict=True))
 
         return run
 
@@ -66,6 +66,12 @@ def trace(function: Callable[..., Tree], **specs: Tree) -> tuple[Graph, Tree]:
     definition = graph.as_graph_def().SerializeToString()
     result_specs = tf.nest.map_structure(lambda t: tf.TensorSpec(t.shape, t.dtype), result)
     return Graph(definition, _names(arguments), _names(result), initializer), result_specs
+
+
+def _storable(value: Any) -> np.ndarray:
+    """Texts, which TFF's privacy state has, come as objects that only pickle could save."""
+    array = np.asarray(value)
+    return array.astype(bytes) if array.dtype == object else array
 
 
 def _names(tensors: Tree) -> dict[str, str]:

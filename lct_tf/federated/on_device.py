@@ -89,10 +89,14 @@ def train_in_litert(
         correct += outcome["correct"][0] * len(own) / len(rows)
     vector = model.call("get_weights", unused=np.zeros(1, np.float32))["weights"]
     trained = from_vector(vector, weights)
-    delta = trees.branch({path: trained[path] - weights[path] for path in weights}, "trainable")
+    changes = {path: trained[path] - weights[path] for path in weights}
     return trees.flatten(
         {
-            "message": {"delta": delta, "statistics": trees.branch(trained, "statistics")},
+            "message": {
+                "delta": trees.branch(changes, "trainable"),
+                "statistics": trees.branch(changes, "statistics"),
+            },
+            "message_bytes": np.int64(vector.nbytes),
             "weight": np.float32(len(labels)),
             "metrics": {"loss": loss, "correct": correct, "examples": batches.examples.numpy()},
         }

@@ -6,7 +6,12 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
+from lct_tf.errors import RunError
+from lct_tf.federated import robust
 from lct_tf.federated.graph import Graph
+from lct_tf.settings.aggregation import SECURE_SUM_BOUND, AggregationSettings
 from lct_tf.trees import Arrays, all_finite, branch, flatten
 
 
@@ -23,8 +28,20 @@ class Upload(NamedTuple):
     update: Arrays
     client_state: Arrays
     metrics: Arrays
-    message_bytes: int
+    sent_bytes: int
     is_finite: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Traits:
+    """What the code around a plan's graphs has to know."""
+
+    is_sequential: bool
+    private_model: str | None
+    needs_teacher: bool
+    has_head: bool  # A last layer that can be solved.
+    attention_widths: dict[str, int]
+    aggregation: AggregationSettings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,15 +54,16 @@ class RoundPlan:
 
     init_server: Graph  # weights -> the algorithm's state
     init_aggregators: Graph  # -> the aggregators' state
-    init_client: Graph  # weights -> client_state
+    init_client: Graph  # weights, private -> client_state
     broadcast: Graph  # state -> context
     prepare: Graph  # state -> parameters, for encoding
     train: Graph  # context, client_state, data -> result
-    encode: Graph  # result, parameters -> update
+    encode: Graph  # result, parameters -> update, with any part for a secure sum under "secure"
     zero: Graph  # -> total
     accumulate: Graph  # total, update -> total
     report: Graph  # total -> aggregate
     update: Graph  # state, aggregate -> state, metrics
+    traits: Traits
 
     def load_at_server(self) -> None:
         for piece in (
@@ -70,25 +88,38 @@ class RoundPlan:
     def open_round(self, state: Arrays) -> Download:
         return Download(self.broadcast(state=state), self.prepare(state=state))
 
-    def work(self, download: Download, client_state: Arrays, data: Arrays) -> Upload:
-        result = self.train(context=download.context, client_state=client_state, data=data)
-        return self.upload(download, result)
-
     def upload(self, download: Download, result: Arrays) -> Upload:
+        aggregation, is_finite = self.traits.aggregation, all_finite(result)
+        if aggregation.secure_sum and is_finite:
+            _check_secure_bound(result)
+        update = (
+            result
+            if aggregation.is_robust
+            else self.encode(result=result, parameters=download.parameters)
+        )
+        encoded_bytes = sum(array.nbytes for array in update.values())
         return Upload(
-            update=self.encode(result=result, parameters=download.parameters),
+            update=update,
             client_state=branch(result, "state"),
             metrics=branch(result, "metrics"),
-            message_bytes=sum(array.nbytes for array in branch(result, "message").values()),
-            is_finite=all_finite(result),
+            sent_bytes=encoded_bytes
+            if aggregation.compression_bits
+            else int(result["message_bytes"]),
+            is_finite=is_finite,
         )
 
     def close_round(self, state: Arrays, updates: Iterable[Arrays]) -> tuple[Arrays, Arrays]:
-        """The next state and the round's metrics. Only one update is held at a time."""
+        """The next state and the round's metrics. A mean holds only one update at a time."""
+        if self.traits.aggregation.is_robust:
+            result = robust.merged(list(updates), self.traits.aggregation)
+            updates = [self.encode(result=result, parameters=self.prepare(state=state))]
         total = self.zero()
+        secure: Arrays = {}
         for update in updates:
             total = self.accumulate(total=total, update=update)
-        outcome = self.update(state=state, aggregate=self.report(total=total))
+            # In a simulation a secure sum is plain addition.
+            secure = {n: secure.get(n, 0) + part for n, part in branch(update, "secure").items()}
+        outcome = self.update(state=state, aggregate=self.report(total=total), secure=secure)
         return branch(outcome, "state"), branch(outcome, "metrics")
 
     def to_json(self) -> str:
@@ -98,12 +129,20 @@ class RoundPlan:
 
     @classmethod
     def from_json(cls, text: str) -> "RoundPlan":
-        return cls(
-            **{
-                name: Graph(**graph | {"definition": base64.b64decode(graph["definition"])})
-                for name, graph in json.loads(text).items()
-            }
-        )
+        stored = json.loads(text)
+        traits = stored.pop("traits")
+        graphs = {
+            name: Graph(**graph | {"definition": base64.b64decode(graph["definition"])})
+            for name, graph in stored.items()
+        }
+        aggregation = AggregationSettings(**traits.pop("aggregation"))
+        return cls(**graphs, traits=Traits(**traits, aggregation=aggregation))
+
+
+def _check_secure_bound(result: Arrays) -> None:
+    largest = max(np.abs(array).max() for array in branch(result, "message").values())
+    if max(largest, 1) * max(result["weight"], 1) > SECURE_SUM_BOUND:
+        raise RunError("An update is too large for --secure_sum, which would clip it silently.")
 
 
 def global_weights(state: Arrays) -> Arrays:

@@ -29,11 +29,17 @@ class Progress:
     def end_round(self, record: dict[str, Any]) -> None:
         done = record["round"]
         self._bar.set_description_str(self._title(min(done + 1, self._total)), refresh=False)
-        if "test_accuracy" not in record:
+        split = next(
+            (name for name in ("test", "validation") if f"{name}_accuracy" in record), None
+        )
+        if not split:
             return
-        head = record.get("head")
-        work = f"the {head} last layer kept" if head else f"loss {record['train_loss']:.3f}"
-        status = f"{work}, test accuracy {record['test_accuracy']:.2%}"
+        parts = [f"{split} accuracy {record[f'{split}_accuracy']:.2%}"]
+        if "train_loss" in record:
+            parts.insert(0, f"loss {record['train_loss']:.3f}")
+        if "head" in record:
+            parts.insert(0, f"the {record['head']} last layer kept")
+        status = ", ".join(parts)
         self._bar.set_postfix_str(status)
         if self._writes_lines:
             pace = (time.monotonic() - self._started) / (done - self._first)

@@ -53,6 +53,10 @@ class RayRunner:
         self._pending: dict[Any, tuple[Any, _Job | None]] = {}  # No job: the actor is joining.
 
     def install(self, make_worker: Callable[..., Any], *arguments: Any) -> None:
+        for actor in *self._idle, *(actor for actor, _ in self._pending.values()):
+            self._ray.kill(actor)
+        self._idle, self._pending = [], {}
+        self._queue.clear()
         # Ray copies an object to a node once, and the actors there share its memory.
         shared = (self._ray.put(a.map() if isinstance(a, ImageFile) else a) for a in arguments)
         self._setup = (install_resident, make_worker, *shared)

@@ -13,7 +13,7 @@ Value = TypeVar("Value")
 
 class Runner(Protocol):
     def install(self, make_worker: Callable[..., Any], *arguments: Any) -> None:
-        """Builds the resident object in every worker."""
+        """Builds the resident object in every worker, in place of any earlier one."""
 
     def map(
         self, method: Callable[..., Value], calls: Iterable[tuple[Any, ...]]

@@ -45,9 +45,17 @@ def build_for_width(width: int, *layers: keras.layers.Layer) -> None:
                 layer.build(tf.TensorShape([None, width]))
 
 
+def sublayers(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
+    return list(layer._flatten_layers(include_self=False, recursive=False))
+
+
+def rename(layer: keras.layers.Layer, name: str) -> None:
+    setattr(layer, "name" if "name" in vars(layer) else "_name", name)
+
+
 def named_variables(layer: keras.layers.Layer) -> Iterator[tuple[str, tf.Variable]]:
     """Each variable under a name that both versions agree on, such as `head.kernel`."""
-    children = list(layer._flatten_layers(include_self=False, recursive=False))
+    children = sublayers(layer)
     inherited = {id(weight) for child in children for weight in child.weights}
     for weight in layer.weights:
         if id(weight) not in inherited:

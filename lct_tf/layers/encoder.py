@@ -1,5 +1,8 @@
 """The transformer encoder: equations 7 to 9 of the OnDev-LCT paper."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
@@ -10,6 +13,8 @@ from lct_tf.layers.dropout import Dropout
 from lct_tf.layers.folding import dense_after_norm
 from lct_tf.layers.normalization import standardized, token_normalization
 
+_attention: contextvars.ContextVar[dict[str, tf.Tensor]] = contextvars.ContextVar("attention")
+
 
 @serializable
 class Encoder(keras.layers.Layer):
@@ -17,9 +22,10 @@ class Encoder(keras.layers.Layer):
 
     Args:
         width: The width of a token.
-        heads: Attention heads, each `width // heads` wide.
+        heads: Attention heads.
         mlp_width: The width of the MLP's hidden layer.
         dropout: The rate after each of the MLP's two layers.
+        head_width: By default `width // heads`.
     """
 
     def __init__(
@@ -28,6 +34,7 @@ class Encoder(keras.layers.Layer):
         heads: int = 4,
         mlp_width: int = 128,
         dropout: float = 0.1,
+        head_width: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -35,7 +42,7 @@ class Encoder(keras.layers.Layer):
         self.heads = heads
         self.mlp_width = mlp_width
         self.dropout = dropout
-        self.head_width = width // heads
+        self.head_width = head_width or width // heads
 
         self.attention_norm = token_normalization("attention_norm")
         self.query = keras.layers.Dense(heads * self.head_width, name="query")
@@ -71,6 +78,8 @@ class Encoder(keras.layers.Layer):
 
         queries = by_head(self.query, self.head_width**-0.5)
         attention = tf.nn.softmax(tf.matmul(queries, by_head(self.key), transpose_b=True))
+        if (records := _attention.get(None)) is not None:
+            records[self.name] = attention
         mixed = tf.transpose(tf.matmul(attention, by_head(self.value)), [0, 2, 1, 3])
         return self.projection(tf.reshape(mixed, [-1, self.heads * self.head_width]))
 
@@ -80,4 +89,35 @@ class Encoder(keras.layers.Layer):
             "heads": self.heads,
             "mlp_width": self.mlp_width,
             "dropout": self.dropout,
+            "head_width": self.head_width,
         }
+
+
+@contextlib.contextmanager
+def recorded_attention() -> Iterator[dict[str, tf.Tensor]]:
+    """Each encoder that is called within leaves its `[batch, heads, queries, keys]` here."""
+    records: dict[str, tf.Tensor] = {}
+    token = _attention.set(records)
+    try:
+        yield records
+    finally:
+        _attention.reset(token)
+
+
+def with_attention_widths(model: keras.Model, widths: Mapping[str, int]) -> keras.Model:
+    """The model with as many heads in each named encoder as fill its width."""
+
+    def resized(layer: keras.layers.Layer) -> keras.layers.Layer:
+        if not isinstance(layer, Encoder) or layer.name not in widths:
+            return layer
+        heads = widths[layer.name] // layer.head_width
+        return (
+            layer
+            if heads == layer.heads
+            else Encoder.from_config(layer.get_config() | {"heads": heads})
+        )
+
+    layers = {layer.name: resized(layer) for layer in model.layers}
+    if all(layers[layer.name] is layer for layer in model.layers):
+        return model
+    return keras.models.clone_model(model, clone_function=lambda layer: layers[layer.name])

@@ -39,6 +39,8 @@ def assemble(
     pixels, maps = unit_pixels(image_shape)
     tokens = tokenizer(maps)
     for number in range(1, encoders + 1):
-        tokens = Encoder(dropout=settings.dropout, name=f"encoder_{number}")(tokens)
+        tokens = Encoder(heads=settings.heads, dropout=settings.dropout, name=f"encoder_{number}")(
+            tokens
+        )
     logits = keras.layers.Dense(classes, name="head")(SeqPool(name="pool")(tokens))
     return keras.Model(pixels, logits, name="lct")

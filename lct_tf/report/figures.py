@@ -3,7 +3,7 @@
 import functools
 import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec
 
 import matplotlib
@@ -75,6 +75,44 @@ def confusion_matrix(confusion: np.ndarray, class_names: Sequence[str]) -> Figur
     shares = 100 * confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
     figure = _heat_map(shares, confusion, class_names, class_names, "Percent of the true class")
     figure.axes[0].set(xlabel="Predicted class", ylabel="True class")
+    return figure
+
+
+@_as_svg
+def samples(images: np.ndarray, class_names: Sequence[str]) -> Figure:
+    """`images` has a few for each class: `[classes, samples, height, width, channels]`."""
+    classes, count, _, width, _ = images.shape
+    figure = Figure(figsize=(8, min(8, 0.8 + 8 * count / max(classes, 8))))
+    axes = figure.subplots()
+    sheet = np.hstack([np.vstack(column) for column in images])
+    axes.imshow(sheet, cmap="gray", vmin=0, vmax=255, interpolation="none")
+    names = [_shortened(name) for name in class_names]
+    axes.set_xticks((np.arange(classes) + 0.5) * width, names, rotation=30, ha="right")
+    axes.set_yticks([])
+    axes.spines[:].set_visible(False)
+    return figure
+
+
+@_as_svg
+def comparison_curves(curves: Mapping[str, np.ndarray], target: float) -> Figure:
+    """Each curve has rows of round, bytes sent so far and validation accuracy."""
+    figure = Figure(figsize=(10, max(4, 0.22 * len(curves))))
+    by_round, by_bytes = figure.subplots(1, 2, sharey=True)
+    lines = []
+    for number, (rounds, sent, accuracy) in enumerate(curve.T for curve in curves.values()):
+        style: Any = {"color": f"C{number % 10}", "linestyle": ("-", "--", ":")[number // 10 % 3]}
+        lines += by_round.plot(rounds, accuracy, marker=".", markersize=3, **style)
+        by_bytes.plot(sent / 1e6, accuracy, marker=".", markersize=3, **style)
+    for axes in by_round, by_bytes:
+        axes.axhline(target, color="grey", linewidth=0.8)
+        axes.grid(axis="y", alpha=0.3)
+    by_round.set(xlabel="Round", ylabel="Validation accuracy (mean over seeds)")
+    by_round.xaxis.set_major_locator(MaxNLocator(integer=True))
+    by_round.yaxis.set_major_formatter(PercentFormatter(1))
+    by_bytes.set(xlabel="MB sent by clients", xscale="log")
+    figure.legend(
+        lines, [" " + _shortened(name) for name in curves], loc="outside right upper", frameon=False
+    )
     return figure
 
 

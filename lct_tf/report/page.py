@@ -1,16 +1,15 @@
 """`report.html`, one file that needs no script, font or network, and the model card."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
-from lct_tf import __version__, files
-from lct_tf.data.names import printable
+from lct_tf import __version__, files, user_code
 from lct_tf.report import figures
-from lct_tf.report.ranking import worst_first
+from lct_tf.report.ranking import mean_scores, worst_first
+from lct_tf.report.tables import as_markdown_text
 from lct_tf.runs.folder import RunFolder
 
 _MOST_ROWS = 15
@@ -20,7 +19,7 @@ def write_report(folder: RunFolder) -> Path:
     """Shows as much as the run has got to, so it also serves one that is still going."""
     facts, records = _facts(folder), folder.metrics.read()
     config, partition, scores = facts["config"], facts["partition"], facts["scores"]
-    names = config.class_names
+    names, samples = config.class_names, folder.arrays(folder.samples_file)
     _render(
         folder.report_file,
         **facts,
@@ -29,6 +28,10 @@ def write_report(folder: RunFolder) -> Path:
         counts_figure=figures.class_counts(
             partition.class_counts, partition.client_names.tolist(), names
         ),
+        samples_figure=samples
+        and figures.samples(samples["images"], [names[n] for n in samples["labels"]]),
+        personal=(personal := folder.personal()),
+        personal_means=mean_scores(personal),
         confusion_figure=scores and figures.confusion_matrix(np.array(scores["confusion"]), names),
     )
     return folder.report_file
@@ -47,6 +50,7 @@ def _facts(folder: RunFolder) -> dict[str, Any]:
         "result": folder.result(),
         "scores": folder.scores(),
         "exports": folder.exports(),
+        "privacy": folder.privacy(),
     }
 
 
@@ -63,12 +67,11 @@ def _render(path: Path, **facts: Any) -> None:
     pages.filters |= {
         "count": "{:,}".format,
         "percent": lambda value: "-" if value is None else f"{value:.2%}",
+        "short": lambda value: user_code.short(str(value)),
         "area": lambda value: "-" if value is None else f"{value:.3f}",
         "milliseconds": lambda seconds: f"{1000 * seconds:.2f} ms",
         "size": lambda count: "-" if count is None else jinja2.filters.do_filesizeformat(count),
-        "text": lambda name: re.sub(
-            r"([\\`*_\[\]<>|&~$#:@])", r"\\\1", printable(name)
-        ),  # In Markdown.
+        "text": as_markdown_text,
         "worst": lambda rows, key: worst_first(rows, key)[:_MOST_ROWS],
     }
     files.write_bytes(path, pages.get_template(path.name).render(facts).encode(errors="replace"))

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from lct_tf import user_code
 from lct_tf.errors import InputError
 from lct_tf.models.registry import ModelSpec
 from lct_tf.settings import Settings
@@ -19,6 +20,7 @@ class RunConfig:
     image_shape: tuple[int, int, int]
     class_names: tuple[str, ...]
     skipped: int  # How many files and rows were left out.
+    code_fingerprint: str = ""  # Of the files of a user's own model and algorithm.
 
     @property
     def model_spec(self) -> ModelSpec:
@@ -26,16 +28,16 @@ class RunConfig:
 
     @property
     def model_name(self) -> str:
-        return self.settings.model.model
+        return user_code.short(self.settings.model.model)
 
     @property
     def may_change(self) -> set[str]:
         """The data may move, as its fingerprint is compared instead. A decay fixes the length."""
         settings = self.settings
-        decays = settings.schedule.schedule != "constant"
+        decays = settings.schedule.schedule == "cosine"
         has_end = decays or settings.method.solve_head or settings.training.qat_rounds
         length = set() if has_end else {"rounds"}
-        return {"dataset", "labels", "positive_class"} | length
+        return {"dataset", "labels", "positive_class", "personalize"} | length
 
     def defaults(self) -> dict[str, Any]:
         """What the run took without being told. It keeps these even if a release changes them."""
@@ -49,13 +51,15 @@ class RunConfig:
         changes = [
             f"--{flags.get(name, name)} was {old[name]} and is now {new[name]}"
             + (
-                " (only --schedule=constant, given from the start, lets a run be extended)"
+                " (cosine decay, --solve_head and --qat_rounds fix the length)"
                 if name == "rounds"
                 else ""
             )
             for name in old
             if name not in self.may_change and old[name] != new[name]
         ]
+        if not changes and self.code_fingerprint != other.code_fingerprint:
+            changes = ["the file of its --model or --algorithm has changed"]
         if self.data_fingerprint != other.data_fingerprint:
             if old["dataset"] != new["dataset"]:
                 return [f"--dataset was {old['dataset']} and is now {new['dataset']}"]
@@ -81,4 +85,5 @@ class RunConfig:
             tuple(stored["image_shape"]),
             tuple(stored["class_names"]),
             stored["skipped"],
+            stored.get("code_fingerprint", ""),
         )

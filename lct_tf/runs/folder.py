@@ -35,6 +35,12 @@ class RunFolder:
         self.class_table = self.path / "scores_by_class.csv"
         self.client_table = self.path / "scores_by_client.csv"
         self.skipped_table = self.path / "skipped.csv"
+        self.privacy_file = self.path / "privacy.json"
+        self.teacher_file = self.path / "teacher_logits.npz"
+        self.samples_file = self.path / "vae_samples.npz"
+        self.personal_file = self.path / "personal.jsonl"
+        self.personal_table = self.path / "personal.csv"
+        self.vae_folder = self.path / "vae"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.metrics = MetricsLog(self.path / "metrics.jsonl")
 
@@ -81,6 +87,13 @@ class RunFolder:
         files.write_arrays(self.partition_file, dataclasses.asdict(partition))
         self.save_config(config)  # Last: it is what makes the folder a run.
 
+    def discard(self) -> None:
+        """Undoes `create`, for a run that turns out to be impossible before its first round."""
+        for path in self.config_file, self.partition_file, self.skipped_table:
+            path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            self.path.rmdir()
+
     def save_config(self, config: RunConfig) -> None:
         files.write_json(self.config_file, config.to_json())
 
@@ -102,11 +115,39 @@ class RunFolder:
             raise InputError(f"{self.path} has not finished a round yet.")
         return checkpoint
 
+    def kept_record(self) -> dict[str, Any]:
+        kept = self.kept_checkpoint().round
+        return next((record for record in self.metrics.read() if record["round"] == kept), {})
+
     def result(self) -> dict[str, Any] | None:
         return _optional_json(self.result_file)
 
     def scores(self) -> dict[str, Any] | None:
         return _optional_json(self.scores_file)
+
+    def privacy(self) -> dict[str, Any] | None:
+        return _optional_json(self.privacy_file)
+
+    def personal(self) -> list[dict[str, Any]]:
+        """A record for each client that is done, for the model that the run keeps now."""
+        stamp = self.personal_stamp() if self.personal_file.exists() else {}
+        return [r for r in MetricsLog(self.personal_file).read() if stamp.items() <= r.items()]
+
+    def personal_stamp(self) -> dict[str, int]:
+        rounds = self.config().settings.scoring.personalize
+        return {"round": self.kept_checkpoint().round, "fine_tuning_rounds": rounds}
+
+    def arrays(self, path: Path) -> dict[str, np.ndarray] | None:
+        with _reading(path):
+            return dict(np.load(path)) if path.exists() else None
+
+    def costs(self, last_round: int) -> dict[str, Any]:
+        """Sums over the rounds so far, and over any that trained a VAE."""
+        records = [record for record in self.metrics.read() if record["round"] <= last_round]
+        records += RunFolder(self.vae_folder).metrics.read()
+        return {
+            key: sum(r[key] for r in records) for key in ("examples", "uplink_bytes", "seconds")
+        }
 
     def exports(self) -> dict[str, Any]:
         return _optional_json(self.exports_file) or {}

@@ -5,8 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from lct_tf.options import options_of
+from lct_tf.settings.aggregation import AggregationSettings
 from lct_tf.settings.data import DataSettings, PartitionSettings, SplitSettings
 from lct_tf.settings.learning import (
+    AlgorithmSettings,
+    ExtraDataSettings,
     MethodSettings,
     ModelSettings,
     ScheduleSettings,
@@ -15,6 +18,7 @@ from lct_tf.settings.learning import (
 )
 from lct_tf.settings.running import (
     CentralSettings,
+    ComparisonSettings,
     EvaluationSettings,
     Execution,
     ExportSettings,
@@ -37,11 +41,15 @@ class Settings:
     schedule: ScheduleSettings
     method: MethodSettings
     scoring: ScoringSettings
+    extra_data: ExtraDataSettings
+    aggregation: AggregationSettings
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> "Settings":
         if values.get("keep") == "best" or str(values.get("partition")).startswith("vitfl"):
             values = {"validation_fraction": 0.1, **values}
+        if values.get("optimizer") == "adamw":
+            values = {"weight_decay": 0.05, **values}
         return cls(
             DataSettings.pick(values),
             SplitSettings.pick(values),
@@ -51,11 +59,18 @@ class Settings:
             ScheduleSettings.pick(values),
             MethodSettings.pick(values),
             ScoringSettings.pick(values),
+            ExtraDataSettings.pick(values),
+            AggregationSettings.pick(values),
         )
 
     def values(self) -> dict[str, Any]:
         groups = dataclasses.asdict(self).values()
         return {name: value for group in groups for name, value in group.items()}
+
+    @property
+    def code_names(self) -> tuple[str, ...]:
+        """The settings that may name a user's function."""
+        return self.model.model, self.method.algorithm, self.training.mentor
 
     @property
     def is_central(self) -> bool:
@@ -68,23 +83,30 @@ class Settings:
 
 # The options that each job takes.
 _DATA = DataSettings, SplitSettings
-_LEARNING = MethodSettings, ScheduleSettings, TrainingSettings, ScoringSettings
+_LEARNING = MethodSettings, TrainingSettings, ScheduleSettings, ScoringSettings
 _RUNNING = ExportSettings, Execution
-FEDERATE_OPTIONS = options_of(*_DATA, PartitionSettings, ModelSettings, *_LEARNING, *_RUNNING)
+_FEDERATED = (
+    *_DATA,
+    PartitionSettings,
+    ModelSettings,
+    *_LEARNING,
+    ExtraDataSettings,
+    AggregationSettings,
+)
+FEDERATE_OPTIONS = options_of(*_FEDERATED, *_RUNNING)
 TRAIN_OPTIONS = options_of(
     *(*_DATA, ModelSettings, CentralSettings, *_LEARNING, *_RUNNING),
     without=(
-        "algorithm",
-        "rounds",
-        "clients_per_round",
-        "local_epochs",
-        "runner",
-        "ray_address",
-        "server_momentum",
-        "client_runtime",
+        *("algorithm", "rounds", "clients_per_round", "local_epochs", "client_runtime"),
+        *("runner", "ray_address", "personalize"),
+        *(each.name for each in AlgorithmSettings.declared()),
     ),
 )
-DATA_OPTIONS = options_of(*_DATA, PartitionSettings) + MethodSettings.only("seed")
+VARIED_OPTIONS = options_of(*_FEDERATED, without=("seed", "personalize"))
+COMPARE_OPTIONS = options_of(ComparisonSettings, *_FEDERATED, Execution, without=("personalize",))
+DATA_OPTIONS = options_of(
+    *_DATA, PartitionSettings, without=("faulty_clients",)
+) + MethodSettings.only("seed")
 PREDICT_OPTIONS = DataSettings.only("bit_depth")
 MODEL_OPTIONS = options_of(ModelSettings, ShapeSettings)
 EVALUATE_OPTIONS = options_of(MovedData, EvaluationSettings) + Execution.only("workers")

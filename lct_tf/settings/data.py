@@ -97,3 +97,4 @@ class PartitionSettings(Options):
     image_noise: float = option(
         0.0, "The last client's blur and noise, up to 1; the first has none.", at_least=0, at_most=1
     )
+    faulty_clients: int = option(0, "How many clients send noise in place of updates.", at_least=0)

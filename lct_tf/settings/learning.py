@@ -7,25 +7,60 @@ import re
 from lct_tf.errors import InputError
 from lct_tf.options import Options, option
 
+ALGORITHMS = (
+    "fedavg",
+    "fedprox",
+    "fedavgm",
+    "fedadam",
+    "scaffold",
+    "cwt",
+    "fedrev",
+    "distill",
+    "fedkd",
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class ModelSettings(Options):
     """Model"""
 
-    model: str = option("lct-1/1", "A name from `lct models`.")
+    model: str = option("lct-1/1", "A name from `lct models`, or file.py:function.")
     normalization: str = option(
         "batch", "What follows each convolution.", choices=("batch", "group")
     )
     dropout: float = option(0.1, "The rate in the encoders' MLPs.", at_least=0, below=1)
+    heads: int = option(4, "Attention heads in each encoder.", at_least=1, at_most=128)
 
 
 @dataclasses.dataclass(frozen=True)
-class TrainingSettings(Options):
+class AlgorithmSettings(Options):
+    """Algorithms"""
+
+    server_momentum: float = option(0.7, "For fedavgm and fedadam.", at_least=0, below=1)
+    server_learning_rate: float = option(0.01, "For fedadam.", above=0)
+    mu: float = option(0.01, "For fedprox: the pull towards the global model.", at_least=0)
+    prune_every: int = option(10, "For fedrev: rounds between prunings.", at_least=1, at_most=10**6)
+    prune_sigmas: float = option(
+        1.0, "For fedrev: heads this many deviations below the mean score go.", at_least=0
+    )
+    alpha: float = option(0.5, "For distill: the labels' share of the loss.", at_least=0, at_most=1)
+    temperature: float = option(2.0, "For distill.", above=0)
+    mentor: str = option("lct-1/1", "For fedkd: each client's private model.")
+    svd_share: float = option(
+        0.25, "For fedkd: the share of an update's rank that is sent.", above=0, at_most=1
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingSettings(AlgorithmSettings):
     """Training"""
 
-    optimizer: str = option("adam", "The clients' optimizer.", choices=("adam", "sgd"))
+    optimizer: str = option(
+        "adam",
+        "The clients' optimizer. adamw is adam with a --weight_decay of 0.05.",
+        choices=("adam", "adamw", "sgd"),
+    )
     momentum: float = option(0.0, "For sgd.", at_least=0, below=1)
-    server_momentum: float = option(0.7, "For fedavgm.", at_least=0, below=1)
     weight_decay: float = option(
         0.0, "Each step shrinks the kernels by this times the learning rate.", at_least=0
     )
@@ -79,13 +114,45 @@ class ScheduleSettings(Options):
     schedule: str = option(
         "constant",
         "How it changes from round to round. A run with cosine cannot be extended.",
-        choices=("constant", "cosine"),
+        choices=("constant", "cosine", "step"),
     )
+    decay_every: int = option(30, "For step: rounds between halvings.", at_least=1)
+    warmup_rounds: int = option(0, "Rounds over which it first rises from near zero.", at_least=0)
 
     def rate(self, round_number: int, rounds: int) -> float:
-        if self.schedule == "constant":
-            return self.learning_rate
-        return self.learning_rate * (1 + math.cos(math.pi * (round_number - 1) / rounds)) / 2
+        if round_number <= self.warmup_rounds:
+            return self.learning_rate * round_number / (self.warmup_rounds + 1)
+        done = round_number - self.warmup_rounds - 1
+        if self.schedule == "cosine":
+            return (
+                self.learning_rate
+                * (1 + math.cos(math.pi * done / (rounds - self.warmup_rounds)))
+                / 2
+            )
+        return self.learning_rate * 0.5 ** (done // self.decay_every * (self.schedule == "step"))
+
+
+@dataclasses.dataclass(frozen=True)
+class ExtraDataSettings(Options):
+    """Help for clients"""
+
+    teacher: str | None = option(None, "For distill: the folder of an earlier run.")
+    shared_fraction: float = option(
+        0.0,
+        "FedAvg-Share: each client gives this share of its images to all.",
+        at_least=0,
+        at_most=1,
+    )
+    top_up: int = option(
+        0, "A VAE generates images for a client with fewer than this.", at_least=0, at_most=10**5
+    )
+    top_up_below: float = option(
+        0.0,
+        "A client whose training accuracy was below this gets all --top_up generated images.",
+        at_least=0,
+        at_most=1,
+    )
+    vae_rounds: int = option(30, "Rounds that train the VAE first.", at_least=1, at_most=10**6)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,6 +168,12 @@ class ScoringSettings(Options):
     positive_class: str | None = option(
         None, "Of two classes, the one that sensitivity is about. The output names the default."
     )
+    personalize: int = option(
+        0,
+        "Then fine-tune at each client for this many rounds, and compare with training alone.",
+        at_least=0,
+        at_most=10**4,
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,7 +183,7 @@ class MethodSettings(Options):
     recipe: str = option(
         "fast", "A set of defaults; any flag that is given wins.", choices=("fast", "paper")
     )
-    algorithm: str = option("fedavg", "The federated method: fedavg or fedavgm.")
+    algorithm: str = option("fedavg", f"One of {', '.join(ALGORITHMS)}; or file.py:function.")
     rounds: int = option(30, "How many rounds.", at_least=1, at_most=10**6)
     clients_per_round: str = option("10", "A number (10), or a range to draw one from (2-10).")
     solve_head: bool = option(

@@ -98,3 +98,17 @@ class EvaluationSettings(Options):
     """Scores"""
 
     split: str = option("test", "The images to score on.", choices=("test", "validation"))
+
+
+@dataclasses.dataclass(frozen=True)
+class ComparisonSettings(Options):
+    """Comparison"""
+
+    seeds: int = option(3, "How many seeds, from --seed upwards.", at_least=1, at_most=1000)
+    target: float | None = option(
+        None,
+        "The validation accuracy up to which rounds and bytes are counted. By default 0.95 of "
+        "what the first setting ends with.",
+        above=0,
+        at_most=1,
+    )

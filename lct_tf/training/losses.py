@@ -48,3 +48,10 @@ def weights_of_classes(settings: TrainingSettings, class_shares: tf.Tensor) -> t
         present = tf.math.count_nonzero(class_shares, dtype=tf.float32)
         return tf.math.reciprocal_no_nan(present * class_shares)
     return tf.constant(settings.listed_class_weights or [1.0] * class_shares.shape[0])
+
+
+def divergence(teacher_logits: tf.Tensor, logits: tf.Tensor, temperature: float) -> tf.Tensor:
+    """The mean KL divergence from a fixed teacher, scaled to keep its size at any temperature."""
+    wanted = tf.nn.log_softmax(tf.stop_gradient(teacher_logits) / temperature)
+    terms = tf.exp(wanted) * (wanted - tf.nn.log_softmax(logits / temperature))
+    return temperature**2 * tf.reduce_mean(tf.reduce_sum(terms, axis=-1))

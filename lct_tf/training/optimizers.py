@@ -45,7 +45,7 @@ def adam(beta_1: float = 0.9, beta_2: float = 0.999, epsilon: float = 1e-7) -> O
 
 def choose_optimizer(settings: TrainingSettings) -> Optimizer:
     """With the gradient clipped first, if the settings ask for that."""
-    plain = adam() if settings.optimizer == "adam" else sgd(settings.momentum)
+    plain = sgd(settings.momentum) if settings.optimizer == "sgd" else adam()
 
     def clipped_step(gradient: tf.Tensor, state: Tree) -> tuple[tf.Tensor, Tree]:
         return plain.step(gradient * tf.minimum(1.0, settings.clip_norm / tf.norm(gradient)), state)

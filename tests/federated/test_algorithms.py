@@ -1,32 +1,9 @@
-import importlib
-import importlib.util
-
 import numpy as np
-import pytest
 
-from lct_tf.federated.algorithms import build_algorithm
-from lct_tf.federated.plan import RoundPlan, global_weights
-from lct_tf.federated.program import Program
+from lct_tf.federated.plan import global_weights
 from lct_tf.models.network import Network
-from lct_tf.settings import TrainingSettings
 from tests import toys
-
-KERNEL, BIAS = np.float32([[0.1, -0.2], [0.3, 0.0]]), np.float32([0.05, -0.05])
-WEIGHTS = {"trainable/head.kernel": KERNEL, "trainable/head.bias": BIAS}
-CLIENTS = [toys.client([1, 2], [0]), toys.client([[3, 0], [0, 1], [2, 2]], [1, 1, 0])]
-
-
-@pytest.fixture(params=["lct_tf.federated.direct", "tff_pipelines.compiler"])
-def plan_of(request):
-    if "tff" in request.param and not importlib.util.find_spec("tensorflow_federated"):
-        pytest.skip("This stack has no TFF.")
-
-    def compile_plan(algorithm, model, **training):
-        program = Program(build_algorithm(algorithm, TrainingSettings(**training)), model)
-        plan = importlib.import_module(request.param).compile_plan(program)
-        return RoundPlan.from_json(plan.to_json())
-
-    return compile_plan
+from tests.toys import BIAS, CLIENTS, KERNEL, WEIGHTS
 
 
 def test_fedavg_matches_numpy(plan_of):
@@ -71,7 +48,7 @@ def test_central_training_keeps_its_optimizer_between_epochs(plan_of):
     state, kept = plan.initial_state(WEIGHTS), plan.init_client(weights=WEIGHTS)
     kernel, bias, kernel_velocity, bias_velocity = KERNEL, BIAS, 0, 0
     for _ in range(3):
-        upload = plan.work(plan.open_round(state), kept, CLIENTS[1])
+        upload = toys.work(plan, plan.open_round(state), kept, CLIENTS[1])
         (state, _), kept = plan.close_round(state, [upload.update]), upload.client_state
         kernel_gradient, bias_gradient = toys.linear_gradients(kernel, bias, CLIENTS[1], 0.1)
         kernel_velocity = 0.9 * kernel_velocity + kernel_gradient

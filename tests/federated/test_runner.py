@@ -10,7 +10,7 @@ from lct_tf import RunError
 from lct_tf.federated.runner import LocalRunner, gpu_environment
 from lct_tf.federated.sampling import sample_cohort
 from lct_tf.runs.folder import RunFolder
-from lct_tf.settings import MethodSettings
+from lct_tf.settings import Settings
 from tests.isolation import run_isolated
 
 
@@ -49,12 +49,12 @@ def test_workers_take_the_visible_gpus_in_turn(monkeypatch):
 
 def test_cohorts_cover_the_range_and_all_clients_largest_first():
     sizes = np.arange(1, 21)
-    method = MethodSettings(clients_per_round="2-5")
-    cohorts = [sample_cohort(sizes, method, number) for number in range(200)]
+    settings = Settings.pick({"clients_per_round": "2-5"})
+    cohorts = [sample_cohort(sizes, settings, number) for number in range(200)]
     assert {len(cohort) for cohort in cohorts} == {2, 3, 4, 5}
     assert {client for cohort in cohorts for client in cohort} == set(range(20))
     assert all(cohort == sorted(set(cohort), reverse=True) for cohort in cohorts)
-    assert cohorts[7] == sample_cohort(sizes, method, 7)
+    assert cohorts[7] == sample_cohort(sizes, settings, 7)
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed.")

@@ -89,3 +89,10 @@ def test_neither_smoothing_nor_an_absent_class_takes_part_in_the_prior_shift():
     losses = client_loss(training, tf.constant([8.0, 0.0]), tf.constant([0.5, 0.5]))
     [loss] = losses(tf.zeros([1, 2]), tf.constant([0])).numpy()
     assert loss == pytest.approx(-0.8 * np.log(0.9) - 0.2 * np.log(0.5))
+
+
+def test_warm_up_and_step_decay_by_hand():
+    warmed = ScheduleSettings(learning_rate=6, schedule="cosine", warmup_rounds=2)
+    assert [warmed.rate(number, 5) for number in range(1, 6)] == pytest.approx([2, 4, 6, 4.5, 1.5])
+    stepped = ScheduleSettings(learning_rate=4, schedule="step", decay_every=2)
+    assert [stepped.rate(number, 5) for number in range(1, 6)] == [4, 4, 2, 2, 1]

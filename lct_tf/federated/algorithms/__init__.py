@@ -3,20 +3,25 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from lct_tf import user_code
 from lct_tf.errors import InputError
 from lct_tf.settings import TrainingSettings
+from lct_tf.settings.learning import ALGORITHMS
 
 if TYPE_CHECKING:
     from lct_tf.federated.algorithm import Algorithm
 
-FEDERATED_ALGORITHMS = ("fedavg", "fedavgm")
-
 
 def check_algorithm_name(name: str) -> None:
-    if name not in FEDERATED_ALGORITHMS:
-        known = ", ".join(FEDERATED_ALGORITHMS)
-        raise InputError(f"--algorithm must be one of {known}, not {name!r}.")
+    user_code.check_name("algorithm", name, ALGORITHMS)
 
 
 def build_algorithm(name: str, training: TrainingSettings) -> "Algorithm":
-    return importlib.import_module(f"{__name__}.{name}").build(training)
+    from lct_tf.federated.algorithm import Algorithm
+
+    if not user_code.is_named(name):
+        return importlib.import_module(f"{__name__}.{name}").build(training)
+    built = user_code.call(name, training)
+    if not isinstance(built, Algorithm):
+        raise InputError(f"{name} must return an Algorithm, not {type(built).__name__}.")
+    return built

@@ -2,18 +2,20 @@
 
 import tensorflow as tf
 
-from lct_tf.federated.algorithm import Algorithm, ClientResult, Reduction
-from lct_tf.models.network import Network
+from lct_tf.federated.algorithm import Algorithm, ClientResult, Models, Reduction
 from lct_tf.settings import TrainingSettings
-from lct_tf.training.local import ClientData, initial_optimizer_state, train_locally
+from lct_tf.training.descent import ClientData
+from lct_tf.training.local import initial_optimizer_state, train_locally
 from lct_tf.trees import Tree
 
 
 def build(training: TrainingSettings) -> Algorithm:
     def client_update(
-        network: Network, weights: Tree, optimizer_state: Tree, data: ClientData
+        models: Models, weights: Tree, optimizer_state: Tree, data: ClientData
     ) -> ClientResult:
-        trained = train_locally(network, weights, data, training, optimizer_state)
+        trained = train_locally(
+            models.shared, weights, data, training, optimizer_state=optimizer_state
+        )
         return ClientResult(
             message={"weights": trained.weights},
             weight=tf.ones([]),

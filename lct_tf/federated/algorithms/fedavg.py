@@ -11,36 +11,46 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from lct_tf.federated.algorithm import Algorithm, ClientResult, Reduction
-from lct_tf.models.network import Network
+from lct_tf.federated.algorithm import Algorithm, ClientResult, Models, Reduction
+from lct_tf.models.network import Weights
 from lct_tf.settings import TrainingSettings
-from lct_tf.training.local import ClientData, train_locally
+from lct_tf.training.descent import ClientData
+from lct_tf.training.local import Trained, train_locally
 from lct_tf.trees import Tree
+
+_map = tf.nest.map_structure
 
 
 def build(training: TrainingSettings) -> Algorithm:
-    def client_update(
-        network: Network, weights: Tree, state: Tree, data: ClientData
-    ) -> ClientResult:
-        trained = train_locally(network, weights, data, training)
-        delta = tf.nest.map_structure(
-            tf.subtract, trained.weights["trainable"], weights["trainable"]
-        )
-        return ClientResult(
-            message={"delta": delta, "statistics": trained.weights["statistics"]},
-            weight=tf.cast(tf.size(data.labels), tf.float32),
-            state=state,
-            metrics=trained.metrics,
-        )
-
-    def server_update(state: Tree, mean: Mapping[str, Tree]) -> Tree:
-        trainable = tf.nest.map_structure(tf.add, state["weights"]["trainable"], mean["delta"])
-        return {"weights": {"trainable": trainable, "statistics": mean["statistics"]}}
+    def client_update(models: Models, weights: Tree, state: Tree, data: ClientData) -> ClientResult:
+        return changes_from(weights, train_locally(models.shared, weights, data, training), data)
 
     return Algorithm(
         init_server=lambda weights: {"weights": weights},
         broadcast=lambda state: state["weights"],
         client_update=client_update,
         reductions={"delta": Reduction.MEAN, "statistics": Reduction.MEAN},
-        server_update=server_update,
+        server_update=lambda state, mean: {"weights": with_changes(state["weights"], mean)},
     )
+
+
+def changes_from(weights: Weights, trained: Trained, data: ClientData) -> ClientResult:
+    """FedAvg's message. Statistics travel as changes too, so that zeroing one does no harm."""
+    changes = _map(tf.subtract, trained.weights, dict(weights))
+    return ClientResult(
+        message={"delta": changes["trainable"], "statistics": changes["statistics"]},
+        weight=tf.cast(tf.size(data.labels), tf.float32),
+        state={},
+        metrics=trained.metrics,
+    )
+
+
+def with_changes(weights: Weights, mean: Mapping[str, Tree]) -> Weights:
+    statistics = _map(tf.add, weights["statistics"], mean["statistics"])
+    for name in statistics:
+        if name.endswith("variance"):  # Rounding on the way may take it below zero.
+            statistics[name] = tf.nn.relu(statistics[name])
+    return {
+        "trainable": _map(tf.add, weights["trainable"], mean["delta"]),
+        "statistics": statistics,
+    }

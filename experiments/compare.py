@@ -1,0 +1,36 @@
+"""Run several settings over the same seeds and partitions, and tabulate them."""
+
+from typing import Any
+
+import lct_tf
+from lct_tf.settings import COMPARE_OPTIONS
+
+from .command import Command
+from .text import table
+
+_NOTES = """\
+A SETTING is 'name: option=value ...', with the options below; flags hold for all settings.
+Values with | between them are tuned on the validation split:
+
+  lct compare --beta=0.1 'fedavg: algorithm=fedavg' 'fedprox: algorithm=fedprox mu=0.01|0.1'"""
+
+
+def describe(summary: dict[str, Any]) -> str:
+    from lct_tf.report.comparison import cells
+
+    written = f"{summary['folder']} has this as comparison.md, .csv and .tex, and curves.svg."
+    return f"{table(cells(summary))}\n\n± is a 95% interval over the seeds.\n{written}"
+
+
+COMMAND = Command(
+    "compare",
+    __doc__,
+    COMPARE_OPTIONS,
+    operands="SETTING",
+    notes=_NOTES,
+    call=lambda *settings, **flags: lct_tf.compare(settings, **flags),
+    describe=describe,
+)
+
+if __name__ == "__main__":
+    COMMAND.run()

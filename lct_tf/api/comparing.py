@@ -1,0 +1,119 @@
+"""Several settings side by side, over the same seeds and so the same partitions."""
+
+import dataclasses
+import hashlib
+import logging
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from lct_tf import files
+from lct_tf.api import machinery
+from lct_tf.api.configuration import configure
+from lct_tf.api.data import divide
+from lct_tf.api.training import trained_run
+from lct_tf.data.loading import with_stored_dataset
+from lct_tf.errors import DivergenceError, InputError
+from lct_tf.federated.algorithms import check_algorithm_name
+from lct_tf.federated.runner import Runner
+from lct_tf.options import accept
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import COMPARE_OPTIONS, ComparisonSettings, Execution, MethodSettings
+from lct_tf.settings.variants import Variant, variants_of
+
+_log = logging.getLogger(__name__)
+
+
+def compare(
+    settings: str | Iterable[str] | Mapping[str, Mapping[str, Any]], **options: Any
+) -> dict[str, Any]:
+    """Runs what `out` still lacks, and writes the tables and curves there.
+
+    `settings` are texts as for `lct compare`, or a dictionary from each name to its options, where
+    a list is tuned. `options` are the command's flags, and hold for all settings.
+    """
+    variants, given = variants_of(settings), accept(with_stored_dataset(options), COMPARE_OPTIONS)
+    comparison, execution = ComparisonSettings.pick(given), Execution.pick(given)
+    machinery.check_runner(execution)
+    engine = machinery.choose_engine(execution.engine)
+    common = {"validation_fraction": 0.1, **given, "engine": engine}
+    first_seed = MethodSettings.pick(given).seed
+    seeds = [(first_seed + number) % 2**32 for number in range(comparison.seeds)]
+    for variant in variants:  # So that a slip in the last setting does not wait for the others.
+        for candidate in variant.candidates():
+            _check(variant.name, common | candidate)
+
+    out = RunFolder(execution.out or Path("runs", "compare"))
+    if out.holds_run():
+        raise InputError(f"{out.path} holds a single run. Choose another --out.")
+    config, dataset = configure(common | variants[0].candidates()[0])
+    with out.locked(), machinery.running_workers(config, dataset, execution, trains=True) as runner:
+        from lct_tf.report.comparison import Entry, summarize, write_comparison
+
+        trials, entries = _Trials(out.path, common, runner), []
+        for variant in variants:
+            chosen = trials.tuned(variant, seeds[0])
+            runs = [trials.run(variant.name, chosen, seed) for seed in seeds]
+            tuned = {key: chosen[key] for key, values in variant.values.items() if len(values) > 1}
+            entries.append(Entry(variant.name, tuned, runs))
+        summary = {"folder": str(out.path), "seeds": seeds} | summarize(entries, comparison.target)
+        write_comparison(out.path, summary, entries)
+    return summary
+
+
+def _check(name: str, given: dict[str, Any]) -> None:
+    try:
+        check_algorithm_name(MethodSettings.pick(given).algorithm)
+        config, dataset = configure(given)
+        machinery.check_engine(given["engine"], config.settings)
+        if not len(divide(dataset, config.settings)[1].validation):
+            raise InputError("A comparison needs a --validation_fraction above 0.")
+    except InputError as error:
+        raise InputError(f"In the setting {name!r}: {error}") from None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Trials:
+    out: Path
+    common: dict[str, Any]
+    runner: Runner
+
+    def tuned(self, variant: Variant, seed: int) -> dict[str, Any]:
+        """The candidate that does best on the validation split. The test split has no say."""
+
+        def merit(candidate: dict[str, Any]) -> float:
+            folder = self.run(variant.name, candidate, seed)
+            return folder.kept_record()["validation_accuracy"] if folder else -1
+
+        candidates = variant.candidates()
+        return max(candidates, key=merit) if len(candidates) > 1 else candidates[0]
+
+    def run(self, name: str, candidate: dict[str, Any], seed: int) -> RunFolder | None:
+        """None if it diverged."""
+        given = {
+            k: v for k, v in (self.common | candidate | {"seed": seed}).items() if v is not None
+        }
+        folder = RunFolder(self.out / _folder_name(name, given))
+        diverged = folder.path / "diverged.txt"
+        if not diverged.exists():
+            try:
+                with trained_run(given | {"out": folder.path}, self.runner):
+                    return folder
+            except DivergenceError as error:
+                files.write_bytes(diverged, f"{error}\n".encode())
+        _log.warning("%s diverged with seed %d.", name, seed)
+        return None
+
+
+def _folder_name(name: str, given: dict[str, Any]) -> str:
+    """A changed setting gets a new folder, and leaves the others to be used again."""
+    config = configure(given)[0]
+    chosen = {
+        key: config.settings.values()[key]
+        for key in config.given
+        if key not in ("dataset", "labels")
+    }
+    identity = config.data_fingerprint, config.code_fingerprint, sorted(chosen.items())
+    digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:6]
+    return f"{re.sub(r'[^A-Za-z0-9.]+', '-', name).strip('-.')[:40]}-seed{given['seed']}-{digest}"

@@ -1,0 +1,34 @@
+"""Cyclic weight transfer: one model visits the clients in turn, and nothing is averaged.
+
+As in Qu et al.: "Rethinking Architecture Design for Tackling Data Heterogeneity in Federated
+Learning", 2022. The optimizer's state travels with the model, as it does in their code.
+"""
+
+import tensorflow as tf
+
+from lct_tf.federated.algorithm import Algorithm, ClientResult, Models, Reduction
+from lct_tf.settings import TrainingSettings
+from lct_tf.training.descent import ClientData
+from lct_tf.training.local import initial_optimizer_state, train_locally
+from lct_tf.trees import Tree
+
+
+def build(training: TrainingSettings) -> Algorithm:
+    def init_server(weights: Tree) -> Tree:
+        return {"weights": weights, "optimizer": initial_optimizer_state(weights, training)}
+
+    def client_update(models: Models, handed: Tree, state: Tree, data: ClientData) -> ClientResult:
+        trained = train_locally(
+            models.shared, handed["weights"], data, training, optimizer_state=handed["optimizer"]
+        )
+        message = {"weights": trained.weights, "optimizer": trained.optimizer_state}
+        return ClientResult(message, tf.ones([]), state, trained.metrics)
+
+    return Algorithm(
+        init_server=init_server,
+        broadcast=lambda state: state,
+        client_update=client_update,
+        reductions={"weights": Reduction.SUM, "optimizer": Reduction.SUM},
+        server_update=lambda state, handed: handed,
+        is_sequential=True,
+    )

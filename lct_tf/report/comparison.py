@@ -1,0 +1,177 @@
+"""The table and curves of a comparison."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from lct_tf import files
+from lct_tf.data.names import printable
+from lct_tf.report import figures
+from lct_tf.report.tables import as_markdown_text, write_csv
+from lct_tf.runs.folder import RunFolder
+
+_DEFAULT_TARGET = 0.95  # Of the first setting's last validation accuracy.
+_LATEX = {
+    "\\": "textbackslash",
+    "~": "textasciitilde",
+    "^": "textasciicircum",
+    "|": "textbar",
+    "<": "textless",
+    ">": "textgreater",
+}
+
+
+class Entry(NamedTuple):
+    name: str
+    tuned: dict[str, Any]
+    runs: Sequence[RunFolder | None]  # One a seed; None where it diverged.
+
+
+def mean_and_interval(values: Sequence[float]) -> tuple[float, float | None]:
+    """The half-width of Student's 95% interval, which one value does not have."""
+    if len(values) < 2:
+        return float(values[0]), None
+    return float(np.mean(values)), float(stats.sem(values) * stats.t.ppf(0.975, len(values) - 1))
+
+
+def summarize(entries: Sequence[Entry], target: float | None) -> dict[str, Any]:
+    finals = [curve[-1, 2] for entry in entries if (curve := _mean_curve(entry)) is not None]
+    target = target or round(_DEFAULT_TARGET * float(finals[0] if finals else 1), 2)
+    return {"target": target, "rows": [_row(entry, entries[0], target) for entry in entries]}
+
+
+def _row(entry: Entry, first: Entry, target: float) -> dict[str, Any]:
+    """Figures are left out if any seed diverged, since a mean of the survivors would flatter."""
+    accuracies, baseline = _accuracies(entry), _accuracies(first)
+    row: dict[str, Any] = {
+        "name": entry.name,
+        "tuned": entry.tuned,
+        "diverged": entry.runs.count(None),
+    }
+    row |= dict.fromkeys(
+        [
+            "accuracy",
+            "interval",
+            "gain",
+            "gain_interval",
+            "uplink_bytes",
+            "train_seconds",
+            "rounds_to_target",
+            "bytes_to_target",
+        ]
+    )
+    if (curve := _mean_curve(entry)) is not None:
+        row["accuracy"], row["interval"] = mean_and_interval(accuracies)
+        if entry is not first and None not in first.runs:
+            row["gain"], row["gain_interval"] = mean_and_interval(
+                np.subtract(accuracies, baseline).tolist()
+            )
+        costs = [run.costs(int(curve[-1, 0])) for run in entry.runs if run]
+        row["uplink_bytes"] = round(np.mean([each["uplink_bytes"] for each in costs]))
+        row["train_seconds"] = float(np.mean([each["seconds"] for each in costs]))
+        for rounds, sent, _ in curve[curve[:, 2] >= target][:1]:
+            row["rounds_to_target"], row["bytes_to_target"] = int(rounds), round(sent)
+    return row | {"accuracies": accuracies, "runs": [run and str(run.path) for run in entry.runs]}
+
+
+def _accuracies(entry: Entry) -> list[float]:
+    return [run.kept_record()["test_accuracy"] for run in entry.runs if run]
+
+
+def _mean_curve(entry: Entry) -> np.ndarray | None:
+    """Rows of round, bytes sent so far and validation accuracy, where all seeds have one."""
+    curves = []
+    for run in entry.runs:
+        if run is None:
+            return None
+        sent, curve = run.costs(0)["uplink_bytes"], {}
+        for record in run.metrics.read():
+            sent += record["uplink_bytes"]
+            if "validation_accuracy" in record:
+                curve[record["round"]] = record["round"], sent, record["validation_accuracy"]
+        curves.append(curve)
+    common = sorted(set.intersection(*map(set, curves)))
+    return np.mean([[curve[number] for number in common] for curve in curves], axis=0)
+
+
+def cells(summary: dict[str, Any]) -> list[list[str]]:
+    """The table for people, headings first."""
+
+    def spread(mean: float | None, interval: float | None, sign: str = "") -> str:
+        if mean is None:
+            return "-"
+        return f"{100 * mean:{sign}.1f}" + (
+            f" ± {100 * interval:.1f}" if interval is not None else ""
+        )
+
+    def number(value: float | None, unit: float = 1, digits: int = 0) -> str:
+        return "-" if value is None else f"{value / unit:,.{digits}f}"
+
+    target = f"{100 * summary['target']:g}%"
+    table = [
+        [
+            "Setting",
+            "Test accuracy (%)",
+            "Against the first",
+            "MB sent",
+            "Seconds",
+            f"Rounds to {target}",
+            f"MB to {target}",
+        ]
+    ]
+    for row in summary["rows"]:
+        tuned = ", ".join(f"{key}={value}" for key, value in row["tuned"].items())
+        failure = f"diverged in {row['diverged']} of {len(summary['seeds'])}"
+        table.append(
+            [
+                printable(row["name"] + (f" ({tuned})" if tuned else "")),
+                failure if row["diverged"] else spread(row["accuracy"], row["interval"]),
+                spread(row["gain"], row["gain_interval"], "+"),
+                number(row["uplink_bytes"], 1e6, 1),
+                number(row["train_seconds"]),
+                number(row["rounds_to_target"]),
+                number(row["bytes_to_target"], 1e6, 1),
+            ]
+        )
+    return table
+
+
+def write_comparison(folder: Path, summary: dict[str, Any], entries: Sequence[Entry]) -> None:
+    table = cells(summary)
+    files.write_json(folder / "comparison.json", summary)
+    files.write_bytes(folder / "comparison.md", _markdown(table).encode())
+    files.write_bytes(folder / "comparison.tex", _latex(table).encode())
+    columns = [key for key in summary["rows"][0] if key not in ("accuracies", "runs")]
+    rows = (
+        [str(row[key] or "") if key == "tuned" else row[key] for key in columns]
+        for row in summary["rows"]
+    )
+    write_csv(folder / "comparison.csv", columns, rows)
+    curves = {e.name: curve for e in entries if (curve := _mean_curve(e)) is not None}
+    picture = figures.comparison_curves(curves, summary["target"])
+    files.write_bytes(folder / "curves.svg", picture.encode(errors="replace"))
+
+
+def _markdown(table: list[list[str]]) -> str:
+    lines = ["| " + " | ".join(map(as_markdown_text, row)) + " |" for row in table]
+    lines.insert(1, "|---|" + "--:|" * (len(table[0]) - 1))
+    return "\n".join([*lines, ""])
+
+
+def _latex(table: list[list[str]]) -> str:
+    def as_text(cell: str) -> str:
+        escaped = re.sub(
+            r"[\\~^|<>&%$#_{}]",
+            lambda m: f"\\{_LATEX[m[0]]}{{}}" if m[0] in _LATEX else f"\\{m[0]}",
+            cell,
+        )
+        # A bracket or a star would be read as part of the line break before it.
+        return "{}" * escaped.startswith(("[", "*")) + escaped.replace("±", r"$\pm$")
+
+    head, *body = (" & ".join(map(as_text, row)) + r" \\" for row in table)
+    begin = rf"\begin{{tabular}}{{l{'r' * (len(table[0]) - 1)}}}"
+    return "\n".join([begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])

@@ -1,0 +1,82 @@
+"""The settings of a comparison, from text such as `prox: algorithm=fedprox mu=0.01|0.1`."""
+
+import itertools
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from lct_tf.errors import InputError
+from lct_tf.options import accept
+from lct_tf.settings import VARIED_OPTIONS
+
+_MOST_CANDIDATES = 256
+_TRUTHS = {"true": True, "false": False}
+
+
+class Variant(NamedTuple):
+    name: str
+    values: dict[str, list[Any]]  # An option with several is tuned.
+
+    def candidates(self) -> list[dict[str, Any]]:
+        choices = itertools.product(*self.values.values())
+        return [dict(zip(self.values, choice, strict=True)) for choice in choices]
+
+
+def variants_of(settings: str | Iterable[str] | Mapping[str, Mapping[str, Any]]) -> list[Variant]:
+    if isinstance(settings, Mapping):
+        named = list(settings.items())
+    else:
+        named = [_parsed(text) for text in ([settings] if isinstance(settings, str) else settings)]
+    names = [name for name, _ in named]
+    if not names:
+        raise InputError("There is no setting to compare.")
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two settings are named {twice[0]!r}.")
+    return [_checked(name, options) for name, options in named]
+
+
+def _checked(name: str, options: Mapping[str, Any]) -> Variant:
+    values, count = {}, 1
+    for key, given in options.items():
+        listed = given if isinstance(given, list | tuple) else [given]
+        count *= len(listed)
+        try:
+            values[key] = [accept({key: each}, VARIED_OPTIONS).get(key) for each in listed]
+        except InputError as error:
+            raise InputError(f"In the setting {name!r}: {error}") from None
+    if not 0 < count <= _MOST_CANDIDATES:
+        raise InputError(f"{name!r} has {count} candidates; it needs 1 to {_MOST_CANDIDATES}.")
+    return Variant(name, values)
+
+
+def _parsed(text: str) -> tuple[str, Mapping[str, Any]]:
+    """Without a name before a colon, the text is its own."""
+    named = re.fullmatch(r"([^=]+?):(?:\s+|$|(?=[\w-]+=))(.*)", text.strip(), re.DOTALL)
+    name, rest = named.groups() if named else (text.strip(), text)
+    kinds = {each.name: each.kind for each in VARIED_OPTIONS}
+    options = {}
+    try:
+        words = shlex.split(rest)
+    except ValueError as error:
+        raise InputError(f"Cannot read the setting {text!r}: {error}.") from None
+    for word in words:
+        key, has_value, values = word.removeprefix("--").partition("=")
+        if not has_value and kinds.get(key) is not bool:
+            raise InputError(
+                f"Cannot read {word!r} in {text!r}: write it as 'name: option=value ...'."
+            )
+        options[key] = [
+            _typed(each, kinds.get(key)) for each in (values or "true" * (not has_value)).split("|")
+        ]
+    return name, options
+
+
+def _typed(text: str, kind: type | None) -> Any:
+    """What does not convert stays text, for the option's own check to refuse."""
+    if kind is bool:
+        return _TRUTHS.get(text.lower(), text)
+    try:
+        return (kind or str)(text)
+    except ValueError:
+        return text

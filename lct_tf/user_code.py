@@ -1,0 +1,85 @@
+"""Functions that users name as `file.py:function`."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import sys
+import traceback
+import types
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from lct_tf.errors import InputError, LctError
+
+
+def is_named(name: str) -> bool:
+    return bool(re.fullmatch(r".+\.py:\w+", name, re.DOTALL))
+
+
+def check_name(flag: str, name: str, known: Collection[str]) -> None:
+    if name not in known and not is_named(name):
+        choices = ", ".join(known)
+        raise InputError(f"--{flag} must be one of {choices}, or file.py:function; not {name!r}.")
+
+
+def absolute(name: str) -> str:
+    """So that a run finds the file again from any folder. Other names stay as they are."""
+    return f"{_file(name).resolve()}:{name.rpartition(':')[2]}" if is_named(name) else name
+
+
+def short(name: str) -> str:
+    return Path(name).name if is_named(name) else name
+
+
+def fingerprint(names: Iterable[str]) -> str:
+    """Of the files among `names`, or empty if there are none."""
+    sources = [_source(_file(name)) for name in names if is_named(name)]
+    return hashlib.sha256(b"\0".join(sources)).hexdigest()[:32] if sources else ""
+
+
+def call(name: str, *arguments: Any) -> Any:
+    with blamed([name]):
+        path, function = _file(name), name.rpartition(":")[2]
+        module = _module(path, _source(path))
+        if not callable(getattr(module, function, None)):
+            raise InputError(f"{path} has no function {function}.")
+        return getattr(module, function)(*arguments)
+
+
+@contextlib.contextmanager
+def blamed(names: Iterable[str]) -> Iterator[None]:
+    """Turns a failure into one message that points into the user's files, if any take part."""
+    paths = [str(_file(name)) for name in names if is_named(name)]
+    try:
+        yield
+    except Exception as error:
+        if not paths or isinstance(error, LctError | MemoryError):
+            raise
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in paths]
+        place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else " or ".join(paths)
+        cause = " ".join(str(error).split())[:400]
+        raise InputError(f"{place}: {type(error).__name__}: {cause}") from error
+
+
+def _file(name: str) -> Path:
+    return Path(os.path.expanduser(name.rpartition(":")[0]))
+
+
+def _source(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+@functools.cache
+def _module(path: Path, source: bytes) -> Any:
+    name = f"lct_user_{hashlib.sha256(source).hexdigest()[:12]}"
+    module = sys.modules[name] = types.ModuleType(name)  # Dataclasses look their module up.
+    module.__file__ = str(path)
+    sys.path.append(str(path.parent))  # For the modules beside it.
+    exec(compile(source, path, "exec"), vars(module))
+    return module
