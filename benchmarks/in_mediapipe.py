@@ -42,6 +42,8 @@ def compare(folder: RunFolder, scratch: Path) -> None:
         ours = [each["label"] for each in lct_tf.predict(model, paths)]
         same = sum(one == other for one, other in zip(ours, theirs, strict=True))
         print(f"{model}: {same} of {len(paths)} labels agree")
+        if same < len(paths):
+            raise SystemExit(1)
 
 
 def main(arguments: list[str]) -> None:

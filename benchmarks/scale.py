@@ -57,6 +57,8 @@ def main(_: list[str]) -> None:
             )
             case.start()
             case.join()
+            if case.exitcode:
+                raise SystemExit(1)
 
 
 if __name__ == "__main__":

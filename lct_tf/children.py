@@ -4,6 +4,7 @@ They talk over a socket pair, so no port is opened. Unlike `multiprocessing`, th
 the user's main script again, and so need no `if __name__ == "__main__"` in it.
 """
 
+import contextlib
 import os
 import signal
 import socket
@@ -107,6 +108,12 @@ class Children:
         child: Any = wait(list(self._running))[0]
         self._idle.append(child)
         return self._running.pop(child), child.result()
+
+    def settle(self) -> None:
+        """Waits for calls whose results nobody wants any more."""
+        while self._running:
+            with contextlib.suppress(LctError, RuntimeError):
+                self.finish()
 
     def close(self) -> None:
         for child in *self._idle, *self._running:

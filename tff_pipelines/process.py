@@ -113,7 +113,8 @@ def build_round(program: Program) -> Round:
 
     @tff.federated_computation(state_type, train.type_signature.result)
     def combine(state: Any, results: Any) -> Any:
-        outputs, reduced = {}, {}
+        outputs = {}
+        reduced: dict[str, Any] = {}
         for name, aggregator in aggregators.items():
             value = tff.federated_zip({key: results["message"][key] for key in keys[name]})
             weight = [results["weight"]] if aggregator.is_weighted else []

@@ -3,7 +3,7 @@
     python -m benchmarks.simulators --current=.venv-current/bin/python
 
 Run it on the TFF stack; the current stack needs `flwr[simulation]` as well. The rivals train the
-model as written with Keras's own layers, and then with ours, which shows where the gain comes from.
+model as written with Keras's own layers; Flower also with ours, to show where the gain comes from.
 Every simulator runs in a network namespace of its own, since two of them open ports. Ray's workers
 are niced, so Flower seems to hang if anything else is running.
 """

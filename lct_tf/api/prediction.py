@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from lct_tf import files
 from lct_tf.data import pixels
 from lct_tf.data.decoding import read_picture
@@ -52,6 +54,8 @@ def read_model_file(path: Path) -> ModelFile:
         content = path.read_bytes()
     try:
         model = PhoneModel(content)
+        if model.takes_plain_pixels:  # Some damage shows only now.
+            model.probabilities(np.zeros((1, *model.image_size, 3), np.uint8))
     except (ValueError, RuntimeError) as error:
         raise InputError(f"{path} is damaged, or is not a TFLite image classifier.") from error
     class_names = read_labels(content)

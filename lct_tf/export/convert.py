@@ -41,7 +41,7 @@ def as_input_of(model: keras.Model, rgb: tf.Tensor) -> tf.Tensor:
     rgb = tf.cast(rgb, tf.float32)
     if model.input_shape[-1] == 3:
         return rgb
-    return tf.nn.conv2d(rgb, np.float32(_LUMA).reshape(1, 1, 3, 1), 1, "VALID")
+    return tf.nn.conv2d(rgb, np.array(_LUMA, np.float32).reshape(1, 1, 3, 1), 1, "VALID")
 
 
 def converted(converter: tf.lite.TFLiteConverter, purpose: str) -> bytes:

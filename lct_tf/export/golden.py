@@ -12,8 +12,8 @@ from PIL import Image, ImageOps
 from lct_tf.data import pixels
 from lct_tf.export.interpreter import PhoneModel
 
-_CANDIDATES = 96
-_LEAST_TOLERANCE = 0.001
+_CANDIDATES, _NOISY_COPIES = 64, 6
+_LEAST_TOLERANCE, _LEAST_QUANTIZED_TOLERANCE = 0.001, 0.01
 _EXIF_ORIENTATION = 0x0112
 
 
@@ -27,12 +27,7 @@ def made_up_picture(random: np.random.RandomState, size: pixels.Size) -> np.ndar
 
 
 def golden_cases(content: bytes) -> dict[str, Any]:
-    """A case for each EXIF orientation.
-
-    Kernels round differently from one processor to the next. LiteRT has two sets of them here, so
-    the cases are those on which both agree best, and the tolerance is three times their mean gap
-    over all candidates.
-    """
+    """A case for each EXIF orientation: the one whose answer says most beyond its top label."""
     model, random = PhoneModel(content), np.random.RandomState(0)
     sizes = random.randint(24, 64, (_CANDIDATES, 2))
     pictures = [made_up_picture(random, (int(h), int(w))) for h, w in sizes]
@@ -40,24 +35,11 @@ def golden_cases(content: bytes) -> dict[str, Any]:
     inputs = np.stack(
         [_prepared(*pair, model.image_size) for pair in zip(pictures, orientations, strict=True)]
     )
-    outputs = model.probabilities(inputs)
-    gaps = np.abs(outputs - PhoneModel(content, uses_xnnpack=False).probabilities(inputs)).max(1)
-    is_unsure = outputs.max(axis=1) < 0.95
-    tolerance = max(
-        3 * float(np.mean(gaps[is_unsure] if is_unsure.any() else gaps)), _LEAST_TOLERANCE
-    )
-
-    chosen: list[int] = []
-    for orientation in range(1, 9):
-        # Answers that differ tell a broken pipeline from a sound one; sure ones repeat best.
-        seen = outputs[chosen].argmax(axis=1)
-        merit = (outputs.argmax(axis=1)[:, None] == seen).sum(axis=1) + 8 * (gaps > tolerance / 3)
-        ranked = np.lexsort([gaps, merit, orientations != orientation])
-        chosen.append(int(ranked[0]))
+    outputs, tolerances = model.probabilities(inputs), _tolerances(content, inputs, random)
+    merits = (1 - outputs.max(axis=1) - tolerances).reshape(-1, 8)
     return {
         "format_version": 1,
         "model_sha256": hashlib.sha256(content).hexdigest(),
-        "tolerance": round(max(tolerance, 3 * float(gaps[chosen].max())), 4),
         "cases": [
             {
                 "height": pictures[n].shape[0],
@@ -66,10 +48,26 @@ def golden_cases(content: bytes) -> dict[str, Any]:
                 "picture": pictures[n].tobytes().hex(),
                 "input": inputs[n].tobytes().hex(),
                 "probabilities": outputs[n].astype(float).round(6).tolist(),
+                "tolerance": round(float(tolerances[n]), 4),
             }
-            for n in chosen
+            for n in 8 * merits.argmax(axis=0) + np.arange(8)
         ],
     }
+
+
+def _tolerances(content: bytes, inputs: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+    """Kernels round differently from one processor to the next, much as if pixels were off by one.
+
+    So this is twice the most that such noise, or LiteRT's other set of kernels, moves an answer.
+    """
+    model, other = PhoneModel(content), PhoneModel(content, uses_xnnpack=False)
+    answers = [other.probabilities(inputs)]
+    expected = model.probabilities(inputs)
+    if model.is_quantized:
+        noises = random.randint(-1, 2, (_NOISY_COPIES, *inputs.shape))
+        answers += [model.probabilities((inputs + n).clip(0, 255).astype(np.uint8)) for n in noises]
+    least = _LEAST_QUANTIZED_TOLERANCE if model.is_quantized else _LEAST_TOLERANCE
+    return np.maximum(2 * np.abs(np.stack(answers) - expected).max(axis=(0, 2)), least)
 
 
 def _prepared(picture: np.ndarray, orientation: int, size: pixels.Size) -> np.ndarray:

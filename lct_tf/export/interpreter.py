@@ -48,6 +48,10 @@ class PhoneModel:
         return bool(is_rgb and abs((scale or 1) - 1) < 1e-6 and zero_point == 0)
 
     @property
+    def is_quantized(self) -> bool:
+        return any(each["dtype"] == np.int8 for each in self._interpreter.get_tensor_details())
+
+    @property
     def xnnpack_partitions(self) -> int | None:
         """Each is a stretch of the graph that runs in the fast kernels without a break."""
         if self._signatures:  # LiteRT lists the operators of the first one only.

@@ -4,7 +4,7 @@ These are rules for `replay`, and need static shapes.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -49,7 +49,7 @@ class _Window:
         return _padded(gradient, before, np.maximum(after, 0))[:, :height, :width]
 
 
-def _patches(padded: tf.Tensor, size: Sequence[int], strides: Sequence[int]) -> tf.Tensor:
+def _patches(padded: tf.Tensor, size: np.ndarray, strides: Iterable[int]) -> tf.Tensor:
     """A row for each place of a window."""
     down, right = strides
     height, width = np.array(padded.shape[1:3]) - size + 1
@@ -87,7 +87,7 @@ def _pooling(op: tf.Operation, shape: Sequence[int]) -> tuple[_Window, np.ndarra
         for start, size, side in zip(starts, window.size, window.sides, strict=True)
     ]
     kernel = np.full([*window.size, shape[-1], 1], 1 / window.size.prod(), np.float32)
-    return window, kernel, np.float32(np.outer(*factors))[..., None]
+    return window, kernel, np.outer(*factors).astype(np.float32)[..., None]
 
 
 def _average_pool(op: tf.Operation, maps: tf.Tensor) -> tf.Tensor:

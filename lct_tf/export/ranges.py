@@ -58,13 +58,16 @@ def mean_smoothed(reports: list[Extremes]) -> Ranges:
 
 
 def percentile_range(counts: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    edges, below = np.linspace(*bounds, len(counts) + 1), np.cumsum(counts) / counts.sum()
+    edges, below = (
+        np.linspace(bounds[0], bounds[1], len(counts) + 1),
+        np.cumsum(counts) / counts.sum(),
+    )
     return edges[[np.searchsorted(below, _TAIL, "right"), np.searchsorted(below, 1 - _TAIL) + 1]]
 
 
 def least_error_range(counts: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """OMSE: the bounds, shrunk towards zero as far as lowers the mean squared error."""
-    edges = np.linspace(*bounds, len(counts) + 1)
+    edges = np.linspace(bounds[0], bounds[1], len(counts) + 1)
     values = (edges[:-1] + edges[1:]) / 2
     candidates = np.linspace(1, 0.1, 91)[:, None] * [min(bounds[0], 0), max(bounds[1], 0)]
     low, high = candidates.T[..., None]

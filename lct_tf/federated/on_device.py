@@ -45,7 +45,7 @@ def takes_a_sound_step(trainable: bytes, batch_size: int) -> bool:
         "images": np.stack([made_up_picture(random, model.image_size) for _ in range(batch_size)]),
         "labels": np.arange(1, batch_size + 1, dtype=np.int32) % model.classes,
         "class_counts": np.ones(model.classes, np.float32),
-        "learning_rate": np.float32([1e-4]),
+        "learning_rate": np.full(1, 1e-4, np.float32),
     }
     before, after = (model.call("train", **batch)["loss"][0] for _ in range(2))
     return bool(after < before or after < 1e-3)
@@ -75,7 +75,7 @@ def train_in_litert(
     batches = Batches(len(labels), settings.local_epochs, settings.batch_size, shuffle_seed)
     terms = {
         "class_counts": np.bincount(labels, minlength=model.classes).astype(np.float32),
-        "learning_rate": np.float32([data["learning_rate"]]),
+        "learning_rate": np.full(1, data["learning_rate"], np.float32),
     }
     model.call("put_weights", weights=as_vector(weights))
     loss = correct = np.float32(0)

@@ -92,7 +92,7 @@ def _scores(
         state, kept = plan.initial_state(weights), plan.init_client(weights=weights)
         for number, rate in enumerate(rates):
             seed = seeds.stateless_seed(share.noise_seed[0], name, number, share.noise_seed[1])
-            terms = {
+            terms: dict[str, Any] = {
                 "learning_rate": rate,
                 "class_shares": class_shares,
                 "rounds_left": 0,

@@ -141,7 +141,7 @@ class RoundPlan:
 
 def _check_secure_bound(result: Arrays) -> None:
     largest = max(np.abs(array).max() for array in branch(result, "message").values())
-    if max(largest, 1) * max(result["weight"], 1) > SECURE_SUM_BOUND:
+    if max(largest, 1) * max(float(result["weight"]), 1) > SECURE_SUM_BOUND:
         raise RunError("An update is too large for --secure_sum, which would clip it silently.")
 
 

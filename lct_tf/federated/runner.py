@@ -53,6 +53,7 @@ class LocalRunner:
         )
 
     def install(self, make_worker: Callable[..., Any], *arguments: Any) -> None:
+        self._children.settle()
         calls = [(install_resident, make_worker, *arguments)] * len(self._children)
         list(in_order(self._children, calls))  # All are idle, so each takes one.
 

@@ -13,6 +13,7 @@ from lct_tf.export.interpreter import PhoneModel
 from lct_tf.federated import on_device, robust
 from lct_tf.federated.holdings import Part
 from lct_tf.federated.plan import Download, RoundPlan, Upload
+from lct_tf.layers.compat import latest_input
 from lct_tf.models.network import Network
 from lct_tf.models.registry import ModelSpec
 from lct_tf.settings import TrainingSettings
@@ -94,7 +95,7 @@ class Worker:
 class _ResidentModel:
     def __init__(self, spec: ModelSpec) -> None:
         self.network = Network(model := spec.build())
-        heads = [layer.input for layer in model.layers if layer.name == solved_head.HEAD]
+        heads = [latest_input(layer) for layer in model.layers if layer.name == solved_head.HEAD]
         both = keras.Model(model.input, [*heads, model.output])
         self._infer = tf.function(
             lambda images: tf.nest.flatten(both(tf.cast(images, tf.float32), training=False)),

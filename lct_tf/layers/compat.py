@@ -49,6 +49,11 @@ def sublayers(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
     return list(layer._flatten_layers(include_self=False, recursive=False))
 
 
+def latest_input(layer: keras.layers.Layer) -> tf.Tensor:
+    """`layer.input` is that of the first model that it was part of."""
+    return tf.nest.flatten(layer._inbound_nodes[-1].input_tensors)[0]
+
+
 def rename(layer: keras.layers.Layer, name: str) -> None:
     setattr(layer, "name" if "name" in vars(layer) else "_name", name)
 

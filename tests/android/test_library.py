@@ -96,7 +96,7 @@ def test_the_golden_answers_match_and_wrong_ones_do_not(kotlin, exported_run, tm
 
     wrong = json.loads(golden.read_text())
     wrong["cases"][1]["orientation"] = 5
-    wrong["cases"][2]["probabilities"][0] += 2 * wrong["tolerance"]
+    wrong["cases"][2]["probabilities"][0] += 2 * wrong["cases"][2]["tolerance"]
     (tmp_path / "wrong.json").write_text(json.dumps(wrong, indent=1))
     first, second = kotlin("golden", tmp_path / "wrong.json", model)
     assert first == "Case 1 has other pixels."

@@ -49,7 +49,7 @@ def test_a_slip_in_a_users_file_is_named_and_leaves_no_run(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_a_comparison_tunes_on_validation_pairs_seeds_and_resumes(guide, finished_run, tmp_path):
+def test_a_comparison_tunes_on_validation_pairs_seeds_and_resumes(guide, tmp_path):
     model = f"{guide / 'my_model.py'}:build"
     settings = {
         "=plain & simple": {"learning_rate": [1e-9, 0.05]},
@@ -94,6 +94,11 @@ def test_a_student_learns_from_a_teacher_that_has_not_seen_its_test_images(
     with pytest.raises(lct_tf.InputError, match="of this run's test images"):
         lct_tf.federate(seed=1, out=tmp_path / "run", **options)
     assert lct_tf.federate(out=tmp_path / "run", **options).test_accuracy > 0.5
+
+
+def test_a_run_of_litert_clients_learns(guide, tmp_path):
+    options = SMALL | {"model": f"{guide / 'my_model.py'}:build", "engine": "direct", "rounds": 4}
+    assert lct_tf.federate(client_runtime="litert", out=tmp_path, **options).test_accuracy > 0.7
 
 
 def test_fedrev_sends_and_exports_a_smaller_model_also_after_resuming(tmp_path):

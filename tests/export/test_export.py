@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
 
 import lct_tf
 from lct_tf import InputError, RunError
@@ -49,11 +50,12 @@ def test_calibrating_on_dim_images_clips_no_bright_pixel(channels, quantizer):
     assert phone.takes_plain_pixels
     assert read_labels(content) == ["<b>", "猫"]
     np.testing.assert_allclose(phone.probabilities(dim), probabilities(model, dim), atol=0.01)
-    bright = dim + 190  # The logits are as far apart as before.
-    if quantizer is quantize.to_int8:
-        np.testing.assert_allclose(
-            phone.probabilities(bright), probabilities(model, dim), atol=0.01
-        )
+    first_scales = [
+        tensor.quantization.scale[0]
+        for tensor in flatbuffer.unpacked(content).subgraphs[0].tensors
+        if tensor.type == schema.TensorType.INT8 and list(tensor.shape[:3]) == [1, 5, 7]
+    ]
+    assert max(first_scales) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -115,8 +117,10 @@ def test_every_format_is_checked_described_and_golden(exported_run):
         model = PhoneModel(folder.exported_file(form).read_bytes(), uses_xnnpack=False)
         expected = [case["probabilities"] for case in golden["cases"]]
         got = model.probabilities(inputs.reshape(-1, 8, 8, 3))
-        np.testing.assert_allclose(got, expected, atol=golden["tolerance"])
-        assert golden["tolerance"] < 0.2
+        tolerances = [case["tolerance"] for case in golden["cases"]]
+        assert np.all(np.abs(got - expected).max(axis=1) <= tolerances)
+        swapped = model.probabilities(inputs.reshape(-1, 8, 8, 3)[..., ::-1].copy())
+        assert np.any(np.abs(swapped - expected).max(axis=1) > tolerances)
 
 
 def test_a_failed_export_leaves_every_earlier_file(run_copy):

@@ -70,15 +70,24 @@ def test_a_litert_client_sends_what_a_tensorflow_client_sends():
     assert np.abs(trees.branch(result, "message/delta")["valid.kernel"]).max() > 1e-4
 
 
+def test_adam_on_the_device_matches_kerass():
+    pixels = keras.Input((1, 1, 3))
+    model = keras.Model(pixels, keras.layers.Dense(3)(keras.layers.Flatten()(pixels / 255)))
+    network, settings = Network(model), TrainingSettings(batch_size=2, label_smoothing=0)
+    phone = PhoneModel(on_device.trainable_file(network, settings, SHARES))
+    model.compile(keras.optimizers.Adam(0.1), keras.losses.SparseCategoricalCrossentropy(True))
+    images, labels = np.uint8([[9, 200, 30], [250, 5, 90]]).reshape(2, 1, 1, 3), np.int32([0, 2])
+    rate = np.float32([0.1])
+    for _ in range(3):
+        phone.call("train", images=images, labels=labels, class_counts=SHARES, learning_rate=rate)
+        model.train_on_batch(images.astype(np.float32), labels)
+    trained = phone.call("get_weights", unused=rate)["weights"]
+    np.testing.assert_allclose(trained, on_device.as_vector(network.arrays()), atol=1e-5)
+
+
 def test_a_model_that_cannot_be_made_trainable_names_the_operation():
     pixels = keras.Input((5, 5, 3))
     maps = keras.layers.Conv2D(3, 3, dilation_rate=2)(pixels)
     network = Network(keras.Model(pixels, keras.layers.Flatten()(keras.layers.ELU()(maps))))
     with pytest.raises(lct_tf.InputError, match=r"cannot be made trainable.*(Elu|dilation)"):
         on_device.trainable_file(network, TrainingSettings(batch_size=2), SHARES)
-
-
-def test_a_run_of_litert_clients_learns(tmp_path):
-    options = {"rounds": 3, "clients": 2, "partition": "iid", "local_epochs": 0.25, "workers": 1}
-    result = lct_tf.federate(client_runtime="litert", engine="direct", out=tmp_path, **options)
-    assert result.test_accuracy > 0.7

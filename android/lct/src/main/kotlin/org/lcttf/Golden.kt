@@ -5,7 +5,6 @@ import kotlin.math.abs
 /** A model's `.golden.json`: pictures, and the inputs and answers that they gave at export. */
 class Golden(json: String) {
     // The file is flat and holds no free text, so plain Kotlin can read it without a JSON library.
-    private val tolerance = field(json, "tolerance").toFloat()
     private val cases = json.substringAfter("\"cases\"").split("{").drop(1)
 
     init {
@@ -16,6 +15,7 @@ class Golden(json: String) {
     fun problems(classifier: Classifier): List<String> = cases.mapIndexedNotNull { number, case ->
         val input = bytes(field(case, "input"))
         val expected = field(case, "probabilities").split(",").map { it.trim().toFloat() }
+        val tolerance = field(case, "tolerance").toFloat()
         when {
             expected.size != classifier.labels.size -> "Case $number is for another model."
             !classifier.prepare(picture(case)).contentEquals(input) -> "Case $number has other pixels."
