@@ -85,7 +85,10 @@ def fast(task: Task) -> dict[str, Any]:
     # The sums for the last layer get past every guard, and other models may have no such layer.
     may_solve = not (aggregation.guards() or aggregation.secure_sum or user_code.is_named(model))
     # A run that can be extended must train alike whatever length it was first given.
-    is_long = (task.given.get("rounds", rounds) if ends else rounds) > 60
+    length = task.given.get("rounds", rounds) if ends else rounds
+    is_long = length > 60
+    # A small client normalises its own style away, which the global statistics cannot.
+    freezes = ends and cohort < task.clients and task.given.get("client_runtime") != "litert"
     return {
         "model": "lct-fast",
         "normalization": "group" if aggregation.is_private else "batch",
@@ -100,6 +103,7 @@ def fast(task: Task) -> dict[str, Any]:
         "learning_rate": 0.002 if uses_adam else 0.06 if is_long or task.is_central else 0.08,
         "server_momentum": 0.8 if is_long else 0.5,
         "solve_head": ends and may_solve and 1 < cohort == task.clients,
+        "frozen_rounds": length // 2 * freezes,
         "schedule": "cosine",
         "weight_decay": 0.05 if uses_adam else 0.001,
         "clip_norm": 2.0,

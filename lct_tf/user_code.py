@@ -35,9 +35,9 @@ def short(name: str) -> str:
 
 
 def fingerprint(names: Iterable[str]) -> str:
-    """Of the files among `names`, or empty if there are none."""
+    """A digest of each file among `names`; empty if there is none."""
     sources = [_source(_file(name)) for name in names if is_named(name)]
-    return hashlib.sha256(b"\0".join(sources)).hexdigest()[:32] if sources else ""
+    return " ".join(hashlib.sha256(source).hexdigest()[:16] for source in sources)
 
 
 def call(name: str, *arguments: Any) -> Any:

@@ -21,6 +21,7 @@ from lct_tf.trees import Arrays
 
 if TYPE_CHECKING:
     from lct_tf.federated.federation import Federation
+    from lct_tf.federated.plan import RoundPlan
 
 _log = logging.getLogger(__name__)
 
@@ -45,10 +46,7 @@ def assemble(run: Run) -> "Federation":
     from lct_tf.federated.holdings import Holdings
     from lct_tf.federated.worker import Worker
 
-    if plan.traits.needs_teacher != bool(settings.extra_data.teacher):
-        raise InputError("--teacher and --algorithm=distill go together: each needs the other.")
-    if settings.method.solve_head and not plan.traits.has_head:
-        raise InputError("--solve_head needs a model whose last layer is a dense one named head.")
+    check_plan(plan, run.config)
     holdings = Holdings(
         run.partition,
         settings,
@@ -71,6 +69,14 @@ def assemble(run: Run) -> "Federation":
     )
 
 
+def check_plan(plan: "RoundPlan", config: RunConfig) -> None:
+    settings = config.settings
+    if plan.traits.needs_teacher != bool(settings.extra_data.teacher):
+        raise InputError("--teacher and --algorithm=distill go together: each needs the other.")
+    if settings.method.solve_head and not plan.traits.has_head:
+        raise InputError("--solve_head needs a model whose last layer is a dense one named head.")
+
+
 def refitted(run: Run, federation: "Federation", weights: Arrays) -> "Federation":
     """For a model that has lost heads."""
     _log.info("The pruned model has %s parameters.", f"{sum(w.size for w in weights.values()):,}")
@@ -88,7 +94,7 @@ def _teacher_logits(run: Run) -> np.ndarray:
     if stored := run.folder.arrays(run.folder.teacher_file):
         return stored["logits"]
     teacher = RunFolder(str(run.config.settings.extra_data.teacher))
-    _check_teacher(teacher, run)
+    check_teacher(run.config, run.partition)
     weights, seed = global_weights(teacher.kept_checkpoint().state), run.config.settings.method.seed
     _log.info("Asking the teacher about %s images.", f"{len(run.partition.train):,}")
     machinery.install(run.runner, run.dataset, teacher.config().model_spec)
@@ -98,8 +104,9 @@ def _teacher_logits(run: Run) -> np.ndarray:
     return logits
 
 
-def _check_teacher(teacher: RunFolder, run: Run) -> None:
-    theirs, ours = teacher.config(), run.config
+def check_teacher(ours: RunConfig, partition: Partition) -> None:
+    teacher = RunFolder(str(ours.settings.extra_data.teacher))
+    theirs = teacher.config()
     if theirs.class_names != ours.class_names:
         raise InputError(f"The teacher {teacher.path} knows other classes than this data has.")
     if theirs.image_shape != ours.image_shape:
@@ -113,11 +120,13 @@ def _check_teacher(teacher: RunFolder, run: Run) -> None:
         raise InputError(
             "A teacher that was trained on these images would void --noise_multiplier."
         )
-    if seen := np.isin(run.partition.test, teacher.partition().train).sum():
+    if seen := np.isin(partition.test, teacher.partition().train).sum():
         raise InputError(
             f"The teacher {teacher.path} was trained on {seen:,} of this run's test images. "
             "Give both runs the same --seed and splits."
         )
+    if np.isin(partition.validation, teacher.partition().train).any():
+        _log.warning("The teacher was trained on validation images, whose scores will flatter.")
 
 
 def _trained_vae(run: Run) -> Arrays:

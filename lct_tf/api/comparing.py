@@ -10,6 +10,7 @@ from typing import Any
 
 from lct_tf import files
 from lct_tf.api import machinery
+from lct_tf.api.assembly import check_plan, check_teacher
 from lct_tf.api.configuration import configure
 from lct_tf.api.data import divide
 from lct_tf.api.training import trained_run
@@ -40,14 +41,15 @@ def compare(
     common = {"validation_fraction": 0.1, **given, "engine": engine}
     first_seed = MethodSettings.pick(given).seed
     seeds = [(first_seed + number) % 2**32 for number in range(comparison.seeds)]
-    for variant in variants:  # So that a slip in the last setting does not wait for the others.
-        for candidate in variant.candidates():
-            _check(variant.name, common | candidate)
+    every = [(each.name, _joined(common, c)) for each in variants for c in each.candidates()]
+    for compiles in False, True:  # So that a slip in the last setting does not wait for the others.
+        for name, candidate in every:
+            _check(name, candidate, seeds, compiles)
 
     out = RunFolder(execution.out or Path("runs", "compare"))
     if out.holds_run():
         raise InputError(f"{out.path} holds a single run. Choose another --out.")
-    config, dataset = configure(common | variants[0].candidates()[0])
+    config, dataset = configure(every[0][1])
     with out.locked(), machinery.running_workers(config, dataset, execution, trains=True) as runner:
         from lct_tf.report.comparison import Entry, summarize, write_comparison
 
@@ -62,15 +64,27 @@ def compare(
     return summary
 
 
-def _check(name: str, given: dict[str, Any]) -> None:
+def _check(name: str, given: dict[str, Any], seeds: list[int], compiles: bool) -> None:
     try:
         check_algorithm_name(MethodSettings.pick(given).algorithm)
-        config, dataset = configure(given)
-        machinery.check_engine(given["engine"], config.settings)
-        if not len(divide(dataset, config.settings)[1].validation):
+        for seed in seeds if "teacher" in given else seeds[:1]:
+            config, dataset = configure(given | {"seed": seed})
+            _, partition = divide(dataset, config.settings)
+            if "teacher" in given:
+                check_teacher(config, partition)
+        if not len(partition.validation):
             raise InputError("A comparison needs a --validation_fraction above 0.")
+        if compiles:
+            check_plan(
+                machinery.round_plan(given["engine"], config.settings, config.model_spec), config
+            )
     except InputError as error:
         raise InputError(f"In the setting {name!r}: {error}") from None
+
+
+def _joined(common: dict[str, Any], candidate: dict[str, Any]) -> dict[str, Any]:
+    """A candidate's None takes back what all settings were given."""
+    return {key: value for key, value in (common | candidate).items() if value is not None}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,9 +105,7 @@ class _Trials:
 
     def run(self, name: str, candidate: dict[str, Any], seed: int) -> RunFolder | None:
         """None if it diverged."""
-        given = {
-            k: v for k, v in (self.common | candidate | {"seed": seed}).items() if v is not None
-        }
+        given = _joined(self.common, candidate) | {"seed": seed}
         folder = RunFolder(self.out / _folder_name(name, given))
         diverged = folder.path / "diverged.txt"
         if not diverged.exists():

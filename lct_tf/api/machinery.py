@@ -27,6 +27,8 @@ _log = logging.getLogger(__name__)
 _COMPILERS = {"tff": "tff_pipelines.compiler", "direct": "lct_tf.federated.direct"}
 _CACHED_PLANS = 50
 
+_compiled_here: set[Path] = set()
+
 
 def choose_engine(requested: str | None) -> str:
     if importlib.util.find_spec("tensorflow_federated"):
@@ -41,29 +43,28 @@ def choose_engine(requested: str | None) -> str:
     return "direct"
 
 
-def check_engine(engine: str, settings: Settings) -> None:
-    if engine != "tff" and (flags := settings.aggregation.tff_flags()):
+def round_plan(engine: str, settings: Settings, model: ModelSpec) -> "RoundPlan":
+    """The plan from the cache, or else compiled in a child, which keeps TFF out of this process."""
+    aggregation = settings.aggregation
+    if engine != "tff" and (flags := aggregation.tff_flags()):
         raise InputError(
             f"{flags[0]} comes from tff.aggregators, so it needs --engine=tff and the TFF stack."
         )
-
-
-def round_plan(engine: str, settings: Settings, model: ModelSpec) -> "RoundPlan":
-    """The plan from the cache, or else compiled in a child, which keeps TFF out of this process."""
-    check_engine(engine, settings)
-    aggregation = settings.aggregation
     expected_clients = settings.method.cohort_sizes[0] if aggregation.is_private else 1
     recipe = settings.method.algorithm, settings.training, model, aggregation, expected_clients
     key = _plan_key((engine, recipe, user_code.fingerprint(settings.code_names)))
     path = files.cache_folder("plans") / f"{key}.json"
-    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-        return _parse(path.read_text())
+    # A user's file may import others, whose changes the key would miss.
+    if not any(map(user_code.is_named, settings.code_names)) or path in _compiled_here:
+        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+            return _parse(path.read_text())
     _log.info("Compiling the round with the %s engine.", engine)
     with contextlib.closing(Child("The compiler", {"CUDA_VISIBLE_DEVICES": ""})) as child:
         child.start(_compile, engine, settings.code_names, recipe)
         quiet.import_tensorflow()  # Meanwhile.
         text = child.result()
     files.write_bytes(path, text.encode())
+    _compiled_here.add(path)
     with contextlib.suppress(FileNotFoundError):  # Another run may be tidying up too.
         for old in sorted(path.parent.iterdir(), key=lambda p: -p.stat().st_mtime)[_CACHED_PLANS:]:
             old.unlink()

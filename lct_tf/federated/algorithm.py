@@ -46,7 +46,7 @@ class Algorithm:
     server_update: Callable[[Tree, Mapping[str, Tree]], Tree]
     init_client: Callable[[Weights], Tree] = lambda weights: {}
     # From a message in the compact form that is sent, and the broadcast, to what is reduced.
-    expand: Callable[[Tree, Tree], Tree] = lambda message, context: message
+    expand: Callable[[Tree, Tree], Tree] | None = None
     is_sequential: bool = False  # The server updates after each client.
     private_model: str | None = None  # A name as for --model.
     needs_teacher: bool = False

@@ -32,6 +32,7 @@ def compile_plan(program: Program) -> RoundPlan:
 
     def update_server(state: Tree, aggregate: Tree) -> Tree:
         updated = algorithm.server_update(state["algorithm"], aggregate["message"])
+        tf.nest.assert_same_structure(updated, state["algorithm"], check_types=False)
         return {"state": {"algorithm": updated}, "metrics": aggregate["metrics"]}
 
     init_server, algorithm_state = trace(algorithm.init_server, weights=program.weight_specs)

@@ -106,7 +106,11 @@ class Federation:
             after = dataclasses.replace(after, state=state)
             sums = {name: total + float(metrics[name]) for name, total in sums.items()}
         record = {"clients": len(cohort), "examples": int(sums["examples"])}
-        means = {"train_loss": sums["loss"], "train_accuracy": sums["correct"]} if cohort else {}
+        means = (
+            {"train_loss": sums["loss"], "train_accuracy": sums["correct"]}
+            if sums["examples"]
+            else {}
+        )
         means = {name: total / sums["examples"] for name, total in means.items()}
         return after, record | means | {"uplink_bytes": uplink_bytes}
 
@@ -136,7 +140,7 @@ class Federation:
         if not self.settings.extra_data.top_up_below:
             return upload.client_state
         return upload.client_state | {
-            _ACCURACY: upload.metrics["correct"] / upload.metrics["examples"]
+            _ACCURACY: upload.metrics["correct"] / max(int(upload.metrics["examples"]), 1)
         }
 
     def _divergence(self, subject: str, number: int) -> DivergenceError:

@@ -36,6 +36,7 @@ class Upload(NamedTuple):
 class Traits:
     """What the code around a plan's graphs has to know."""
 
+    averaged_keys: list[str]
     is_sequential: bool
     private_model: str | None
     needs_teacher: bool
@@ -90,8 +91,10 @@ class RoundPlan:
 
     def upload(self, download: Download, result: Arrays) -> Upload:
         aggregation, is_finite = self.traits.aggregation, all_finite(result)
+        if not is_finite and (aggregation.is_robust or aggregation.zeroing_norm):
+            result, is_finite = robust.silenced(result), True
         if aggregation.secure_sum and is_finite:
-            _check_secure_bound(result)
+            _check_secure_bound(result, self.traits.averaged_keys)
         update = (
             result
             if aggregation.is_robust
@@ -139,9 +142,13 @@ class RoundPlan:
         return cls(**graphs, traits=Traits(**traits, aggregation=aggregation))
 
 
-def _check_secure_bound(result: Arrays) -> None:
-    largest = max(np.abs(array).max() for array in branch(result, "message").values())
-    if max(largest, 1) * max(float(result["weight"]), 1) > SECURE_SUM_BOUND:
+def _check_secure_bound(result: Arrays, averaged_keys: list[str]) -> None:
+    weight, summed = float(result["weight"]), branch(result, "message").items()
+    sizes = [
+        np.abs(array).max() * (weight if path.split("/")[0] in averaged_keys else 1)
+        for path, array in summed
+    ]
+    if max(weight, *sizes) > SECURE_SUM_BOUND:
         raise RunError("An update is too large for --secure_sum, which would clip it silently.")
 
 

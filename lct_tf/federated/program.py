@@ -12,6 +12,7 @@ from lct_tf.federated.algorithm import Algorithm, Models, Reduction
 from lct_tf.federated.algorithms import build_algorithm
 from lct_tf.federated.graph import Graph, trace
 from lct_tf.federated.plan import Traits
+from lct_tf.layers.compat import reseed
 from lct_tf.models.network import Network, Weights
 from lct_tf.models.pruning import attention_widths
 from lct_tf.models.registry import ModelSpec, check_model_name
@@ -57,6 +58,10 @@ class Program:
             raise InputError(
                 f"{guards[0]} bounds what is averaged, but this algorithm also sums {sums[0]!r}."
             )
+        if algorithm.expand and (coded := {"--secure_sum", "--compression_bits"} & set(flags)):
+            raise InputError(
+                f"{min(coded)} cannot go with an algorithm that the server must decode."
+            )
         if self.aggregation.is_private and self.weight_specs["statistics"]:
             raise InputError(
                 "--noise_multiplier needs --normalization=group: noise ruins BatchNorm's "
@@ -90,11 +95,14 @@ class Program:
         def update(context: Tree, state: Tree, data: ClientData) -> Tree:
             if private:
                 private.assign(state[_PRIVATE])
+            for network in filter(None, models):
+                reseed(network.model, data.seed)
             own_state = {key: value for key, value in state.items() if key != _PRIVATE}
             result = self.algorithm.client_update(models, context, own_state, data)
+            expand = self.algorithm.expand
             sent = tf.nest.flatten(result.message)
             return result._asdict() | {
-                "message": self.algorithm.expand(result.message, context),
+                "message": expand(result.message, context) if expand else result.message,
                 "message_bytes": sum(tf.size(each, tf.int64) * each.dtype.size for each in sent),
                 "state": {**result.state, **({_PRIVATE: private.read()} if private else {})},
             }
@@ -104,6 +112,8 @@ class Program:
             raise ValueError(
                 f"the message has {sorted(result['message'])}, and each needs a reduction"
             )
+        if missing := {"loss", "correct", "examples"} - result["metrics"].keys():
+            raise ValueError(f"the metrics lack {sorted(missing)}, which train_locally gives")
         tf.nest.assert_same_structure(result["state"], client_state, check_types=False)
         return result
 
@@ -111,6 +121,7 @@ class Program:
     def traits(self) -> Traits:
         last = self._shared.model.layers[-1]
         return Traits(
+            averaged_keys=self.algorithm.keys_of(Reduction.MEAN),
             is_sequential=self.algorithm.is_sequential,
             private_model=self.algorithm.private_model,
             needs_teacher=self.algorithm.needs_teacher,

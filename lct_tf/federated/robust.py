@@ -23,10 +23,17 @@ def merged(results: Sequence[Arrays], settings: AggregationSettings) -> Arrays:
 
 
 def central_value(values: np.ndarray, settings: AggregationSettings) -> np.ndarray:
-    """Of each coordinate, over the first axis. Sorting puts NaN at an end, where it is cut."""
-    count, most = len(values), (len(values) - 1) // 2
-    cut = most if settings.aggregator == "median" else min(round(settings.trim * count), most)
-    return np.sort(values, axis=0)[cut : count - cut].mean(axis=0)
+    """Of each coordinate, over the first axis."""
+    cut = settings.cut_of(len(values))
+    return np.sort(values, axis=0)[cut : len(values) - cut].mean(axis=0)
+
+
+def silenced(result: Arrays) -> Arrays:
+    """For a client whose numbers are not finite: no change, and no share in the metrics' means."""
+    return {
+        path: np.zeros_like(array) if path.startswith(("message/", "metrics/")) else array
+        for path, array in result.items()
+    }
 
 
 def garbled(result: Arrays, seed: np.ndarray) -> Arrays:

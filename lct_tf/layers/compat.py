@@ -54,6 +54,16 @@ def latest_input(layer: keras.layers.Layer) -> tf.Tensor:
     return tf.nest.flatten(layer._inbound_nodes[-1].input_tensors)[0]
 
 
+def reseed(model: keras.Model, seed: tf.Tensor) -> None:
+    """Keras 3's own random layers count in variables, which start afresh for every client."""
+    generators = [
+        g for layer in model._flatten_layers() for g in getattr(layer, "_seed_generators", ())
+    ]
+    for number, generator in enumerate(generators):
+        state = _tf_variable(generator.state)
+        state.assign(tf.cast((seed + number) % 2**30, state.dtype))
+
+
 def rename(layer: keras.layers.Layer, name: str) -> None:
     setattr(layer, "name" if "name" in vars(layer) else "_name", name)
 

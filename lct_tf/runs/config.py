@@ -24,6 +24,8 @@ class RunConfig:
 
     @property
     def model_spec(self) -> ModelSpec:
+        if user_code.fingerprint([self.settings.model.model]) not in self.code_fingerprint:
+            raise InputError(f"{self.settings.model.model} has changed since this run began.")
         return ModelSpec(self.settings.model, self.image_shape, len(self.class_names))
 
     @property
@@ -34,7 +36,7 @@ class RunConfig:
     def may_change(self) -> set[str]:
         """The data may move, as its fingerprint is compared instead. A decay fixes the length."""
         settings = self.settings
-        decays = settings.schedule.schedule == "cosine"
+        decays = settings.schedule.schedule == "cosine" or settings.training.frozen_rounds
         has_end = decays or settings.method.solve_head or settings.training.qat_rounds
         length = set() if has_end else {"rounds"}
         return {"dataset", "labels", "positive_class", "personalize"} | length
@@ -51,7 +53,7 @@ class RunConfig:
         changes = [
             f"--{flags.get(name, name)} was {old[name]} and is now {new[name]}"
             + (
-                " (cosine decay, --solve_head and --qat_rounds fix the length)"
+                " (cosine decay, and whatever changes the last rounds, fix the length)"
                 if name == "rounds"
                 else ""
             )

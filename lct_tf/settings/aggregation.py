@@ -42,6 +42,11 @@ class AggregationSettings(Options):
     def is_robust(self) -> bool:
         return self.aggregator != "mean"
 
+    def cut_of(self, clients: int) -> int:
+        """How many values the median or the trimmed mean leaves out at each end."""
+        most = (clients - 1) // 2
+        return most if self.aggregator == "median" else min(round(self.trim * clients), most)
+
     def flags(self) -> list[str]:
         """Those that are on."""
         return self._on(*_GUARDS, "secure_sum", "compression_bits")

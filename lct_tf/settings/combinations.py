@@ -23,8 +23,8 @@ def _on_device(settings: Settings) -> Iterator[str]:
         yield f"--client_runtime=litert works only with {', '.join(_PLAIN_CLIENTS)}."
     if settings.model.dropout:
         yield "--client_runtime=litert needs --dropout=0: LiteRT has no seeded random numbers."
-    if settings.training.qat_rounds:
-        yield "--client_runtime=litert trains in float, so it cannot go with --qat_rounds."
+    if settings.training.qat_rounds or settings.training.frozen_rounds:
+        yield "--client_runtime=litert has one kind of step: no --qat_rounds or --frozen_rounds."
 
 
 def _extra_data(settings: Settings, image_shape: tuple[int, int, int]) -> Iterator[str]:
@@ -43,6 +43,11 @@ def _aggregation(settings: Settings) -> Iterator[str]:
     aggregation, extra = settings.aggregation, settings.extra_data
     if aggregation.is_robust and (others := aggregation.tff_flags()):
         yield f"--aggregator needs each update as it is, so it cannot go with {others[0]}."
+    if aggregation.is_robust and not aggregation.cut_of(fewest := settings.method.cohort_sizes[0]):
+        yield f"--aggregator={aggregation.aggregator} would cut nothing in a round of {fewest}."
+    blurring = [flag for flag in aggregation.tff_flags() if flag != "--compression_bits"]
+    if settings.method.algorithm == "fedrev" and blurring:
+        yield f"{blurring[0]} cannot go with fedrev, whose scores dwarf its changes."
     if aggregation.secure_sum and aggregation.compression_bits:
         yield "--compression_bits decodes each update at the server, which voids --secure_sum."
     if aggregation.secure_sum and settings.method.cohort_sizes[0] < 2:

@@ -82,6 +82,12 @@ class TrainingSettings(AlgorithmSettings):
     class_weights: str | None = option(
         None, "balanced, or a weight for each class in their order (3,1). By default all are 1."
     )
+    frozen_rounds: int = option(
+        0,
+        "In this many last rounds, train the model as it will be run: with BatchNorm's global "
+        "statistics, and without dropout.",
+        at_least=0,
+    )
     qat_rounds: int = option(
         0,
         "In this many last rounds, train with weights and activations rounded to int8.",

@@ -30,7 +30,7 @@ class Execution(Options):
     evaluate_every: int | None = option(
         None,
         "Rounds between evaluations. By default as often as costs a tenth of the training time. "
-        "The last five rounds are always evaluated.",
+        "The last five rounds always are; in a comparison, the last.",
         at_least=1,
     )
     progress: bool = option(True, "Show progress on standard error.")

@@ -7,8 +7,8 @@ from lct_tf.errors import InputError
 from lct_tf.models.rewriting import copied, replay
 
 
-def quantized_call(model: keras.Model, images: tf.Tensor, bits: int) -> tf.Tensor:
-    """The training logits, with the inputs and kernels of convolutions and dense layers rounded.
+def quantized_call(model: keras.Model, bits: int, images: tf.Tensor, training: bool) -> tf.Tensor:
+    """The logits, with the inputs and kernels of convolutions and dense layers rounded.
 
     An input's range is the batch's own, so no range is stored or leaves the client.
     """
@@ -21,7 +21,7 @@ def quantized_call(model: keras.Model, images: tf.Tensor, bits: int) -> tf.Tenso
         return copied(op, rounded_input(inputs, bits), rounded_kernel(kernel, bits, shared_axes))
 
     rules = dict.fromkeys(["Conv2D", "DepthwiseConv2dNative", "MatMul"], round_operands)
-    plain = tf.function(lambda batch: model(batch, training=True), autograph=False)
+    plain = tf.function(lambda batch: model(batch, training=training), autograph=False)
     traced = plain.get_concrete_function(tf.TensorSpec(images.shape))
     try:  # As a function of its own, which the tape can differentiate.
         return tf.function(lambda x: replay(traced, [x], rules)[0], autograph=False)(images)

@@ -67,14 +67,20 @@ def train_locally(
         return Outcome(gradients, loss * tf.cast(tf.size(hits), tf.float32), tf.reduce_sum(hits))
 
     def outcome_of(batch: Batch) -> Outcome:
-        plain = functools.partial(network.model, training=True)
-        if not settings.qat_rounds:
-            return differentiate(plain, batch)
-        rounding = functools.partial(quantized_call, network.model, bits=8)
-        return tf.cond(
-            data.rounds_left < settings.qat_rounds,
-            lambda: differentiate(rounding, batch),
-            lambda: differentiate(plain, batch),
+        def outcome(is_frozen: bool, is_rounded: bool) -> Outcome:
+            call = (
+                functools.partial(quantized_call, network.model, 8) if is_rounded else network.model
+            )
+            return differentiate(lambda images: call(images, training=not is_frozen), batch)
+
+        def in_last(rounds: int, choice: Callable[[bool], Outcome]) -> Outcome:
+            if not rounds:
+                return choice(False)
+            return tf.cond(data.rounds_left < rounds, lambda: choice(True), lambda: choice(False))
+
+        return in_last(
+            settings.frozen_rounds,
+            lambda is_frozen: in_last(settings.qat_rounds, functools.partial(outcome, is_frozen)),
         )
 
     network.assign(weights)

@@ -48,6 +48,24 @@ def test_the_median_ignores_sizes_and_a_wild_client(plan_of):
     np.testing.assert_allclose(kernel, np.median(changes, axis=0), atol=1e-7)
 
 
+def test_a_client_that_is_not_finite_counts_as_no_change_under_the_median(plan_of):
+    plan = plan_of("fedavg", toys.linear_model, aggregator="median")
+    broken = toys.CLIENTS[1] | {"learning_rate": np.inf}
+    sound, _ = toys.play_round(plan, plan.initial_state(toys.WEIGHTS), toys.CLIENTS[:1] * 3)
+    state, metrics = toys.play_round(
+        plan, plan.initial_state(toys.WEIGHTS), [broken, *toys.CLIENTS[:1] * 2]
+    )
+    np.testing.assert_equal(state, sound)
+    assert metrics["examples"] == 2
+
+
+def test_an_aggregator_that_would_cut_nothing_is_refused():
+    with pytest.raises(InputError, match="would cut nothing in a round of 2"):
+        check_combinations(
+            Settings.pick({"aggregator": "median", "clients_per_round": "2-9"}), (8, 8, 1)
+        )
+
+
 @pytest.mark.parametrize("count", [1, 2, 5, 10])
 def test_order_statistics_match_numpy_and_scipy(count):
     values = np.random.RandomState(count).randn(count, 7)
@@ -110,6 +128,7 @@ def test_private_cohorts_are_poisson_and_do_not_follow_the_seed():
             "clients keep state",
         ),
         ("scaffold", toys.linear_model, {"aggregator": "median"}, "also sums 'control'"),
+        ("fedkd", toys.linear_model, {"secure_sum": True}, "must decode"),
         ("cwt", toys.linear_model, {"secure_sum": True}, "averages nothing"),
     ],
 )

@@ -1,4 +1,6 @@
+import keras
 import numpy as np
+import pytest
 
 from lct_tf.federated.plan import global_weights
 from lct_tf.models.network import Network
@@ -41,6 +43,33 @@ def test_batch_norm_means_of_0_and_10_average_to_5(plan_of):
     state = plan.initial_state(Network(toys.batch_norm_model()).arrays())
     state, _ = toys.play_round(plan, state, [toys.client([v, v], [0, 1]) for v in (0, 10)])
     assert global_weights(state)["statistics/norm.moving_mean"].tolist() == [5]
+
+
+def test_frozen_rounds_train_with_the_global_statistics_and_leave_them(plan_of):
+    plan = plan_of("fedavg", toys.batch_norm_model, optimizer="sgd", frozen_rounds=1)
+    weights = {
+        path: np.zeros_like(a) for path, a in Network(toys.batch_norm_model()).arrays().items()
+    }
+    weights["trainable/norm.gamma"][0], weights["statistics/norm.moving_variance"][0] = 1, 4
+    for rounds_left, mean, feature in (1, 10, 0), (0, 0, 10 / 2):
+        clients = [toys.client([10, 10], [0, 0]) | {"rounds_left": rounds_left}]
+        after = global_weights(toys.play_round(plan, plan.initial_state(weights), clients)[0])
+        assert after["statistics/norm.moving_mean"] == mean
+        assert after["trainable/head.kernel"][0, 0] == pytest.approx(0.5 * 0.45 * feature, abs=1e-3)
+
+
+def test_kerass_own_dropout_differs_from_client_to_client(plan_of):
+    def model():
+        pixels = keras.Input((1, 1, 64))
+        kept = keras.layers.Dropout(0.5)(keras.layers.Flatten()(pixels))
+        return keras.Model(pixels, keras.layers.Dense(2, name="head")(kept))
+
+    plan = plan_of("fedavg", model, optimizer="sgd")
+    download = plan.open_round(plan.initial_state(Network(model()).arrays()))
+    clients = (toys.client([1] * 64, [0]) | {"seed": np.array([seed, 0])} for seed in (1, 2))
+    results = [plan.train(context=download.context, data=data) for data in clients]
+    first, second = (each["message/delta/head.kernel"] == 0 for each in results)
+    assert np.any(first != second)
 
 
 def test_central_training_keeps_its_optimizer_between_epochs(plan_of):
