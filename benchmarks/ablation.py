@@ -16,7 +16,7 @@ from lct_tf.federated.plan import global_weights
 
 _DATASET = flags.DEFINE_string("dataset", "cifar10", "As for lct federate.")
 _SHARE = flags.DEFINE_float("share", 0.08, "Of the training split; the rest is for validation.")
-_PASSES = flags.DEFINE_float("passes", 18, "Over that share, in all rounds.")
+_PASSES = flags.DEFINE_float("passes", 15, "Over that share, in all rounds.")
 _SEED = flags.DEFINE_integer("seed", 100, "For all runs alike.")
 
 _ROUNDS = 30

@@ -47,11 +47,12 @@ def checked_exports(
             "Exporting as %s, and checking it in LiteRT on %d test images.", form, len(labels)
         )
         content = exporter.export(form)
+        # First in the workers: LiteRT aborts its process on absurd scales.
+        answers = evaluation.phone_probabilities(exporter.runner, content, exporter.partition.test)
         if not PhoneModel(content).takes_plain_pixels:
             raise RunError(
                 f"The {form} model does not take plain 0-255 pixels. It was not written."
             )
-        answers = evaluation.phone_probabilities(exporter.runner, content, exporter.partition.test)
         answers = answers.argmax(axis=1)
         checks.check_answers(form, float_answers, answers, labels, settings.max_int8_drop)
         figures = {

@@ -1,5 +1,6 @@
 """From a Keras model to float TFLite, which the other formats are made from."""
 
+import re
 from collections.abc import Sequence
 
 import keras
@@ -48,8 +49,8 @@ def converted(converter: tf.lite.TFLiteConverter, purpose: str) -> bytes:
     try:
         return converter.convert()
     except ConverterError as error:
-        listed = str(error).partition("TF Select ops: ")[2].partition("\n")[0]
-        raise refusal(purpose, listed.split(", ") if listed else []) from error
+        listed = re.findall("(?:TF Select|Custom) ops: (.+)", str(error))
+        raise refusal(purpose, list(dict.fromkeys(listed))) from error
 
 
 def refusal(purpose: str, operations: Sequence[str]) -> InputError:

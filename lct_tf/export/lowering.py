@@ -229,6 +229,7 @@ FOR_TRAINING: dict[str, Rule] = {
     "DepthwiseConv2dNativeBackpropFilter": _depthwise_kernel_gradient,
     "DepthwiseConv2dNativeBackpropInput": _depthwise_input_gradient,
     "Erf": _erf,
+    "Erfc": lambda op, values: 1 - _erf(op, values),
     "FusedBatchNormV3": _batch_norm,
     "FusedBatchNormGradV3": _batch_norm_gradient,
     "ReluGrad": lambda op, gradient, outputs: gradient * _is_positive(outputs),

@@ -88,9 +88,9 @@ def test_central_training_keeps_its_optimizer_between_epochs(plan_of):
 
 def test_only_the_last_rounds_train_on_rounded_weights_and_inputs(plan_of):
     plan = plan_of("fedavg", toys.linear_model, optimizer="sgd", qat_rounds=2)
-    data = toys.client([[3, 0], [0, 1], [2, 4]], [1, 1, 0])
+    data = toys.client([[3, 0], [0, 1], [2, 7]], [1, 1, 0])
     rounded = np.round(KERNEL / (0.3 / 127)) * (0.3 / 127)
-    inputs = np.round(data["images"] / (4 / 255)) * (4 / 255)
+    inputs = np.round(data["images"] / (7 / 255)) * (7 / 255)
     for rounds_left, kernel, images in (2, KERNEL, data["images"]), (1, rounded, inputs):
         clients = [data | {"rounds_left": rounds_left}]
         state, _ = toys.play_round(plan, plan.initial_state(WEIGHTS), clients)

@@ -87,7 +87,7 @@ def test_adam_on_the_device_matches_kerass():
 
 def test_a_model_that_cannot_be_made_trainable_names_the_operation():
     pixels = keras.Input((5, 5, 3))
-    maps = keras.layers.Conv2D(3, 3, dilation_rate=2)(pixels)
-    network = Network(keras.Model(pixels, keras.layers.Flatten()(keras.layers.ELU()(maps))))
-    with pytest.raises(lct_tf.InputError, match=r"cannot be made trainable.*(Elu|dilation)"):
+    logits = keras.layers.Dense(3)(keras.layers.Flatten()(pixels))
+    network = Network(keras.Model(pixels, keras.layers.Lambda(tf.math.bessel_i0e)(logits)))
+    with pytest.raises(lct_tf.InputError, match=r"cannot be made trainable.*BesselI0e"):
         on_device.trainable_file(network, TrainingSettings(batch_size=2), SHARES)
