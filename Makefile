@@ -13,7 +13,7 @@ demo: setup
 	$(BIN)/lct federate --dataset=digits --partition=dirichlet --beta=0.5 --clients=10 --out=runs/demo
 
 test: setup
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist=worksteal
 
 lint: setup
 	$(BIN)/ruff check .

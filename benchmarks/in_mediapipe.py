@@ -26,6 +26,7 @@ import mediapipe
 classifier = mediapipe.tasks.vision.ImageClassifier.create_from_model_path(sys.argv[1])
 results = [classifier.classify(mediapipe.Image.create_from_file(path)) for path in sys.argv[2:]]
 print(json.dumps([each.classifications[0].categories[0].category_name for each in results]))
+classifier.close()
 """
 
 

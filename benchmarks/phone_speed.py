@@ -1,6 +1,6 @@
 """Accuracy against latency of runs' exported models, all timed in turns on one thread.
 
-    python -m benchmarks.phone_speed --plot=docs/phone.svg RUN...
+    python -m benchmarks.phone_speed --plot=docs/phone.png RUN...
 
 Each run needs `lct export --format=integer,float32` first.
 """
@@ -40,7 +40,8 @@ def draw(points: list[Point], title: str, path: str) -> None:
     for form, marker in _MARKERS.items():
         axes.scatter([], [], color="grey", marker=marker, label=form)
     axes.set(title=title, xscale="log", xlabel="Microseconds an image", ylabel="Test accuracy")
-    axes.set_xticks([tick for tick in (50, 100, 200, 500, 1000, 2000) if tick < axes.get_xlim()[1]])
+    left, right = axes.get_xlim()
+    axes.set_xticks([tick for tick in (50, 100, 200, 500, 1000, 2000) if left < tick < right])
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))

@@ -9,23 +9,27 @@ import numpy as np
 from absl import app, flags
 
 import lct_tf
+from lct_tf import quiet
 from lct_tf.export.interpreter import PhoneModel
 from lct_tf.export.timing import median_seconds
 from lct_tf.federated.runner import worker_environment
 from lct_tf.settings import TrainingSettings
+from lct_tf.trees import Arrays
 
-_MODELS = flags.DEFINE_list("models", ["lct-1/1", "lct-fast"], "Names from lct models.")
+_MODELS = flags.DEFINE_list("models", ["lct-1/1"], "Names from lct models.")
 _BATCH_SIZE = flags.DEFINE_integer("batch_size", 16, "Images in the step.")
 _BATCHES = 5
 
 
 def compare(name: str, batch_size: int) -> None:
-    model = lct_tf.build_model(name, dropout=0)
+    quiet.import_tensorflow()
     import keras
 
     from lct_tf.federated.on_device import as_vector, trainable_file
     from lct_tf.models.network import Network
 
+    keras.utils.set_random_seed(0)
+    model = lct_tf.build_model(name, dropout=0)
     network, random = Network(model), np.random.RandomState(0)
     weights = network.arrays()
     settings = TrainingSettings(optimizer="sgd", batch_size=batch_size, label_smoothing=0)
@@ -42,16 +46,23 @@ def compare(name: str, batch_size: int) -> None:
     def in_keras() -> None:
         model.train_on_batch(images.astype(np.float32), labels)
 
-    gaps = []
+    def after_keras(start: Arrays) -> np.ndarray:
+        network.load(start)
+        in_keras()
+        return as_vector(network.arrays())
+
+    nudged = {
+        path: array * (1 + 1e-7 * random.randn(*array.shape)) for path, array in weights.items()
+    }
     for _ in range(_BATCHES):  # At a rate of 1, the weights differ as the gradients do.
         images[:] = random.randint(256, size=images.shape)
-        network.load(weights)
         phone.call("put_weights", weights=as_vector(weights))
         in_litert()
-        in_keras()
-        stepped = phone.call("get_weights", unused=rate)["weights"]
-        gaps.append(np.abs(stepped - as_vector(network.arrays())).max())
-    print(f"{name}: largest gap in each batch's gradient: {', '.join(f'{g:.1e}' for g in gaps)}")
+        stepped, expected = phone.call("get_weights", unused=rate)["weights"], after_keras(weights)
+        ours, own = (np.abs(each - expected).max() for each in (stepped, after_keras(nudged)))
+        print(
+            f"{name}: gradient off by {ours:.1e}; Keras's own, from weights off by 1e-7: {own:.1e}"
+        )
     rate[0] = 0
     model.optimizer.learning_rate.assign(0)
     ours, theirs = median_seconds([in_litert, in_keras], 6)

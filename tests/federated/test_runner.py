@@ -60,6 +60,7 @@ def test_cohorts_cover_the_range_and_all_clients_largest_first():
 @pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed.")
 def test_ray_gives_the_same_bits_even_when_a_node_is_killed(finished_run, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))  # Ray keeps a token there.
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # Or other tests starve the workers.
     done = run_isolated("tests.federated.two_ray_nodes", tmp_path / "run")
     assert "A Ray worker was lost" in done.stderr
     on_ray, local = (

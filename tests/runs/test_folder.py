@@ -51,7 +51,7 @@ def test_someone_elses_files_are_left_alone(tmp_path, name):
 
 def test_a_decaying_run_cannot_be_extended():
     [change] = configure({"rounds": 3})[0].changes_to(configure({"rounds": 4})[0])
-    assert change.startswith("--rounds was 3 and is now 4 (only --schedule=constant")
+    assert change.startswith("--rounds was 3 and is now 4 (cosine decay")
 
 
 def test_a_run_keeps_the_defaults_that_it_began_with(run_copy):
