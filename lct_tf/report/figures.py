@@ -10,7 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 Arguments = ParamSpec("Arguments")
 
@@ -110,6 +110,8 @@ def comparison_curves(curves: Mapping[str, np.ndarray], target: float) -> Figure
     by_round.xaxis.set_major_locator(MaxNLocator(integer=True))
     by_round.yaxis.set_major_formatter(PercentFormatter(1))
     by_bytes.set(xlabel="MB sent by clients", xscale="log")
+    by_bytes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    by_bytes.xaxis.set(major_formatter="{x:g}", minor_formatter="")  # The default is TeX.
     figure.legend(
         lines, [" " + _shortened(name) for name in curves], loc="outside right upper", frameon=False
     )
