@@ -38,8 +38,9 @@ class Command:
     describe: Callable[[Any], str]  # The outcome, for people.
     to_json: Callable[[Any], Any] = lambda outcome: outcome
     required: str = ""  # A flag that must be given.
-    operands: str = ""  # What follows the flags, such as IMAGE.
+    operands: str = ""  # What follows the flags: NAME, or IMAGE... for one or more.
     notes: str = ""  # For the help, after the usage.
+    resumes: bool = False
 
     def run(self, arguments: Sequence[str] | None = None) -> None:
         arguments = sys.argv[1:] if arguments is None else arguments
@@ -63,35 +64,23 @@ class Command:
         except MemoryError:
             self._exit("Out of memory.", 1)
         except KeyboardInterrupt:
-            resumes = self.name in ("federate", "train", "compare")
-            self._exit("Interrupted." + " The same command resumes the run." * resumes, 130)
+            self._exit("Interrupted." + " The same command resumes the run." * self.resumes, 130)
         except BrokenPipeError:  # As in `lct data | head`.
             os._exit(141)
 
     def _parse(self, arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
-        values = flags.FlagValues()
-        values.set_gnu_getopt()
-        for each in [*self.options, _JSON]:
-            _DEFINE[each.kind](each.name, None, each.rule.help, flag_values=values)
-        try:
-            operands = values([self.name, *arguments])[1:]
-        except flags.UnrecognizedFlagError as error:
-            hint = suggestion(f"--{error.flagname}", [f"--{name}" for name in values])
-            raise InputError(f"There is no flag --{error.flagname}.{hint}") from None
-        except (flags.Error, UnicodeError) as error:
-            raise InputError(_plainly(error)) from None
-        given = {name: values[name].value for name in values if values[name].present}
+        given, operands = parse_flags([*self.options, _JSON], arguments)
         if self.required and not given.get(self.required):
             raise InputError(f"--{self.required} is needed.")
         if self.operands and not operands:
-            raise InputError(f"At least one {self.operands} is needed.")
-        if operands and not self.operands:
-            raise InputError(f"Unexpected {operands[0]!r}: flags are written as --name=value.")
+            raise InputError(f"At least one {self.operands.rstrip('.')} is needed.")
+        if not self.operands.endswith("...") and (extra := operands[bool(self.operands) :]):
+            raise InputError(f"Unexpected {extra[0]!r}: flags are written as --name=value.")
         return given, operands
 
     def _help(self) -> str:
         required = f" --{self.required}=PATH" if self.required else ""
-        operands = f" {self.operands}..." if self.operands else ""
+        operands = f" {self.operands}" if self.operands else ""
         lines = [self.summary, "", f"Usage: lct {self.name}{required} [--flag=value ...]{operands}"]
         lines += ["", self.notes] if self.notes else []
         for heading, group in itertools.groupby([*self.options, _JSON], lambda each: each.heading):
@@ -101,6 +90,26 @@ class Command:
     def _exit(self, message: str, status: int) -> NoReturn:
         print(f"lct {self.name}: {message}", file=sys.stderr)
         sys.exit(status)
+
+
+def parse_flags(
+    options: Sequence[Option], arguments: Sequence[str], repeated: Sequence[str] = ()
+) -> tuple[dict[str, Any], list[str]]:
+    """The flags that were given, and the operands. A `repeated` flag gives a list of texts."""
+    values = flags.FlagValues()
+    values.set_gnu_getopt()
+    for each in options:
+        _DEFINE[each.kind](each.name, None, each.rule.help, flag_values=values)
+    for name in repeated:
+        flags.DEFINE_multi_string(name, None, name, flag_values=values)
+    try:
+        operands = values(["lct", *arguments])[1:]
+    except flags.UnrecognizedFlagError as error:
+        hint = suggestion(f"--{error.flagname}", [f"--{name}" for name in values])
+        raise InputError(f"There is no flag --{error.flagname}.{hint}") from None
+    except (flags.Error, UnicodeError) as error:
+        raise InputError(_plainly(error)) from None
+    return {name: values[name].value for name in values if values[name].present}, operands
 
 
 def _help_entry(each: Option) -> str:

@@ -26,10 +26,11 @@ COMMAND = Command(
     "compare",
     __doc__,
     COMPARE_OPTIONS,
-    operands="SETTING",
+    operands="SETTING...",
     notes=_NOTES,
     call=lambda *settings, **flags: lct_tf.compare(settings, **flags),
     describe=describe,
+    resumes=True,
 )
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ COMMAND = Command(
     call=lambda **flags: lct_tf.federate(**flags),
     describe=describe_result,
     to_json=lambda result: result.to_json(),
+    resumes=True,
 )
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ COMMANDS = (
     "federate",
     "train",
     "compare",
+    "reproduce",
     "export",
     "evaluate",
     "predict",
@@ -31,7 +32,7 @@ def main() -> None:
         print("Federated training of tiny convolutional transformers, from images to a phone.\n")
         print("Usage: lct COMMAND [--flag=value ...]\n")
         for each in COMMANDS:
-            print(f"  {each:<10}{_command(each).summary}")
+            print(f"  {each:<11}{_command(each).summary}")
         print("\n`lct COMMAND --help` lists a command's flags.")
     elif name == "--version":
         print(f"lct-tf {lct_tf.__version__}")

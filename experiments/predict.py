@@ -11,7 +11,7 @@ COMMAND = Command(
     __doc__,
     [path_flag("model_file", "Model", "A .tflite file of a run."), *PREDICT_OPTIONS],
     required="model_file",
-    operands="IMAGE",
+    operands="IMAGE...",
     call=lambda *images, **flags: lct_tf.predict(images=images, **flags),
     describe=lambda predictions: table(
         [(each["file"], each["label"], f"{each['confidence']:.1%}") for each in predictions]

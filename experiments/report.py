@@ -8,7 +8,7 @@ COMMAND = Command(
     "report",
     __doc__,
     [],
-    operands="DIR",
+    operands="DIR...",
     call=lambda *runs: [str(lct_tf.report_run(run)) for run in runs],
     describe="\n".join,
 )

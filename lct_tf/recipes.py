@@ -47,6 +47,11 @@ _PROTOCOLS = {  # By how the dataset's name starts; the first that fits.
     "femnist": _Protocol(1e-3, 50, 128, 120, 120, 3, 16),  # Central figures as for MNIST.
     "": _Protocol(1e-3, 50, 128, 30, 60, 3, 64),  # MNIST, and whatever the paper does not use.
 }
+_BASELINE_RATES = {  # By how the model's name starts, and then the dataset's.
+    "resnet": {"femnist": 1e-3, "": 5e-3},
+    "mobilenet": {"mnist": 3e-3, "femnist": 3e-3, "": 5e-3},
+}
+_TRANSFORMER_OPTIMIZER = {"optimizer": "adamw", "learning_rate": 1e-3, "weight_decay": 1e-4}
 
 
 def paper(task: Task) -> dict[str, Any]:
@@ -64,7 +69,17 @@ def paper(task: Task) -> dict[str, Any]:
             "batch_size": protocol.batch_size,
         }
     cohort = min(task.clients, _MOST_A_ROUND)
-    return length | {"learning_rate": protocol.learning_rate, "clients_per_round": cohort}
+    return length | _paper_optimizer(task, protocol) | {"clients_per_round": cohort}
+
+
+def _paper_optimizer(task: Task, protocol: _Protocol) -> dict[str, Any]:
+    model = task.given.get("model", "")
+    if model.startswith(("vit", "cct")):
+        return _TRANSFORMER_OPTIMIZER
+    for family, rates in _BASELINE_RATES.items():
+        if model.startswith(family):
+            return {"learning_rate": next(r for name, r in rates.items() if task.is_named(name))}
+    return {"learning_rate": protocol.learning_rate}
 
 
 def fast(task: Task) -> dict[str, Any]:

@@ -23,6 +23,22 @@ def test_the_paper_recipe_follows_the_paper(dataset, clients, expected):
 
 
 @pytest.mark.parametrize(
+    ("model", "rates"),
+    [
+        ("resnet-32", [5e-3, 5e-3, 1e-3]),
+        ("mobilenetv2/0.5", [5e-3, 3e-3, 3e-3]),
+        ("vit-lite-2/8", [1e-3] * 3),
+        ("cct-2/2", [1e-3] * 3),
+    ],
+)
+def test_each_baseline_has_its_own_optimizer(model, rates):
+    tasks = (Task(n, 1, False, 1, False, {"model": model}) for n in ("emnist", "mnist", "femnist"))
+    recipes = list(map(paper, tasks))
+    assert [each["learning_rate"] for each in recipes] == rates
+    assert recipes[0].get("weight_decay") == (1e-4 if model[:3] in ("vit", "cct") else None)
+
+
+@pytest.mark.parametrize(
     ("task", "rounds", "budget", "mirror"),
     [
         (Task("cifar10", 50_000, True, 10, False, {}), 120, 3_000_000, True),

@@ -1,29 +1,23 @@
 """Several settings side by side, over the same seeds and so the same partitions."""
 
 import dataclasses
-import hashlib
-import logging
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from lct_tf import files
 from lct_tf.api import machinery
 from lct_tf.api.assembly import check_plan, check_teacher
-from lct_tf.api.configuration import configure
+from lct_tf.api.configuration import configure, folder_name
 from lct_tf.api.data import divide
-from lct_tf.api.training import trained_run
+from lct_tf.api.training import run_trial
 from lct_tf.data.loading import with_stored_dataset
-from lct_tf.errors import DivergenceError, InputError
+from lct_tf.errors import InputError
 from lct_tf.federated.algorithms import check_algorithm_name
 from lct_tf.federated.runner import Runner
 from lct_tf.options import accept
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import COMPARE_OPTIONS, ComparisonSettings, Execution, MethodSettings
 from lct_tf.settings.variants import Variant, variants_of
-
-_log = logging.getLogger(__name__)
 
 
 def compare(
@@ -107,15 +101,7 @@ class _Trials:
         """None if it diverged."""
         given = _joined(self.common, candidate) | {"seed": seed}
         folder = RunFolder(self.out / _folder_name(name, given))
-        diverged = folder.path / "diverged.txt"
-        if not diverged.exists():
-            try:
-                with trained_run(given | {"out": folder.path}, self.runner):
-                    return folder
-            except DivergenceError as error:
-                files.write_bytes(diverged, f"{error}\n".encode())
-        _log.warning("%s diverged with seed %d.", name, seed)
-        return None
+        return folder if run_trial(folder, given, self.runner, True) else None
 
 
 def _folder_name(name: str, given: dict[str, Any]) -> str:
@@ -127,5 +113,4 @@ def _folder_name(name: str, given: dict[str, Any]) -> str:
         if key not in ("dataset", "labels")
     }
     identity = config.data_fingerprint, config.code_fingerprint, sorted(chosen.items())
-    digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:6]
-    return f"{re.sub(r'[^A-Za-z0-9.]+', '-', name).strip('-.')[:40]}-seed{given['seed']}-{digest}"
+    return folder_name(f"{name[:40]} seed{given['seed']}", identity)

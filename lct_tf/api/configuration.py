@@ -61,6 +61,7 @@ def configure(
         class_names=tuple(dataset.class_names),
         skipped=len(dataset.skipped),
         code_fingerprint=user_code.fingerprint(settings.code_names),
+        training_images=len(splits.train),
     )
     if max(settings.method.cohort_sizes) > clients and not (earlier and earlier.changes_to(config)):
         raise InputError(
@@ -74,8 +75,10 @@ def default_folder(config: RunConfig) -> Path:
     """Named for the data and the given settings, so that the same command finds it again."""
     values = config.settings.values()
     chosen = {name: values[name] for name in config.given if name not in config.may_change}
-    digest = hashlib.sha256(
-        repr((config.data_fingerprint + config.code_fingerprint, sorted(chosen.items()))).encode()
-    )
-    title = re.sub(r"\W+", "-", f"{config.dataset_name} {config.model_name}").strip("-")
-    return Path("runs", f"{title}-{digest.hexdigest()[:6]}")
+    identity = config.data_fingerprint + config.code_fingerprint, sorted(chosen.items())
+    return Path("runs", folder_name(f"{config.dataset_name} {config.model_name}", identity))
+
+
+def folder_name(title: str, identity: object, digits: int = 6) -> str:
+    digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:digits]
+    return re.sub(r"\W+", "-", f"{title} {digest}").strip("-")

@@ -14,6 +14,7 @@ from lct_tf.federated.runner import Runner
 from lct_tf.report.tables import write_csv
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import ExportSettings
+from lct_tf.settings.learning import FINAL_ROUNDS
 
 _log = logging.getLogger(__name__)
 
@@ -46,9 +47,7 @@ def finish_run(
     scores = all_scores(logits, partition.test, dataset, partition, config.settings)
     latest = folder.checkpoints.latest() or checkpoint
     records = [record for record in folder.metrics.read() if record["round"] <= latest.round]
-    recent = [
-        r["test_accuracy"] for r in records[-evaluation.FINAL_ROUNDS :] if "test_accuracy" in r
-    ]
+    recent = [r["test_accuracy"] for r in records[-FINAL_ROUNDS:] if "test_accuracy" in r]
     kept = folder.kept_record()
     worst = scores["worst_client"] if len(scores["by_client"]) > 1 else None
     costs = folder.costs(latest.round)

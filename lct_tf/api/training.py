@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from lct_tf import files
 from lct_tf.api import machinery
 from lct_tf.api.assembly import Run, assemble, refitted
 from lct_tf.api.configuration import configure, default_folder
@@ -16,7 +17,7 @@ from lct_tf.api.personalizing import personalize
 from lct_tf.api.result import Result
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import with_stored_dataset
-from lct_tf.errors import InputError
+from lct_tf.errors import DivergenceError, InputError
 from lct_tf.federated.algorithms import check_algorithm_name
 from lct_tf.federated.runner import Runner
 from lct_tf.options import accept
@@ -25,7 +26,7 @@ from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import (
-    CENTRAL,
+    CENTRALLY,
     FEDERATE_OPTIONS,
     TRAIN_OPTIONS,
     Execution,
@@ -51,7 +52,7 @@ def train(**options: Any) -> Result:
     given = accept(with_stored_dataset(options), TRAIN_OPTIONS)
     if "epochs" in given:
         given["rounds"] = given.pop("epochs")
-    return _run(given | {"algorithm": CENTRAL, "partition": "iid", "clients": 1})
+    return _run(given | CENTRALLY)
 
 
 def _run(given: dict[str, Any]) -> Result:
@@ -63,7 +64,9 @@ def _run(given: dict[str, Any]) -> Result:
 
 
 @contextlib.contextmanager
-def trained_run(given: dict[str, Any], comparison_runner: Runner | None = None) -> Iterator[Run]:
+def trained_run(
+    given: dict[str, Any], shared_runner: Runner | None = None, tests_kept_rounds_only: bool = False
+) -> Iterator[Run]:
     """The run after its last round, with its folder locked and its workers still there."""
     execution = Execution.pick(given)
     machinery.check_runner(execution)
@@ -77,7 +80,7 @@ def trained_run(given: dict[str, Any], comparison_runner: Runner | None = None) 
         checkpoint = _begin_or_resume(folder, config, dataset)
         trains = not checkpoint or checkpoint.round < config.settings.method.rounds
         try:
-            runner = comparison_runner or stack.enter_context(
+            runner = shared_runner or stack.enter_context(
                 machinery.running_workers(config, dataset, execution, trains)
             )
             run = Run(folder, config, dataset, folder.partition(), runner, engine)
@@ -93,9 +96,26 @@ def trained_run(given: dict[str, Any], comparison_runner: Runner | None = None) 
             run_rounds(
                 federation,
                 checkpoint,
-                Loop(folder, execution, engine, refit, bool(comparison_runner)),
+                Loop(folder, execution, engine, refit, tests_kept_rounds_only),
             )
         yield run
+
+
+def run_trial(
+    folder: RunFolder,
+    given: dict[str, Any],
+    runner: Runner | None = None,
+    tests_kept_rounds_only: bool = False,
+) -> bool:
+    """Trains one run of many. If it diverges, that is noted in its folder, and the answer is no."""
+    if not folder.diverged_file.exists():
+        try:
+            with trained_run(given | {"out": folder.path}, runner, tests_kept_rounds_only):
+                return True
+        except DivergenceError as error:
+            files.write_bytes(folder.diverged_file, f"{error}\n".encode())
+    _log.warning("%s diverged.", folder.path)
+    return False
 
 
 def _begin_or_resume(folder: RunFolder, config: RunConfig, dataset: Dataset) -> Checkpoint | None:
@@ -106,7 +126,7 @@ def _begin_or_resume(folder: RunFolder, config: RunConfig, dataset: Dataset) -> 
         folder.create(config, partition)
         if dataset.skipped:
             write_csv(folder.skipped_table, ("file", "reason"), dataset.skipped)
-        _log.info("%s", _introduction(folder, config, len(partition.train)))
+        _log.info("%s", _introduction(folder, config))
         return None
 
     if changes := folder.config().changes_to(config):
@@ -124,9 +144,9 @@ def _begin_or_resume(folder: RunFolder, config: RunConfig, dataset: Dataset) -> 
     return checkpoint
 
 
-def _introduction(folder: RunFolder, config: RunConfig, images: int) -> str:
+def _introduction(folder: RunFolder, config: RunConfig) -> str:
     settings, training = config.settings, config.settings.training
-    data = f"{images:,} training images of {config.dataset_name}"
+    data = f"{config.training_images:,} training images of {config.dataset_name}"
     length = f"{settings.method.rounds} {settings.round_name}s"
     if not settings.is_central:
         data += f" at {settings.partition.clients:,} clients ({settings.partition.partition})"

@@ -58,6 +58,9 @@ def split_dataset(dataset: Dataset, settings: SplitSettings, seed: int) -> Split
     )
     if not len(train):
         raise InputError(f"No image of {dataset.name} is for training. --resplit draws new splits.")
+    if most := settings.most_images:
+        draw = seeds.generator(seed, "trial").permutation
+        return Splits(*(np.sort(draw(rows)[:most]) for rows in (train, validation, test)))
     return Splits(train, validation, test)
 
 

@@ -12,8 +12,6 @@ from lct_tf.federated.worker import Worker
 from lct_tf.settings import Settings
 from lct_tf.trees import Arrays
 
-FINAL_ROUNDS = 5  # The paper scores a run by the median of its last five rounds.
-
 _SHARD = 512  # Fixed, so that batches, and so results, do not depend on the number of workers.
 _INFERENCE_COST = 0.3  # Roughly, of a training step on the same image.
 _EVALUATION_SHARE = 0.1
@@ -21,6 +19,10 @@ _EVALUATION_SHARE = 0.1
 
 def float_logits(runner: Runner, weights: Arrays, rows: np.ndarray) -> np.ndarray:
     return _sharded(runner, Worker.logits, weights, rows)
+
+
+def features(runner: Runner, weights: Arrays, rows: np.ndarray) -> np.ndarray:
+    return _sharded(runner, Worker.features, weights, rows)
 
 
 def phone_probabilities(runner: Runner, model: bytes, rows: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from lct_tf.federated.sampling import faulty_clients, sample_cohort
 from lct_tf.federated.worker import Worker
 from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.settings import Settings
-from lct_tf.training.scores import balanced_accuracy
+from lct_tf.training.scores import balanced_accuracy, top5_accuracy
 from lct_tf.trees import Arrays
 
 Record = dict[str, Any]
@@ -79,6 +79,7 @@ class Federation:
         return {
             f"{split}_accuracy": float(np.mean(answers == labels)),
             f"{split}_balanced_accuracy": balanced_accuracy(answers, labels),
+            f"{split}_top5_accuracy": top5_accuracy(logits, labels),
         }
 
     def _train(self, before: Checkpoint, on_client: OnClient) -> tuple[Checkpoint, Record]:

@@ -83,7 +83,7 @@ def train_in_litert(
         own = batches.rows(step).numpy()
         rows = np.resize(own, settings.batch_size)
         seed = tf.random.experimental.stateless_fold_in(step_seeds, step)
-        batch = augmented(tf.constant(images[rows]), settings.shift, settings.mirror, seed).numpy()
+        batch = augmented(tf.constant(images[rows]), settings, seed).numpy()
         outcome = model.call("train", images=to_rgb(batch), labels=labels[rows], **terms)
         loss += outcome["loss"][0] * len(own)
         correct += outcome["correct"][0] * len(own) / len(rows)

@@ -13,6 +13,7 @@ from lct_tf.models import pruning
 from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import Execution
+from lct_tf.settings.learning import FINAL_ROUNDS
 from lct_tf.trees import Arrays
 
 _CRITERION = "validation_balanced_accuracy"
@@ -33,7 +34,7 @@ def run_rounds(federation: Federation, checkpoint: Checkpoint | None, loop: Loop
     interval = execution.evaluate_every or evaluation.evaluation_interval(
         settings, federation.partition
     )
-    final_rounds = 1 if loop.tests_kept_rounds_only else evaluation.FINAL_ROUNDS
+    final_rounds = 1 if loop.tests_kept_rounds_only else FINAL_ROUNDS
     checkpoint = checkpoint or federation.start()
     folder.metrics.rewind(checkpoint.round)
     keeps_best = settings.scoring.keep == "best"
@@ -50,7 +51,7 @@ def run_rounds(federation: Federation, checkpoint: Checkpoint | None, loop: Loop
             if is_due or keeps_best:
                 record |= federation.accuracies(checkpoint, "validation")
             is_best = keeps_best and record[_CRITERION] >= best
-            if is_final or (is_best if loop.tests_kept_rounds_only else is_due):
+            if is_final or is_best or (is_due and not loop.tests_kept_rounds_only):
                 record |= federation.accuracies(checkpoint, "test")
             # The checkpoint comes last: whatever is cut short before it is simply done again.
             if is_best:

@@ -66,6 +66,9 @@ class Worker:
     def logits(self, weights: Arrays, rows: np.ndarray) -> np.ndarray:
         return self._resident(weights).outputs(self.images[rows])[-1]
 
+    def features(self, weights: Arrays, rows: np.ndarray) -> np.ndarray:
+        return self._resident(weights).outputs(self.images[rows])[0]
+
     def own_logits(self, weights: Arrays, share: Share) -> np.ndarray:
         return self._resident(weights).outputs(share.images(self.images))[-1]
 

@@ -33,6 +33,15 @@ class GroupNorm(keras.layers.GroupNormalization):
         return tf.reshape(outputs, [-1, height, width, channels])
 
 
+@serializable
+class LayerNorm(keras.layers.LayerNormalization):
+    """LayerNorm over the last axis, which export keeps in float."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        rows = standardized(tf.reshape(inputs, [-1, inputs.shape[-1]]))
+        return tf.reshape(rows * self.gamma + self.beta, [-1, *inputs.shape[1:]])
+
+
 def map_normalization(kind: str, channels: int, name: str) -> keras.layers.Layer:
     if kind == "batch":
         # Keras's momentum of 0.99 lags far behind in a client's few steps.

@@ -9,8 +9,8 @@ the layers' defaults are chosen to meet its parameter and MAC counts for all eig
 
 import keras
 
-from lct_tf.layers import Encoder, SeqPool, Tokenizer
-from lct_tf.models.parts import unit_pixels
+from lct_tf.layers import SeqPool, Tokenizer
+from lct_tf.models.parts import encoded, unit_pixels
 from lct_tf.settings import ModelSettings
 
 _CONV_WIDTHS = {1: (128,), 3: (16, 32, 128)}
@@ -37,10 +37,6 @@ def assemble(
     settings: ModelSettings,
 ) -> keras.Model:
     pixels, maps = unit_pixels(image_shape)
-    tokens = tokenizer(maps)
-    for number in range(1, encoders + 1):
-        tokens = Encoder(heads=settings.heads, dropout=settings.dropout, name=f"encoder_{number}")(
-            tokens
-        )
+    tokens = encoded(tokenizer(maps), encoders, settings)
     logits = keras.layers.Dense(classes, name="head")(SeqPool(name="pool")(tokens))
     return keras.Model(pixels, logits, name="lct")

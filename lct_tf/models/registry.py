@@ -26,6 +26,12 @@ MODELS |= {
     for patch in (4, 8)
     for encoders in (2, 4)
 }
+MODELS |= {
+    f"vit-lite-{encoders}/{patch}": ("vit_lite", {"encoders": encoders, "patch": patch})
+    for patch in (16, 8, 4)
+    for encoders in (1, 2)
+}
+MODELS |= {f"cct-{encoders}/2": ("cct", {"encoders": encoders}) for encoders in (2, 4)}
 
 VAE = "vae"  # Built like the others, but no classifier.
 

@@ -1,6 +1,5 @@
 """The table and curves of a comparison."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,18 +10,10 @@ from scipy import stats
 from lct_tf import files
 from lct_tf.data.names import printable
 from lct_tf.report import figures
-from lct_tf.report.tables import as_markdown_text, write_csv
+from lct_tf.report.tables import as_latex, as_markdown, write_csv
 from lct_tf.runs.folder import RunFolder
 
 _DEFAULT_TARGET = 0.95  # Of the first setting's last validation accuracy.
-_LATEX = {
-    "\\": "textbackslash",
-    "~": "textasciitilde",
-    "^": "textasciicircum",
-    "|": "textbar",
-    "<": "textless",
-    ">": "textgreater",
-}
 
 
 class Entry(NamedTuple):
@@ -143,8 +134,8 @@ def cells(summary: dict[str, Any]) -> list[list[str]]:
 def write_comparison(folder: Path, summary: dict[str, Any], entries: Sequence[Entry]) -> None:
     table = cells(summary)
     files.write_json(folder / "comparison.json", summary)
-    files.write_bytes(folder / "comparison.md", _markdown(table).encode())
-    files.write_bytes(folder / "comparison.tex", _latex(table).encode())
+    files.write_bytes(folder / "comparison.md", as_markdown(table).encode())
+    files.write_bytes(folder / "comparison.tex", as_latex(table).encode())
     columns = [key for key in summary["rows"][0] if key not in ("accuracies", "runs")]
     rows = (
         [str(row[key] or "") if key == "tuned" else row[key] for key in columns]
@@ -154,24 +145,3 @@ def write_comparison(folder: Path, summary: dict[str, Any], entries: Sequence[En
     curves = {e.name: curve for e in entries if (curve := _mean_curve(e)) is not None}
     picture = figures.comparison_curves(curves, summary["target"])
     files.write_bytes(folder / "curves.svg", picture.encode(errors="replace"))
-
-
-def _markdown(table: list[list[str]]) -> str:
-    lines = ["| " + " | ".join(map(as_markdown_text, row)) + " |" for row in table]
-    lines.insert(1, "|---|" + "--:|" * (len(table[0]) - 1))
-    return "\n".join([*lines, ""])
-
-
-def _latex(table: list[list[str]]) -> str:
-    def as_text(cell: str) -> str:
-        escaped = re.sub(
-            r"[\\~^|<>&%$#_{}]",
-            lambda m: f"\\{_LATEX[m[0]]}{{}}" if m[0] in _LATEX else f"\\{m[0]}",
-            cell,
-        )
-        # A bracket or a star would be read as part of the line break before it.
-        return "{}" * escaped.startswith(("[", "*")) + escaped.replace("±", r"$\pm$")
-
-    head, *body = (" & ".join(map(as_text, row)) + r" \\" for row in table)
-    begin = rf"\begin{{tabular}}{{l{'r' * (len(table[0]) - 1)}}}"
-    return "\n".join([begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])

@@ -28,7 +28,7 @@ _MOST_NUMBERED = 20
 _LONGEST_NAME = 24
 
 
-def _as_svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
+def as_svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
     @functools.wraps(draw)
     def render(*args: Arguments.args, **kwargs: Arguments.kwargs) -> str:
         text = io.StringIO()
@@ -41,7 +41,11 @@ def _as_svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
     return render
 
 
-@_as_svg
+def line_style(number: int) -> dict[str, Any]:
+    return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":")[number // 10 % 3]}
+
+
+@as_svg
 def accuracy_by_round(records: Sequence[dict[str, Any]], round_name: str) -> Figure:
     figure = Figure(figsize=(8, 3.2))
     axes = figure.subplots()
@@ -61,7 +65,7 @@ def accuracy_by_round(records: Sequence[dict[str, Any]], round_name: str) -> Fig
     return figure
 
 
-@_as_svg
+@as_svg
 def class_counts(
     counts: np.ndarray, client_names: Sequence[str], class_names: Sequence[str]
 ) -> Figure:
@@ -70,7 +74,7 @@ def class_counts(
     return figure
 
 
-@_as_svg
+@as_svg
 def confusion_matrix(confusion: np.ndarray, class_names: Sequence[str]) -> Figure:
     shares = 100 * confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
     figure = _heat_map(shares, confusion, class_names, class_names, "Percent of the true class")
@@ -78,7 +82,7 @@ def confusion_matrix(confusion: np.ndarray, class_names: Sequence[str]) -> Figur
     return figure
 
 
-@_as_svg
+@as_svg
 def samples(images: np.ndarray, class_names: Sequence[str]) -> Figure:
     """`images` has a few for each class: `[classes, samples, height, width, channels]`."""
     classes, count, _, width, _ = images.shape
@@ -93,14 +97,14 @@ def samples(images: np.ndarray, class_names: Sequence[str]) -> Figure:
     return figure
 
 
-@_as_svg
+@as_svg
 def comparison_curves(curves: Mapping[str, np.ndarray], target: float) -> Figure:
     """Each curve has rows of round, bytes sent so far and validation accuracy."""
     figure = Figure(figsize=(10, max(4, 0.22 * len(curves))))
     by_round, by_bytes = figure.subplots(1, 2, sharey=True)
     lines = []
     for number, (rounds, sent, accuracy) in enumerate(curve.T for curve in curves.values()):
-        style: Any = {"color": f"C{number % 10}", "linestyle": ("-", "--", ":")[number // 10 % 3]}
+        style = line_style(number)
         lines += by_round.plot(rounds, accuracy, marker=".", markersize=3, **style)
         by_bytes.plot(sent / 1e6, accuracy, marker=".", markersize=3, **style)
     for axes in by_round, by_bytes:

@@ -54,6 +54,10 @@ class Checkpoints:
             raise InputError(f"Every checkpoint in {self._folder} is damaged.")
         return None
 
+    def latest_round(self) -> int:
+        """By the files' names, without reading any."""
+        return max((int(path.stem.removeprefix("round-")) for path in self._paths()), default=0)
+
     def _paths(self) -> list[Path]:
         return sorted(self._folder.glob("round-" + "[0-9]" * 7 + ".npz"))
 

@@ -21,6 +21,7 @@ class RunConfig:
     class_names: tuple[str, ...]
     skipped: int  # How many files and rows were left out.
     code_fingerprint: str = ""  # Of the files of a user's own model and algorithm.
+    training_images: int = 0
 
     @property
     def model_spec(self) -> ModelSpec:
@@ -88,4 +89,5 @@ class RunConfig:
             tuple(stored["class_names"]),
             stored["skipped"],
             stored.get("code_fingerprint", ""),
+            stored.get("training_images", 0),
         )

@@ -40,6 +40,7 @@ class RunFolder:
         self.samples_file = self.path / "vae_samples.npz"
         self.personal_file = self.path / "personal.jsonl"
         self.personal_table = self.path / "personal.csv"
+        self.diverged_file = self.path / "diverged.txt"
         self.vae_folder = self.path / "vae"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.metrics = MetricsLog(self.path / "metrics.jsonl")

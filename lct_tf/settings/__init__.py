@@ -23,10 +23,12 @@ from lct_tf.settings.running import (
     Execution,
     ExportSettings,
     MovedData,
+    ReproductionSettings,
     ShapeSettings,
 )
 
 CENTRAL = "central"
+CENTRALLY = {"algorithm": CENTRAL, "partition": "iid", "clients": 1}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,6 +106,7 @@ TRAIN_OPTIONS = options_of(
 )
 VARIED_OPTIONS = options_of(*_FEDERATED, without=("seed", "personalize"))
 COMPARE_OPTIONS = options_of(ComparisonSettings, *_FEDERATED, Execution, without=("personalize",))
+REPRODUCE_OPTIONS = options_of(ReproductionSettings) + options_of(Execution, without=("out",))
 DATA_OPTIONS = options_of(
     *_DATA, PartitionSettings, without=("faulty_clients",)
 ) + MethodSettings.only("seed")

@@ -63,6 +63,9 @@ class SplitSettings(Options):
     )
     local_patient_ids: bool = option(False, "Each client numbers its patients by itself.")
     resplit: bool = option(False, "Set aside the data's own splits, and draw new ones.")
+    most_images: int | None = option(
+        None, "For a trial: keep at most this many images of each split, at random.", at_least=2
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,6 +7,7 @@ import re
 from lct_tf.errors import InputError
 from lct_tf.options import Options, option
 
+FINAL_ROUNDS = 5  # The paper scores a run by the median of its last five rounds.
 ALGORITHMS = (
     "fedavg",
     "fedprox",
@@ -79,6 +80,12 @@ class TrainingSettings(AlgorithmSettings):
         0.0, "Move each image at random, by up to this share of its side.", at_least=0, at_most=0.5
     )
     mirror: bool = option(False, "Mirror half of the images, left to right.")
+    rotate: float = option(
+        0.0, "Turn each image at random, by up to this many degrees.", at_least=0, at_most=180
+    )
+    zoom: float = option(
+        0.0, "Scale each image at random, by up to this share.", at_least=0, at_most=0.5
+    )
     class_weights: str | None = option(
         None, "balanced, or a weight for each class in their order (3,1). By default all are 1."
     )

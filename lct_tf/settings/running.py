@@ -112,3 +112,23 @@ class ComparisonSettings(Options):
         above=0,
         at_most=1,
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class ReproductionSettings(Options):
+    """Reproduction"""
+
+    models: str | None = option(None, "Only these models, with commas.")
+    datasets: str | None = option(None, "Only these datasets, with commas.")
+    where: str | None = option(
+        None, "Only the rows or columns whose headings have one of these phrases, with commas."
+    )
+    seeds: int | None = option(
+        None, "Runs for each cell. By default as many as in the paper.", at_least=1, at_most=1000
+    )
+    short: bool = option(False, "Two rounds on a few images, to see that it works.")
+    estimate: bool = option(False, "Print the cost and what is done so far, and train nothing.")
+    data: str | None = option(
+        None, "A folder with local copies of the datasets, under their names. Others are fetched."
+    )
+    out: str = option("runs/reproduce", "The folder of the results, and of the runs they share.")

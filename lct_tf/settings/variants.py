@@ -23,6 +23,10 @@ class Variant(NamedTuple):
         return [dict(zip(self.values, choice, strict=True)) for choice in choices]
 
 
+def variant_of(text: str) -> Variant:
+    return _checked(*_parsed(text))
+
+
 def variants_of(settings: str | Iterable[str] | Mapping[str, Mapping[str, Any]]) -> list[Variant]:
     if isinstance(settings, Mapping):
         named = list(settings.items())

@@ -1,9 +1,20 @@
-"""Random shifts and mirroring of a batch, as one gather."""
+"""Random changes to a batch of images that leave their classes alone."""
+
+import math
 
 import tensorflow as tf
 
+from lct_tf.settings import TrainingSettings
 
-def augmented(images: tf.Tensor, shift: float, mirror: bool, seed: tf.Tensor) -> tf.Tensor:
+
+def augmented(images: tf.Tensor, settings: TrainingSettings, seed: tf.Tensor) -> tf.Tensor:
+    images = _shifted(images, settings.shift, settings.mirror, seed)
+    if not settings.rotate and not settings.zoom:
+        return images
+    return _warped(images, settings.rotate, settings.zoom, seed + 1)
+
+
+def _shifted(images: tf.Tensor, shift: float, mirror: bool, seed: tf.Tensor) -> tf.Tensor:
     """Moves each image by up to `shift` of its side, repeating the edge pixels."""
     _, height, width, channels = images.shape
     reach = int(shift * min(height, width))
@@ -23,3 +34,22 @@ def augmented(images: tf.Tensor, shift: float, mirror: bool, seed: tf.Tensor) ->
     positions = rows[:, :, None] * width + columns[:, None, :]
     moved_pixels = tf.gather(tf.reshape(images, [-1, channels]), positions)
     return tf.ensure_shape(moved_pixels, images.shape)
+
+
+def _warped(images: tf.Tensor, degrees: float, zoom: float, seed: tf.Tensor) -> tf.Tensor:
+    """Turns and scales each image about its centre."""
+    _, height, width, _ = images.shape
+    turn, stretch = tf.unstack(tf.random.stateless_uniform([2, tf.shape(images)[0]], seed, -1, 1))
+    angle, scale = turn * math.radians(degrees), 1 + stretch * zoom
+    cos, sin, zero = scale * tf.cos(angle), scale * tf.sin(angle), tf.zeros_like(angle)
+    x, y = (width - 1) / 2, (height - 1) / 2
+    sources = [cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y, zero, zero]
+    warped = tf.raw_ops.ImageProjectiveTransformV3(
+        images=tf.cast(images, tf.float32),
+        transforms=tf.stack(sources, axis=1),
+        output_shape=[height, width],
+        fill_value=0,
+        interpolation="BILINEAR",
+        fill_mode="NEAREST",
+    )
+    return tf.ensure_shape(tf.cast(tf.round(warped), images.dtype), images.shape)

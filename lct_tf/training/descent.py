@@ -66,7 +66,7 @@ def descend(
     def take_step(step: tf.Tensor, state: Tree, sums: Outcome) -> tuple[tf.Tensor, Tree, Outcome]:
         rows = batches.rows(step)
         seed = tf.random.experimental.stateless_fold_in(step_seeds, step)
-        images = augmented(tf.gather(data.images, rows), settings.shift, settings.mirror, seed)
+        images = augmented(tf.gather(data.images, rows), settings, seed)
         batch = Batch(rows, tf.cast(images, tf.float32), tf.gather(data.labels, rows), seed)
         with dropout_seed(seed):
             outcome = outcome_of(batch)

@@ -46,6 +46,11 @@ def balanced_accuracy(answers: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean(np.bincount(labels, answers == labels)[counts > 0] / counts[counts > 0]))
 
 
+def top5_accuracy(logits: np.ndarray, labels: np.ndarray) -> float:
+    likeliest = np.argsort(-logits, axis=1, kind="stable")[:, :5]
+    return float(np.mean(np.any(likeliest == labels[:, None], axis=1)))
+
+
 def score(
     logits: np.ndarray,
     labels: np.ndarray,
@@ -72,12 +77,11 @@ def score(
     ]
     areas = [each["auc"] for each in by_class if each["auc"] is not None]
     commonest = int(training_counts.argmax())
-    top_5 = np.argsort(-logits, axis=1, kind="stable")[:, :5]
     scores = {
         "examples": len(labels),
         "accuracy": float(np.mean(answers == labels)),
         "balanced_accuracy": balanced_accuracy(answers, labels),
-        "top5_accuracy": float(np.mean(np.any(top_5 == labels[:, None], axis=1))),
+        "top5_accuracy": top5_accuracy(logits, labels),
         "baseline_accuracy": float(np.mean(labels == commonest)),
         "baseline_class": class_names[commonest],
         "auc": float(np.mean(areas)) if areas else None,

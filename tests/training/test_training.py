@@ -71,10 +71,21 @@ def test_augmentation_gives_every_shifted_crop_and_nothing_else(mirror):
     padded = np.pad(image, [(1, 1), (1, 1), (0, 0)], "edge")
     crops = [padded[y : y + 4, x : x + 5] for y, x in np.ndindex(3, 3)]
     crops += [crop[:, ::-1] for crop in crops] * mirror
-    batch = augmented(
-        tf.constant(np.stack([image] * 300)), 0.25, mirror, tf.constant([1, 2])
-    ).numpy()
+    settings = TrainingSettings(shift=0.25, mirror=mirror)
+    batch = augmented(tf.constant(np.stack([image] * 300)), settings, tf.constant([1, 2])).numpy()
     assert {each.tobytes() for each in batch} == {crop.tobytes() for crop in crops}
+
+
+def test_rotation_and_zoom_move_a_spot_about_the_centre_within_their_limits():
+    image = np.zeros((41, 61, 1), np.uint8)
+    image[19:22, 41:44] = 255  # 12 pixels right of the centre.
+    settings = TrainingSettings(rotate=30, zoom=0.2)
+    batch = augmented(tf.constant(np.stack([image] * 300)), settings, tf.constant([1, 2])).numpy()
+    places = np.arange(61) - 30 + 1j * (np.arange(41)[:, None] - 20)
+    spots = np.array([np.average(places, weights=each[..., 0]) for each in batch])
+    angles, distances = np.angle(spots, deg=True), np.abs(spots)
+    assert (angles.min(), angles.max()) == pytest.approx((-30, 30), abs=1)
+    assert (distances.min(), distances.max()) == pytest.approx((12 / 1.2, 12 / 0.8), abs=0.2)
 
 
 def test_cosine_decay_by_hand():

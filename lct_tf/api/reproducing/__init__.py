@@ -1,0 +1,96 @@
+"""Running what a paper's table or figure still lacks, and writing it beside the paper's."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from lct_tf import files
+from lct_tf.api import machinery
+from lct_tf.api.reproducing import cost, drawing
+from lct_tf.api.reproducing.trials import Store, Trial
+from lct_tf.api.training import run_trial
+from lct_tf.errors import InputError
+from lct_tf.options import accept
+from lct_tf.report.reproduction import write_reproduction
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import REPRODUCE_OPTIONS, Execution, ReproductionSettings
+from lct_tf.settings.grid import Cell, Grid, narrowed
+
+_log = logging.getLogger(__name__)
+
+
+def reproduce(grid: Grid, **options: Any) -> dict[str, Any]:
+    """Each option is a flag of `lct reproduce`."""
+    given = accept(options, REPRODUCE_OPTIONS)
+    wanted, execution = ReproductionSettings.pick(given), Execution.pick(given)
+    machinery.check_runner(execution)
+    running = vars(execution) | {"engine": machinery.choose_engine(execution.engine)}
+    cells = [cell.shortened() if wanted.short else cell for cell in grid.cells()]
+    store, chosen = Store(wanted, cells), narrowed(cells, wanted)
+    configs = _configured(store, chosen)
+    trains = grid.settings.figure != "counts"
+    to_do = {t: config for t, config in configs.items() if trains and not t.is_over()}
+    estimate = cost.estimate(to_do, execution)
+    _log.info("%s", cost.in_words(estimate))
+
+    out = RunFolder(store.out / (grid.name + "-short" * wanted.short))
+
+    def write(figure: str | None = None) -> dict[str, Any]:
+        summary = {
+            "title": grid.settings.title,
+            "note": grid.settings.note,
+            "short": wanted.short,
+            "folder": str(out.path),
+            "estimate": estimate,
+            "figure": figure and str(out.path / "figure.svg"),
+            "cells": [_outcome(cell, store.trials(cell)) for cell in cells] if trains else [],
+        }
+        write_reproduction(out.path, summary)
+        if figure:
+            files.write_bytes(out.path / "figure.svg", figure.encode())
+        return summary
+
+    with out.locked():
+        if wanted.estimate:
+            return write()
+        for number, trial in enumerate(to_do, start=1):
+            _log.info("\nRun %d of %d: %s.", number, len(to_do), trial.title)
+            if all(each.is_done() for each in trial.needs):
+                run_trial(trial.folder, trial.given | running)
+                write()
+        return write(drawing.figure(grid, store, configs, execution))
+
+
+def _configured(store: Store, cells: Sequence[Cell]) -> dict[Trial, RunConfig]:
+    """Every run of the cells, after those that it needs. Data that is not there drops its cells."""
+    configs: dict[Trial, RunConfig] = {}
+    absent: dict[str, InputError] = {}
+    for cell in cells:
+        if cell.dataset not in absent and (error := store.trials(cell)[0].why_no_data()):
+            absent[cell.dataset] = error
+        for trial in store.trials(cell) if cell.dataset not in absent else ():
+            configs |= {t: t.config() for t in (*trial.needs, trial) if t not in configs}
+    advice = "Put a copy of that name in the --data folder."
+    if not configs:
+        name, error = next(iter(absent.items()))
+        raise InputError(f"{name} is not to be had. {error} {advice}")
+    for name, error in absent.items():
+        _log.warning("The cells of %s stay empty. %s %s", name, error, advice)
+    return configs
+
+
+def _outcome(cell: Cell, trials: Sequence[Trial]) -> dict[str, Any]:
+    done = [trial for trial in trials if trial.is_done()]
+    scores = [trial.score(cell.score) for trial in done]
+    return {
+        "row": cell.row,
+        "column": cell.column,
+        "best": max(scores, default=None),
+        "mean": sum(scores) / len(scores) if scores else None,
+        "paper": cell.paper,
+        "paper_runs": cell.paper_seeds,
+        "diverged": sum(trial.folder.diverged_file.exists() for trial in trials),
+        "scores": scores,
+        "runs": [str(trial.folder.path) for trial in done],
+    }

@@ -1,0 +1,118 @@
+"""The runs behind a cell. Each is named for its options, so that all presets share it."""
+
+import dataclasses
+import functools
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lct_tf import files
+from lct_tf.api.configuration import configure, folder_name
+from lct_tf.data.loading import load_dataset
+from lct_tf.errors import InputError
+from lct_tf.federated.algorithms import check_algorithm_name
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import CENTRAL, DataSettings, MethodSettings, ReproductionSettings
+from lct_tf.settings.grid import REFERENCE, Cell, plain_name
+from lct_tf.settings.learning import FINAL_ROUNDS
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    path: Path
+    title: str = dataclasses.field(compare=False)
+    given: dict[str, Any] = dataclasses.field(compare=False)
+    needs: Sequence["Trial"] = dataclasses.field(compare=False)  # Such as its teacher.
+
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(self.path)
+
+    def why_no_data(self) -> InputError | None:
+        try:
+            load_dataset(DataSettings.pick(self.given))
+        except InputError as error:
+            return error
+        return None
+
+    def config(self) -> RunConfig:
+        earlier = self.folder.config() if self.folder.holds_run() else None
+        try:
+            if (algorithm := MethodSettings.pick(self.given).algorithm) != CENTRAL:
+                check_algorithm_name(algorithm)
+            config, _ = configure(self.given, earlier)
+        except InputError as error:
+            raise InputError(f"In {self.title}: {error}") from None
+        if earlier and (changes := earlier.changes_to(config)):
+            raise InputError(
+                f"{self.path} holds a different run: {'; '.join(changes)}. Choose another --out."
+            )
+        return config
+
+    def rounds_done(self) -> int:
+        return min(len(self.folder.metrics.read()), self.folder.checkpoints.latest_round())
+
+    def is_done(self) -> bool:
+        folder = self.folder
+        return folder.holds_run() and self.rounds_done() == folder.config().settings.method.rounds
+
+    def is_over(self) -> bool:
+        return self.is_done() or self.folder.diverged_file.exists()
+
+    def score(self, name: str) -> float:
+        """In percent, by the OnDev-LCT paper's rule unless the run keeps its best round."""
+        settings = self.folder.config().settings
+        if settings.is_central or settings.scoring.keep == "best":
+            return 100 * self.folder.kept_record()[f"test_{name}"]
+        last = self.folder.metrics.read()[-FINAL_ROUNDS:]
+        return 100 * statistics.median(record[f"test_{name}"] for record in last)
+
+
+@dataclasses.dataclass(frozen=True)
+class Store:
+    wanted: ReproductionSettings
+    cells: Sequence[Cell]
+
+    @property
+    def out(self) -> Path:
+        return files.user_path(self.wanted.out)
+
+    def trials(self, cell: Cell) -> list[Trial]:
+        seeds = self.wanted.seeds or (1 if self.wanted.short else cell.paper_seeds)
+        return [self._trial(cell, seed) for seed in range(seeds)]
+
+    def _trial(self, cell: Cell, seed: int, waiting: tuple[str, ...] = ()) -> Trial:
+        needs = {
+            name: self._trial(self._referred(value, cell, waiting), seed, (*waiting, cell.row))
+            for name, value in cell.options.items()
+            if str(value).startswith(REFERENCE)
+        }
+        options = cell.options | {name: trial.path.name for name, trial in needs.items()}
+        name = folder_name(f"{cell.dataset} {cell.model} seed{seed}", sorted(options.items()), 10)
+        given = options | {name: str(trial.path) for name, trial in needs.items()}
+        dataset = self._copies.get(plain_name(cell.dataset), cell.dataset)
+        return Trial(
+            self.out / "runs" / name,
+            f"{cell.row}, {cell.column}, seed {seed}",
+            given | {"dataset": dataset, "seed": seed},
+            [each for trial in needs.values() for each in (*trial.needs, trial)],
+        )
+
+    def _referred(self, value: str, cell: Cell, waiting: tuple[str, ...]) -> Cell:
+        for other in self.cells:
+            if (REFERENCE + other.row, other.column) == (value, cell.column):
+                if other.row in waiting:
+                    raise InputError(f"The row {other.row!r} needs its own run.")
+                return other
+        raise InputError(f"{cell.row!r} names {value}, and there is no such row.")
+
+    @functools.cached_property
+    def _copies(self) -> dict[str, str]:
+        if not self.wanted.data:
+            return {}
+        if not (folder := files.user_path(self.wanted.data)).is_dir():
+            raise InputError(f"--data={folder} is not a folder.")
+        found = [path for path in folder.iterdir() if path.is_dir() or path.suffix == ".npz"]
+        return {plain_name(path.stem): str(path) for path in sorted(found)}

@@ -1,0 +1,66 @@
+"""A paper's table, with our figures beside its own."""
+
+from pathlib import Path
+from typing import Any
+
+from lct_tf import files
+from lct_tf.report.tables import as_latex, as_markdown, as_markdown_text, write_csv
+
+_SHORT = "SHORT MODE: two rounds on a few images. Our figures are no reproduction."
+_COLUMNS = "row", "column", "best", "mean", "paper"
+
+
+def heading(summary: dict[str, Any]) -> list[str]:
+    return [summary["title"], *[_SHORT] * summary["short"]]
+
+
+def cells(summary: dict[str, Any], run_only: bool = False) -> list[list[str]]:
+    """Headings first. With `run_only`, without the rows and columns in which nothing was run."""
+    every = {(each["row"], each["column"]): each for each in summary["cells"]}
+    shown = [
+        key for key, each in every.items() if each["scores"] or each["diverged"] or not run_only
+    ]
+    rows, columns = (list(dict.fromkeys(key[axis] for key in shown)) for axis in (0, 1))
+    table = [["", *(text for column in columns for text in (column, "Paper"))]]
+    for row in rows:
+        pairs = ((_ours(every[row, c]), _number(every[row, c]["paper"])) for c in columns)
+        table.append([row, *(text for pair in pairs for text in pair)])
+    return table
+
+
+def footnotes(summary: dict[str, Any]) -> list[str]:
+    notes = [summary["note"]] if summary["note"] else []
+    if any(each["scores"] for each in summary["cells"]):
+        notes.append(
+            "Ours is the best of a cell's runs, as in the paper, with their mean in brackets; "
+            "a lone figure is one run. An empty cell has not been run."
+        )
+    return notes
+
+
+def write_reproduction(folder: Path, summary: dict[str, Any]) -> None:
+    files.write_json(folder / "results.json", summary)
+    if not summary["cells"]:
+        return
+    table, above, below = cells(summary), heading(summary), footnotes(summary)
+    page = [*map(as_markdown_text, above), as_markdown(table), *map(as_markdown_text, below)]
+    files.write_bytes(folder / "table.md", ("\n\n".join(map(str.strip, page)) + "\n").encode())
+    table[0][0] = "SHORT MODE" * summary["short"]
+    files.write_bytes(folder / "table.tex", as_latex(table).encode())
+    rows = (
+        [*(each[key] for key in _COLUMNS), len(each["scores"]), summary["short"]]
+        for each in summary["cells"]
+    )
+    write_csv(folder / "table.csv", (*_COLUMNS, "runs", "short_mode"), rows)
+
+
+def _ours(cell: dict[str, Any]) -> str:
+    runs = len(cell["scores"])
+    parts = [_number(cell["best"])]
+    parts += [f"({_number(cell['mean'])} of {runs})"] * (runs > 1)
+    parts += [f"{cell['diverged']} diverged"] * bool(cell["diverged"])
+    return " ".join(parts).strip()
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
