@@ -54,7 +54,7 @@ def bubbles(title: str, models: Mapping[str, Bubble]) -> Figure:
 def counts(title: str, panels: Panels[np.ndarray]) -> Figure:
     figure = _figure(title)
     for axes, matrix in _grid(figure, panels):
-        figure.colorbar(axes.imshow(matrix.T, cmap="Blues", aspect="auto", interpolation="none"))
+        figure.colorbar(axes.imshow(matrix.T, cmap="Blues", aspect="auto", interpolation="nearest"))
         axes.set(xlabel="Client", ylabel="Class")
         for axis in axes.xaxis, axes.yaxis:
             axis.set_major_locator(MaxNLocator(integer=True))

@@ -13,8 +13,8 @@ from lct_tf.settings.variants import variant_of
 SCORES = ("accuracy", "top5_accuracy")
 REFERENCE = "@"  # Before a row's name, it stands for the folder of that row's run.
 
-_SHORT = {"rounds": 2, "local_epochs": 1.0, "most_images": 600}
-_SHORT_AT_MOST = {"image_size": 32, "vae_rounds": 1, "warmup_rounds": 1, "prune_every": 1}
+_SHORT = {"rounds": 2, "most_images": 600}
+_SHORT_AT_MOST = {"image_size": 64, "vae_rounds": 1, "warmup_rounds": 1, "prune_every": 1}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Cell(NamedTuple):
     def shortened(self) -> "Cell":
         given = self.options
         caps = {name: min(given[name], n) for name, n in _SHORT_AT_MOST.items() if name in given}
-        return self._replace(options=given | _SHORT | caps)
+        return self._replace(options={"local_epochs": 1.0} | given | _SHORT | caps)
 
 
 @dataclasses.dataclass(frozen=True)

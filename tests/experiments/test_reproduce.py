@@ -35,7 +35,7 @@ CORNERS = {
     "figure-8": {"models": "lct-1/1", "where": "32 pixels"},
     "figure-9": {"models": "lct-1/1", "where": "4 heads"},
     "figure-10": FEDERATED,
-    "figure-11": {"models": "vit-lite-2/8", "where": "5 epochs"},
+    "figure-11": {"models": "vit-lite-2/8", "where": "1 epoch"},
     "fedrev": {"where": "FED-REV", "datasets": "mnist"},
     "distillation": {"where": "Distillation", "datasets": "organamnist"},
     "vitfl-methods": {"where": "ViT CWT,split 3"},
@@ -127,6 +127,13 @@ def test_own_preset_is_estimated_scored_by_the_papers_rule_and_reused(places, tm
     assert f"{even['best']:.2f} ({even['mean']:.2f} of 2)  12.50" in again.stdout
     max(Path(even["runs"][0], "checkpoints").iterdir()).unlink()
     assert call(str(preset), estimate=True, **options)["estimate"]["examples"] == 240
+
+
+@pytest.mark.parametrize("name", ["figure-8", "figure-11"])
+def test_short_mode_keeps_what_a_figure_varies(name):
+    cells = read_preset(name).cells()
+    short = {repr(sorted(cell.shortened().options.items())) for cell in cells}
+    assert len(short) == len(cells)
 
 
 def test_a_phrase_fits_whole_words_only():
