@@ -15,7 +15,7 @@ Value = TypeVar("Value")
 Panels = Mapping[tuple[str, str], Value]  # By row and column.
 
 _ACCURACY = "Test accuracy (%)"
-_AREA_OF_A_MILLION = 250
+_AREA_OF_A_MILLION = 400
 
 
 class Bubble(NamedTuple):
@@ -29,24 +29,26 @@ class Bubble(NamedTuple):
 def bubbles(title: str, models: Mapping[str, Bubble]) -> Figure:
     figure = _figure(title, 10, 6)
     axes = figure.subplots()
-    for number, (name, each) in enumerate(models.items()):
-        colour, area = line_style(number)["color"], _AREA_OF_A_MILLION * each.parameters / 1e6
-        heights = [value for value in (each.ours, each.paper) if value is not None]
+    keys = {
+        label: Line2D([], [], ls="", marker="o", color="grey", mfc=fill)
+        for label, fill in (("Ours", "grey"), ("The paper's", "none"))
+    }
+    families = list(dict.fromkeys(name[:3] for name in models))
+    for number, (name, each) in enumerate(models.items(), start=1):
+        colour = line_style(families.index(name[:3]))["color"]
+        area = _AREA_OF_A_MILLION * each.parameters / 1e6
+        keys[f"{number}  {name}"] = Line2D([], [], ls="", marker="s", color=colour)
         for value, fill in (each.ours, colour), (each.paper, "none"):
             if value is not None:
-                axes.scatter(each.macs / 1e6, value, area, fill, edgecolors=colour, alpha=0.7)
-        axes.plot([each.macs / 1e6] * len(heights), heights, color=colour, linewidth=0.5)
-        for height in heights[-1:]:
-            place, offset = (each.macs / 1e6, height), (area**0.5 / 2 + 2, -2)
-            axes.annotate(name, place, offset, textcoords="offset points", size=7, color=colour)
+                axes.scatter(each.macs / 1e6, value, area, fill, edgecolors=colour, alpha=0.5)
+                axes.text(each.macs / 1e6, value, str(number), size=6, ha="center", va="center")
     axes.set(
         xlabel="Million MACs of our models; area by parameters", ylabel=_ACCURACY, xscale="log"
     )
     axes.margins(0.12)
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
-    keys = [Line2D([], [], ls="", marker="o", color="grey", mfc=fill) for fill in ("grey", "none")]
-    figure.legend(keys, ["Ours", "The paper's"], loc="outside right center", frameon=False)
+    figure.legend(keys.values(), keys, loc="outside right center", frameon=False, fontsize=8)
     return figure
 
 
