@@ -1,0 +1,1 @@
+"""What a round across real sites costs beyond its training."""
