@@ -27,7 +27,10 @@ def read_preset(name: str) -> Grid:
         hint = suggestion(name, PRESETS) or " See lct reproduce --help."
         raise InputError(f"There is no preset or flagfile {name!r}.{hint}")
     options = [*PresetSettings.declared(), *VARIED_OPTIONS]
-    given, operands = parse_flags(options, [f"--flagfile={path}"], repeated=("row", "column"))
+    try:
+        given, operands = parse_flags(options, [f"--flagfile={path}"], repeated=("row", "column"))
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from None
     if operands:
         raise InputError(f"Unexpected {operands[0]!r} in {path}: write --name=value, one a line.")
     rows, columns = (list(map(Line.parse, given.pop(kind, []))) for kind in ("row", "column"))
@@ -48,7 +51,7 @@ def describe(summary: dict[str, Any]) -> str:
 
     done = cells(summary, run_only=True)
     written = [f"The figure is {summary['figure']}."] if summary["figure"] else []
-    if summary["cells"]:
+    if summary["cells"] and summary["folder"]:
         written.append(f"{summary['folder']} has the whole table as table.md, .csv and .tex.")
     parts = heading(summary), [table(done)] * (len(done) > 1), footnotes(summary) + written
     return "\n\n".join("\n".join(lines) for lines in parts if lines)

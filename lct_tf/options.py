@@ -6,6 +6,7 @@ import inspect
 import math
 import numbers
 import os
+import re
 import typing
 from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
@@ -120,6 +121,11 @@ def accept(values: Mapping[str, Any], options: Collection[Option]) -> dict[str, 
 def suggestion(word: str, known: Collection[str]) -> str:
     close = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]}?" if close else ""
+
+
+def plain_name(name: str) -> str:
+    """Under which Fashion-MNIST and fashion_mnist are the same."""
+    return re.sub("[^a-z0-9]", "", name.lower())
 
 
 def _without_none(hint: Any) -> type:

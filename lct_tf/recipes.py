@@ -1,11 +1,11 @@
 """Recipes: the defaults that a run takes for whatever was not given."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from lct_tf import user_code
+from lct_tf.options import plain_name
 from lct_tf.settings import AggregationSettings, MethodSettings
 
 _MOST_A_ROUND = 10
@@ -22,7 +22,7 @@ class Task(NamedTuple):
     given: Mapping[str, Any]
 
     def is_named(self, *starts: str) -> bool:
-        return re.sub("[^a-z0-9]", "", self.dataset_name.lower()).startswith(starts)
+        return plain_name(self.dataset_name).startswith(starts)
 
 
 class _Protocol(NamedTuple):

@@ -29,6 +29,8 @@ def _on_device(settings: Settings) -> Iterator[str]:
 
 def _extra_data(settings: Settings, image_shape: tuple[int, int, int]) -> Iterator[str]:
     extra = settings.extra_data
+    if settings.method.algorithm == "distill" and not extra.teacher:
+        yield "--algorithm=distill needs a --teacher."
     if extra.teacher and (extra.top_up or extra.shared_fraction):
         yield "--teacher cannot go with --top_up or --shared_fraction: it sees own images only."
     if extra.top_up_below and not extra.top_up:

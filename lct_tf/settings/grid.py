@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from lct_tf.errors import InputError
-from lct_tf.options import Options, option
+from lct_tf.options import Options, option, plain_name
 from lct_tf.settings import CENTRAL, CENTRALLY, DataSettings, ModelSettings, ReproductionSettings
 from lct_tf.settings.variants import variant_of
 
 SCORES = ("accuracy", "top5_accuracy")
 REFERENCE = "@"  # Before a row's name, it stands for the folder of that row's run.
 
+_FEDERATED_ONLY = ("clients_per_round", "beta", "local_epochs")
 _SHORT = {"rounds": 2, "most_images": 600}
 _SHORT_AT_MOST = {"image_size": 64, "vae_rounds": 1, "warmup_rounds": 1, "prune_every": 1}
 
@@ -74,7 +75,7 @@ class Cell(NamedTuple):
     def shortened(self) -> "Cell":
         given = self.options
         caps = {name: min(given[name], n) for name, n in _SHORT_AT_MOST.items() if name in given}
-        return self._replace(options={"local_epochs": 1.0} | given | _SHORT | caps)
+        return self._replace(options=given | _SHORT | caps)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Grid:
         column, seeds = self.columns[position], self.settings.federated_seeds
         options = {**self.common, **row.options, **column.options}
         if options.get("algorithm") == CENTRAL:
-            options.pop("clients_per_round", None)
+            options = {key: value for key, value in options.items() if key not in _FEDERATED_ONLY}
             options, seeds = options | CENTRALLY, self.settings.central_seeds
         paper = row.paper[position] if row.paper else None
         return Cell(
@@ -129,10 +130,6 @@ def narrowed(cells: Sequence[Cell], wanted: ReproductionSettings) -> list[Cell]:
     if not chosen:
         raise InputError("No cell fits all of --models, --datasets and --where.")
     return chosen
-
-
-def plain_name(name: str) -> str:
-    return re.sub("[^a-z0-9]", "", name.lower())
 
 
 def _named(flag: str, given: str | None, known: Sequence[str]) -> set[str]:

@@ -12,8 +12,9 @@ from sklearn.datasets import load_digits
 
 from lct_tf import InputError
 from lct_tf.api.reproducing.trials import Store
+from lct_tf.options import plain_name
 from lct_tf.settings import ReproductionSettings
-from lct_tf.settings.grid import narrowed, plain_name
+from lct_tf.settings.grid import narrowed
 from tests.commands import lct
 
 # A corner of each preset, chosen so that they share runs and compiled rounds.
@@ -35,7 +36,7 @@ CORNERS = {
     "figure-8": {"models": "lct-1/1", "where": "32 pixels"},
     "figure-9": {"models": "lct-1/1", "where": "4 heads"},
     "figure-10": FEDERATED,
-    "figure-11": {"models": "vit-lite-2/8", "where": "1 epoch"},
+    "figure-11": {"models": "vit-lite-2/8", "where": "5 epochs"},
     "fedrev": {"where": "FED-REV", "datasets": "mnist"},
     "distillation": {"where": "Distillation", "datasets": "organamnist"},
     "vitfl-methods": {"where": "ViT CWT,split 3"},
@@ -122,8 +123,8 @@ def test_own_preset_is_estimated_scored_by_the_papers_rule_and_reused(places, tm
         assert [row["best"] for row in csv.DictReader(file)] == [str(even["best"]), ""]
 
     flags = (f"--{name}={value}" for name, value in (options | {"where": "skewed"}).items())
-    again = lct("reproduce", preset, "--estimate", *flags)
-    assert "To train: 2 runs, 3,360 examples" in again.stderr
+    again = lct("reproduce", preset, "--estimate", "--seeds=1", *flags)
+    assert "To train: 1 run, 1,680 examples" in again.stderr
     assert f"{even['best']:.2f} ({even['mean']:.2f} of 2)  12.50" in again.stdout
     max(Path(even["runs"][0], "checkpoints").iterdir()).unlink()
     assert call(str(preset), estimate=True, **options)["estimate"]["examples"] == 240
@@ -152,6 +153,8 @@ def test_a_phrase_fits_whole_words_only():
         (OWN + "--row=Small:", {}, "of its own name"),
         (OWN + "--row=Other: teacher=@Nobody", {}, "no such row"),
         (OWN + "--row=Other: teacher=@Other", {}, "needs its own run"),
+        (OWN + "--row=Other: algorithm=distill", {}, "needs a --teacher"),
+        (OWN + "--row=Other: algorithm=distill teacher=none", {}, "not a run folder"),
         (OWN + "--row=Other: model=lct-9", {}, "In Other, even"),
         (OWN + "--dataset=/no/such", {}, "is not to be had"),
     ],

@@ -36,30 +36,31 @@ def reproduce(grid: Grid, **options: Any) -> dict[str, Any]:
 
     out = RunFolder(store.out / (grid.name + "-short" * wanted.short))
 
-    def write(figure: str | None = None) -> dict[str, Any]:
-        summary = {
+    def summary(figure: str | None = None) -> dict[str, Any]:
+        return {
             "title": grid.settings.title,
             "note": grid.settings.note,
             "short": wanted.short,
-            "folder": str(out.path),
+            "folder": None if wanted.estimate else str(out.path),
             "estimate": estimate,
             "figure": figure and str(out.path / "figure.svg"),
-            "cells": [_outcome(cell, store.trials(cell)) for cell in cells] if trains else [],
+            "cells": [_outcome(cell, store) for cell in cells] if trains else [],
         }
-        write_reproduction(out.path, summary)
-        if figure:
-            files.write_bytes(out.path / "figure.svg", figure.encode())
-        return summary
 
+    if wanted.estimate:
+        return summary()
     with out.locked():
-        if wanted.estimate:
-            return write()
         for number, trial in enumerate(to_do, start=1):
             _log.info("\nRun %d of %d: %s.", number, len(to_do), trial.title)
             if all(each.is_done() for each in trial.needs):
                 run_trial(trial.folder, trial.given | running)
-                write()
-        return write(drawing.figure(grid, store, configs, execution))
+                write_reproduction(out.path, summary())
+            else:
+                _log.warning("It is left out, since a run that it needs diverged.")
+        if figure := drawing.figure(grid, store, configs, execution):
+            files.write_bytes(out.path / "figure.svg", figure.encode())
+        write_reproduction(out.path, final := summary(figure))
+    return final
 
 
 def _configured(store: Store, cells: Sequence[Cell]) -> dict[Trial, RunConfig]:
@@ -80,9 +81,8 @@ def _configured(store: Store, cells: Sequence[Cell]) -> dict[Trial, RunConfig]:
     return configs
 
 
-def _outcome(cell: Cell, trials: Sequence[Trial]) -> dict[str, Any]:
-    done = [trial for trial in trials if trial.is_done()]
-    scores = [trial.score(cell.score) for trial in done]
+def _outcome(cell: Cell, store: Store) -> dict[str, Any]:
+    trials, scores = store.begun(cell), store.scores(cell)
     return {
         "row": cell.row,
         "column": cell.column,
@@ -92,5 +92,5 @@ def _outcome(cell: Cell, trials: Sequence[Trial]) -> dict[str, Any]:
         "paper_runs": cell.paper_seeds,
         "diverged": sum(trial.folder.diverged_file.exists() for trial in trials),
         "scores": scores,
-        "runs": [str(trial.folder.path) for trial in done],
+        "runs": [str(trial.folder.path) for trial in trials if trial.is_done()],
     }

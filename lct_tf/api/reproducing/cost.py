@@ -40,12 +40,12 @@ def estimate(to_do: Mapping[Trial, RunConfig], execution: Execution) -> dict[str
 def in_words(cost: Mapping[str, Any]) -> str:
     if not cost["runs"]:
         return "There is nothing to train."
-    units = ("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 0.1)
+    units = ("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1)
     unit, length = next(each for each in units if cost["seconds"] >= 2 * each[1])
     return (
         f"To train: {cost['runs']:,} run{'s' * (cost['runs'] > 1)}, {cost['examples']:,} examples, "
         f"{cost['operations']:.1e} operations. On this processor very roughly "
-        f"{float(format(cost['seconds'] / max(length, 1), '.2g')):,.0f} {unit}."
+        f"{float(format(cost['seconds'] / length, '.2g')):,.0f} {unit}."
     )
 
 

@@ -10,11 +10,12 @@ from lct_tf.api.configuration import configure
 from lct_tf.api.data import divide
 from lct_tf.api.reproducing.cost import costs_of
 from lct_tf.api.reproducing.trials import Store, Trial
+from lct_tf.data.loading import load_dataset
 from lct_tf.report import paper_figures
-from lct_tf.report.paper_figures import Bubble, Panels
+from lct_tf.report.paper_figures import Bubble
 from lct_tf.runs.config import RunConfig
 from lct_tf.settings import Execution
-from lct_tf.settings.grid import Cell, Grid
+from lct_tf.settings.grid import Grid
 
 _MAPPED_IMAGES = 2000
 
@@ -22,33 +23,33 @@ _MAPPED_IMAGES = 2000
 def figure(
     grid: Grid, store: Store, configs: Mapping[Trial, RunConfig], execution: Execution
 ) -> str | None:
-    """As SVG. Those that need the data show the chosen cells, and the others all that are done."""
+    """As SVG, of every cell whose first run is done."""
     kind, title = grid.settings.figure, "SHORT MODE. " * store.wanted.short + grid.settings.title
-    firsts = [(cell, store.trials(cell)[0]) for cell in store.cells]
-    chosen = [(cell, trial) for cell, trial in firsts if trial in configs]
+    firsts = {(cell.row, cell.column): store.trials(cell)[0] for cell in store.cells}
     if kind == "counts":
-        return paper_figures.counts(title, {(c.row, c.column): _counts(t) for c, t in chosen})
-    done = [(cell, trial) for cell, trial in firsts if trial.is_done()]
+        return paper_figures.counts(
+            title, {k: _counts(t) for k, t in firsts.items() if t in configs}
+        )
+    done = {key: trial for key, trial in firsts.items() if trial.is_done()}
     if kind is None or not done:
         return None
     if kind == "features":
-        maps = {(c.row, c.column): _map(t, execution) for c, t in chosen if t.is_done()}
-        names = {cell.column: configs[trial].class_names for cell, trial in chosen}
-        return paper_figures.features(title, maps, max(names.values(), key=len)) if maps else None
+        names = max((trial.folder.config().class_names for trial in done.values()), key=len)
+        return paper_figures.features(
+            title, {k: _map(t, execution) for k, t in done.items()}, names
+        )
     if kind == "rounds":
-        return paper_figures.rounds(title, {(c.row, c.column): _curve(t) for c, t in done})
+        return paper_figures.rounds(title, {key: _curve(trial) for key, trial in done.items()})
+    best = {(c.row, c.column): max(store.scores(c), default=None) for c in store.cells}
     if kind == "lines":
-        best: Panels[float | None] = {(c.row, c.column): _best(store, c) for c, _ in firsts}
         return paper_figures.lines(title, best)
-    bubbles = {}
-    for cell, trial in chosen:
-        model = configs[trial].model_spec
-        bubbles[cell.row] = Bubble(*costs_of(model), _best(store, cell), cell.paper)
+    shaped = next(iter(done.values())).folder.config().model_spec
+    bubbles = {
+        c.row: Bubble(*costs_of(shaped.named(c.model)), best[c.row, c.column], c.paper)
+        for c in store.cells
+        if best[c.row, c.column] is not None or not store.wanted.short
+    }
     return paper_figures.bubbles(title, bubbles)
-
-
-def _best(store: Store, cell: Cell) -> float | None:
-    return max((t.score(cell.score) for t in store.trials(cell) if t.is_done()), default=None)
 
 
 def _counts(trial: Trial) -> np.ndarray:
@@ -65,7 +66,8 @@ def _map(trial: Trial, execution: Execution) -> tuple[np.ndarray, np.ndarray]:
     """The t-SNE places of what enters the last layer for some test images, and their labels."""
     from sklearn.manifold import TSNE
 
-    config, dataset = configure(trial.given)
+    config = trial.folder.config()
+    dataset = load_dataset(config.settings.data)
     rows = seeds.generator(0, "map").permutation(trial.folder.partition().test)[:_MAPPED_IMAGES]
     with machinery.running_workers(config, dataset, execution) as runner:
         from lct_tf.federated import evaluation

@@ -2,20 +2,22 @@
 
 import dataclasses
 import functools
+import itertools
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lct_tf import files
+from lct_tf import files, user_code
 from lct_tf.api.configuration import configure, folder_name
 from lct_tf.data.loading import load_dataset
 from lct_tf.errors import InputError
 from lct_tf.federated.algorithms import check_algorithm_name
+from lct_tf.options import plain_name
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import CENTRAL, DataSettings, MethodSettings, ReproductionSettings
-from lct_tf.settings.grid import REFERENCE, Cell, plain_name
+from lct_tf.settings.grid import REFERENCE, Cell
 from lct_tf.settings.learning import FINAL_ROUNDS
 
 
@@ -43,6 +45,8 @@ class Trial:
             if (algorithm := MethodSettings.pick(self.given).algorithm) != CENTRAL:
                 check_algorithm_name(algorithm)
             config, _ = configure(self.given, earlier)
+            if "teacher" in self.given and not self.needs:
+                RunFolder(self.given["teacher"]).config()
         except InputError as error:
             raise InputError(f"In {self.title}: {error}") from None
         if earlier and (changes := earlier.changes_to(config)):
@@ -83,6 +87,14 @@ class Store:
         seeds = self.wanted.seeds or (1 if self.wanted.short else cell.paper_seeds)
         return [self._trial(cell, seed) for seed in range(seeds)]
 
+    def begun(self, cell: Cell) -> list[Trial]:
+        """Whatever --seeds is now."""
+        every = (self._trial(cell, seed) for seed in itertools.count())
+        return list(itertools.takewhile(lambda trial: trial.folder.holds_run(), every))
+
+    def scores(self, cell: Cell) -> list[float]:
+        return [trial.score(cell.score) for trial in self.begun(cell) if trial.is_done()]
+
     def _trial(self, cell: Cell, seed: int, waiting: tuple[str, ...] = ()) -> Trial:
         needs = {
             name: self._trial(self._referred(value, cell, waiting), seed, (*waiting, cell.row))
@@ -90,7 +102,8 @@ class Store:
             if str(value).startswith(REFERENCE)
         }
         options = cell.options | {name: trial.path.name for name, trial in needs.items()}
-        name = folder_name(f"{cell.dataset} {cell.model} seed{seed}", sorted(options.items()), 10)
+        identity = sorted(options.items()), user_code.fingerprint(map(str, options.values()))
+        name = folder_name(f"{cell.dataset[-20:]} {cell.model[-30:]} seed{seed}", identity, 10)
         given = options | {name: str(trial.path) for name, trial in needs.items()}
         dataset = self._copies.get(plain_name(cell.dataset), cell.dataset)
         return Trial(
