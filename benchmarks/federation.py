@@ -13,11 +13,11 @@ from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import Execution
 
 if TYPE_CHECKING:
-    from lct_tf.federated.federation import Federation
+    from lct_tf.federated.simulation import Simulation
 
 
 @contextlib.contextmanager
-def federation_of(**options: Any) -> Iterator["Federation"]:
+def federation_of(**options: Any) -> Iterator["Simulation"]:
     (config, dataset), execution = configure(options), Execution.pick(options)
     _, partition = divide(dataset, config.settings)
     engine = machinery.choose_engine(execution.engine)

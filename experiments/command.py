@@ -149,4 +149,5 @@ def _show_notices() -> None:
     logger = logging.getLogger("lct_tf")
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)
+    logging.getLogger().setLevel(logging.WARNING)  # absl lets every library report its steps.
     logging.getLogger("absl").setLevel(logging.ERROR)  # TensorFlow and TFDS chat through it.

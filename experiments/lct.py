@@ -13,6 +13,8 @@ COMMANDS = (
     "train",
     "compare",
     "reproduce",
+    "serve",
+    "join",
     "export",
     "evaluate",
     "predict",

@@ -22,10 +22,12 @@ if TYPE_CHECKING:
         evaluate_run,
         export_run,
         federate,
+        join,
         list_models,
         load_model,
         predict,
         report_run,
+        serve,
         train,
     )
 
@@ -41,10 +43,12 @@ __all__ = [
     "evaluate_run",
     "export_run",
     "federate",
+    "join",
     "list_models",
     "load_model",
     "predict",
     "report_run",
+    "serve",
     "train",
 ]
 

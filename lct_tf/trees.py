@@ -3,7 +3,7 @@
 Algorithms work on the nested form. Graphs, workers and checkpoints exchange the flat one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,3 +35,14 @@ def all_finite(arrays: Arrays) -> bool:
         for array in map(np.asarray, arrays.values())
         if array.dtype.kind == "f"
     )
+
+
+def total(parts: Iterable[Arrays]) -> Arrays:
+    summed: Arrays = {}
+    for part in parts:
+        summed = {name: summed.get(name, 0) + array for name, array in part.items()}
+    return summed
+
+
+def norm(arrays: Arrays) -> float:
+    return float(np.sqrt(sum(np.sum(np.square(each, dtype=float)) for each in arrays.values())))

@@ -14,6 +14,8 @@ from typing import Any
 
 from lct_tf.errors import InputError, LctError
 
+FLAGS = ("model", "algorithm", "mentor")  # Those that may name one.
+
 
 def is_named(name: str) -> bool:
     return bool(re.fullmatch(r".+\.py:\w+", name, re.DOTALL))

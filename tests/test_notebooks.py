@@ -239,7 +239,7 @@ def test_the_tff_section_keeps_the_kernel_out_of_its_environment(started, monkey
         f"{sys.executable} -m uv venv --seed --python=3.11 {venv}",
         f"{venv}/bin/python -m pip install --quiet --no-deps git+file:///clone",
         f"{venv}/bin/python -m lct_tf.tff_stack --quiet",
-        f"{venv}/bin/lct federate --beta=0.5 --engine=tff --out=runs/tff",
+        f"{venv}/bin/lct federate --beta=0.5 --engine=tff",
     )
     assert all("PATH" in env and not inherited & env.keys() for env in environments)
 

@@ -7,9 +7,11 @@ after the input has been checked.
 from lct_tf.api.comparing import compare
 from lct_tf.api.data import describe_data
 from lct_tf.api.finished import evaluate_run, export_run, report_run
+from lct_tf.api.joining import join
 from lct_tf.api.models import build_model, list_models, load_model
 from lct_tf.api.prediction import predict
 from lct_tf.api.result import Result
+from lct_tf.api.serving import serve
 from lct_tf.api.training import federate, train
 
 __all__ = [
@@ -20,9 +22,11 @@ __all__ = [
     "evaluate_run",
     "export_run",
     "federate",
+    "join",
     "list_models",
     "load_model",
     "predict",
     "report_run",
+    "serve",
     "train",
 ]

@@ -22,6 +22,7 @@ from lct_tf.trees import Arrays
 if TYPE_CHECKING:
     from lct_tf.federated.federation import Federation
     from lct_tf.federated.plan import RoundPlan
+    from lct_tf.federated.simulation import Simulation
 
 _log = logging.getLogger(__name__)
 
@@ -38,12 +39,12 @@ class Run(NamedTuple):
     engine: str
 
 
-def assemble(run: Run) -> "Federation":
+def assemble(run: Run) -> "Simulation":
     settings, model = run.config.settings, run.config.model_spec
     plan = machinery.round_plan(run.engine, settings, model)
     from lct_tf.federated.exporting import Exporter
-    from lct_tf.federated.federation import Federation
     from lct_tf.federated.holdings import Holdings
+    from lct_tf.federated.simulation import Simulation
     from lct_tf.federated.worker import Worker
 
     check_plan(plan, run.config)
@@ -62,10 +63,14 @@ def assemble(run: Run) -> "Federation":
     if settings.method.client_runtime == "litert":
         _log.info("Making the trainable model for the clients.")
         [weights] = run.runner.map(Worker.initial_weights, [(seed,)])
-        trainable = Exporter(run.runner, run.config, run.partition, weights).export("trainable")
+        exporter = Exporter.at_clients(run.runner, run.config, run.partition, weights)
+        trainable = exporter.export("trainable")
     shared = math.prod(model.image_shape) * sum(len(part.labels) for part in holdings.shared)
-    return Federation(
-        plan, run.runner, holdings, run.dataset.labels, shared, private_weights, trainable
+    return Simulation(
+        *(plan, run.runner, settings, run.partition, holdings, run.dataset.labels),
+        shared_bytes=shared,
+        private_weights=private_weights,
+        trainable=trainable,
     )
 
 
@@ -104,7 +109,7 @@ def _teacher_logits(run: Run) -> np.ndarray:
     return logits
 
 
-def check_teacher(ours: RunConfig, partition: Partition) -> None:
+def teacher_of(ours: RunConfig) -> RunFolder:
     teacher = RunFolder(str(ours.settings.extra_data.teacher))
     theirs = teacher.config()
     if theirs.class_names != ours.class_names:
@@ -114,6 +119,12 @@ def check_teacher(ours: RunConfig, partition: Partition) -> None:
             f"The teacher {teacher.path} takes images of {theirs.image_shape}, "
             f"and these are {ours.image_shape}."
         )
+    return teacher
+
+
+def check_teacher(ours: RunConfig, partition: Partition) -> None:
+    teacher = teacher_of(ours)
+    theirs = teacher.config()
     if theirs.data_fingerprint != ours.data_fingerprint:
         return
     if ours.settings.aggregation.is_private:
@@ -131,9 +142,9 @@ def check_teacher(ours: RunConfig, partition: Partition) -> None:
 
 def _trained_vae(run: Run) -> Arrays:
     """Its rounds come first, and resume from checkpoints of their own."""
-    from lct_tf.federated.federation import Federation
     from lct_tf.federated.holdings import Holdings
     from lct_tf.federated.plan import global_weights
+    from lct_tf.federated.simulation import Simulation
 
     main, folder = run.config.settings, RunFolder(run.folder.vae_folder)
     same = {name: main.values()[name] for name in ("seed", "clients_per_round", "local_epochs")}
@@ -144,8 +155,9 @@ def _trained_vae(run: Run) -> Arrays:
         model = run.config.model_spec.named(VAE)
         plan = machinery.round_plan(run.engine, settings, model)
         machinery.install(run.runner, run.dataset, model, plan)
-        federation = Federation(
-            plan, run.runner, Holdings(run.partition, settings), run.dataset.labels
+        holdings = Holdings(run.partition, settings)
+        federation = Simulation(
+            plan, run.runner, settings, run.partition, holdings, run.dataset.labels
         )
         with folder.locked():
             checkpoint = checkpoint or federation.start()

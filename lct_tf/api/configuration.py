@@ -25,50 +25,68 @@ def configure(
     given: Mapping[str, Any], earlier: RunConfig | None = None
 ) -> tuple[RunConfig, Dataset]:
     """Reads the data, and fills in the settings that depend on it."""
-    given = dict(given)
-    for name in given.keys() & {"model", "algorithm", "mentor"}:
-        given[name] = user_code.absolute(given[name])
-    if "teacher" in given:
-        given["teacher"] = str(files.user_path(given["teacher"]).resolve())
-    chosen = (earlier.defaults() if earlier else {}) | given
+    given, chosen = choices(given, earlier)
     settings = Settings.pick(chosen)
-    check_model_name(settings.model.model)
     data = locate(settings.data)
     dataset = load_dataset(data)
     splits = split_dataset(dataset, settings.splits, settings.method.seed)
-    if settings.scoring.keep == "best" and not len(splits.validation):
-        raise InputError(
-            "--keep=best needs a validation split; give a --validation_fraction above 0."
-        )
-    positive_position(dataset.class_names, settings.scoring.positive_class)
-    if len(settings.training.listed_class_weights) not in (0, len(dataset.class_names)):
-        raise InputError(
-            f"--class_weights needs a number for each of {len(dataset.class_names)} classes."
-        )
     partition = partitions.complete(settings.partition, dataset, splits)
-    clients = partition.clients or partitions.DEFAULT_CLIENTS
-    has_colour = dataset.image_shape[2] == 3
-    task = Task(dataset.name, len(splits.train), has_colour, clients, settings.is_central, chosen)
-    recipe = RECIPES[settings.method.recipe](task)
-    settings = dataclasses.replace(Settings.pick(recipe | chosen), data=data, partition=partition)
-    check_combinations(settings, dataset.image_shape)
-    config = RunConfig(
-        settings,
+    draft = RunConfig(
+        dataclasses.replace(settings, data=data, partition=partition),
         given=tuple(name for name in settings.values() if name in given),
         dataset_name=dataset.name,
         data_fingerprint=dataset.fingerprint,
         image_shape=dataset.image_shape,
         class_names=tuple(dataset.class_names),
         skipped=len(dataset.skipped),
-        code_fingerprint=user_code.fingerprint(settings.code_names),
         training_images=len(splits.train),
     )
+    return with_recipe(draft, chosen, len(splits.validation), earlier), dataset
+
+
+def choices(
+    given: Mapping[str, Any], earlier: RunConfig | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What was given, with absolute paths; and the same with the defaults of an earlier run."""
+    given = dict(given)
+    for name in given.keys() & user_code.FLAGS:
+        given[name] = user_code.absolute(given[name])
+    if "teacher" in given:
+        given["teacher"] = str(files.user_path(given["teacher"]).resolve())
+    chosen = (earlier.defaults() if earlier else {}) | given
+    check_model_name(Settings.pick(chosen).model.model)
+    return given, chosen
+
+
+def with_recipe(
+    draft: RunConfig, chosen: Mapping[str, Any], validation_images: int, earlier: RunConfig | None
+) -> RunConfig:
+    """Completes and checks a configuration that so far only describes the data."""
+    settings, classes = draft.settings, len(draft.class_names)
+    if settings.scoring.keep == "best" and not validation_images:
+        raise InputError(
+            "--keep=best needs a validation split; give a --validation_fraction above 0."
+        )
+    positive_position(draft.class_names, settings.scoring.positive_class)
+    if len(settings.training.listed_class_weights) not in (0, classes):
+        raise InputError(f"--class_weights needs a number for each of {classes} classes.")
+    clients, has_colour = settings.partition.clients or 1, draft.image_shape[2] == 3
+    task = Task(
+        draft.dataset_name, draft.training_images, has_colour, clients, settings.is_central, chosen
+    )
+    recipe = RECIPES[settings.method.recipe](task)
+    settings = dataclasses.replace(
+        Settings.pick({**recipe, **chosen}), data=settings.data, partition=settings.partition
+    )
+    check_combinations(settings, draft.image_shape)
+    fingerprint = user_code.fingerprint(settings.code_names)
+    config = dataclasses.replace(draft, settings=settings, code_fingerprint=fingerprint)
     if max(settings.method.cohort_sizes) > clients and not (earlier and earlier.changes_to(config)):
         raise InputError(
             f"--clients_per_round={settings.method.clients_per_round} is more than the "
             f"{clients} clients."
         )
-    return config, dataset
+    return config
 
 
 def default_folder(config: RunConfig) -> Path:

@@ -2,9 +2,8 @@
 
 import dataclasses
 import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from lct_tf import files
 from lct_tf.errors import RunError
@@ -12,6 +11,7 @@ from lct_tf.export import checks
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import ExportSettings
 from lct_tf.settings.running import FORMATS
+from lct_tf.trees import Arrays
 
 if TYPE_CHECKING:
     from lct_tf.federated.exporting import Exporter
@@ -30,36 +30,30 @@ def checked_exports(
     folder: RunFolder,
     exporter: "Exporter",
     settings: ExportSettings,
-    float_answers: np.ndarray,
-    labels: np.ndarray,
+    tally_of: Callable[[str, bytes], Arrays],
 ) -> dict[str, Export]:
     """What was asked for, and again any format that the folder has, so that none goes stale."""
     from lct_tf.export.golden import golden_cases
     from lct_tf.export.interpreter import PhoneModel
     from lct_tf.export.timing import running_costs
-    from lct_tf.federated import evaluation
 
     exports = {}
     for form in FORMATS:
         if form not in settings.formats and not folder.exported_file(form).exists():
             continue
-        _log.info(
-            "Exporting as %s, and checking it in LiteRT on %d test images.", form, len(labels)
-        )
+        _log.info("Exporting as %s, and checking it in LiteRT on the test images.", form)
         content = exporter.export(form)
-        # First in the workers: LiteRT aborts its process on absurd scales.
-        answers = evaluation.phone_probabilities(exporter.runner, content, exporter.partition.test)
+        counts = tally_of(form, content)  # First, in workers: LiteRT aborts on absurd scales.
         if not PhoneModel(content).takes_plain_pixels:
             raise RunError(
                 f"The {form} model does not take plain 0-255 pixels. It was not written."
             )
-        answers = answers.argmax(axis=1)
-        checks.check_answers(form, float_answers, answers, labels, settings.max_int8_drop)
+        checks.check_tally(form, counts, settings.max_int8_drop)
         figures = {
             "file": folder.exported_file(form).name,
             "bytes": len(content),
-            "accuracy": float(np.mean(answers == labels)),
-            "agreement": float(np.mean(answers == float_answers)),
+            "accuracy": float(counts["hits"] / counts["answers"].sum()),
+            "agreement": float(counts["agreements"] / counts["answers"].sum()),
             "calibration": exporter.calibration if form in ("int8", "integer") else None,
         }
         exports[form] = Export(content, golden_cases(content), figures | running_costs(content))

@@ -89,6 +89,8 @@ def report_run(run: str | os.PathLike[str]) -> Path:
 
 
 def _data_of(config: RunConfig, moved: MovedData) -> Dataset:
+    if config.at_sites:
+        raise InputError("This run's images are at its sites. Give its lct serve command again.")
     changes = {name: value for name, value in vars(moved).items() if value}
     settings = dataclasses.replace(config.settings.data, **changes)
     dataset = load_dataset(settings)

@@ -2,6 +2,10 @@
 
 import logging
 import statistics
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from lct_tf import files
 from lct_tf.api.exporting import checked_exports, write_exports
@@ -15,6 +19,10 @@ from lct_tf.report.tables import write_csv
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import ExportSettings
 from lct_tf.settings.learning import FINAL_ROUNDS
+from lct_tf.trees import Arrays
+
+if TYPE_CHECKING:
+    from lct_tf.federated.exporting import Exporter
 
 _log = logging.getLogger(__name__)
 
@@ -30,21 +38,40 @@ def finish_run(
     from lct_tf.federated import evaluation
     from lct_tf.federated.exporting import Exporter
     from lct_tf.federated.plan import global_weights
+
+    config, partition = folder.config(), folder.partition()
+    weights, labels = global_weights(folder.kept_checkpoint().state), dataset.labels[partition.test]
+    logits = evaluation.float_logits(runner, weights, partition.test)
+
+    def tally_of(_: str, content: bytes) -> Arrays:
+        answers = evaluation.phone_probabilities(runner, content, partition.test).argmax(axis=1)
+        return checks.tally(logits.argmax(axis=1), answers, labels, len(config.class_names))
+
+    exporter = Exporter.at_clients(runner, config, partition, weights, calibration(folder, export))
+    scores = all_scores(logits, partition.test, dataset, partition, config.settings)
+    return export_and_report(folder, scores, exporter, export, tally_of)
+
+
+def calibration(folder: RunFolder, export: ExportSettings) -> str:
+    return export.calibration or folder.exports().get("int8", {}).get("calibration") or "minmax"
+
+
+def export_and_report(
+    folder: RunFolder,
+    scores: dict[str, Any],
+    exporter: "Exporter",
+    export: ExportSettings,
+    tally_of: Callable[[str, bytes], Arrays],
+) -> Result:
     from lct_tf.report.page import write_model_card, write_report
 
-    config, partition, checkpoint = folder.config(), folder.partition(), folder.kept_checkpoint()
-    weights, labels = global_weights(checkpoint.state), dataset.labels[partition.test]
-    logits = evaluation.float_logits(runner, weights, partition.test)
-    answers = logits.argmax(axis=1)
-    calibration = export.calibration or folder.exports().get("int8", {}).get("calibration")
-    exporter = Exporter(runner, config, partition, weights, calibration or "minmax")
     try:
-        exports = checked_exports(folder, exporter, export, answers, labels)
+        exports = checked_exports(folder, exporter, export, tally_of)
     except LctError:
         write_report(folder)
         raise
-
-    scores = all_scores(logits, partition.test, dataset, partition, config.settings)
+    config, checkpoint = folder.config(), folder.kept_checkpoint()
+    answers, labels = (np.sum(scores["confusion"], axis) for axis in (0, 1))
     latest = folder.checkpoints.latest() or checkpoint
     records = [record for record in folder.metrics.read() if record["round"] <= latest.round]
     recent = [r["test_accuracy"] for r in records[-FINAL_ROUNDS:] if "test_accuracy" in r]
@@ -84,6 +111,6 @@ def finish_run(
     if result.collapsed:
         _log.warning(
             "This model answers %r for every test image. Do not ship it: train for longer.",
-            config.class_names[answers[0]],
+            config.class_names[answers.argmax()],
         )
     return result

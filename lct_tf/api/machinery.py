@@ -1,6 +1,7 @@
 """The choice of engine and runner."""
 
 import contextlib
+import dataclasses
 import hashlib
 import importlib
 import importlib.metadata
@@ -9,6 +10,8 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock
 
 from lct_tf import files, quiet, user_code
 from lct_tf.children import Child, available_cores
@@ -54,21 +57,28 @@ def round_plan(engine: str, settings: Settings, model: ModelSpec) -> "RoundPlan"
     recipe = settings.method.algorithm, settings.training, model, aggregation, expected_clients
     key = _plan_key((engine, recipe, user_code.fingerprint(settings.code_names)))
     path = files.cache_folder("plans") / f"{key}.json"
-    # A user's file may import others, whose changes the key would miss.
-    if not any(map(user_code.is_named, settings.code_names)) or path in _compiled_here:
-        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-            return _parse(path.read_text())
-    _log.info("Compiling the round with the %s engine.", engine)
-    with contextlib.closing(Child("The compiler", {"CUDA_VISIBLE_DEVICES": ""})) as child:
-        child.start(_compile, engine, settings.code_names, recipe)
-        quiet.import_tensorflow()  # Meanwhile.
-        text = child.result()
-    files.write_bytes(path, text.encode())
+    with FileLock(files.cache_folder("locks") / key[:2]):  # Runs often want the same plan.
+        # A user's file may import others, whose changes the key would miss.
+        if not any(map(user_code.is_named, settings.code_names)) or path in _compiled_here:
+            with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+                return _parse(path.read_text())
+        _log.info("Compiling the round with the %s engine.", engine)
+        with contextlib.closing(Child("The compiler", {"CUDA_VISIBLE_DEVICES": ""})) as child:
+            child.start(_compile, engine, settings.code_names, recipe)
+            quiet.import_tensorflow()  # Meanwhile.
+            text = child.result()
+        files.write_bytes(path, text.encode())
     _compiled_here.add(path)
     with contextlib.suppress(FileNotFoundError):  # Another run may be tidying up too.
         for old in sorted(path.parent.iterdir(), key=lambda p: -p.stat().st_mtime)[_CACHED_PLANS:]:
             old.unlink()
     return _parse(text)
+
+
+def plan_for_sites(settings: Settings, model: ModelSpec) -> "RoundPlan":
+    """There, the secure sum is Flower's and no part of the plan."""
+    aggregation = dataclasses.replace(settings.aggregation, secure_sum=False)
+    return round_plan("direct", dataclasses.replace(settings, aggregation=aggregation), model)
 
 
 @contextlib.contextmanager

@@ -1,13 +1,11 @@
 """After the rounds: each client's own model, beside the shared one."""
 
-import dataclasses
 import logging
 
 from lct_tf.api import machinery
 from lct_tf.api.assembly import Run
 from lct_tf.report.tables import write_csv
 from lct_tf.runs.metrics import MetricsLog
-from lct_tf.settings import CENTRAL, AggregationSettings
 
 _log = logging.getLogger(__name__)
 
@@ -17,20 +15,14 @@ _COLUMNS = "client", "training_images", "alone", "federated", "personalized"
 def personalize(run: Run) -> None:
     """Goes on after the last client that is on record."""
     from lct_tf.federated.holdings import Holdings
-    from lct_tf.federated.personal import client_results
+    from lct_tf.federated.personal import client_results, settings_alone
     from lct_tf.federated.plan import global_weights
 
     folder, settings = run.folder, run.config.settings
     if clients := range(len(folder.personal()), len(run.partition.client_names)):
         _log.info("Training alone and fine-tuning at %d clients.", len(clients))
         weights = global_weights(folder.kept_checkpoint().state)
-        local = dataclasses.replace(
-            settings,
-            method=dataclasses.replace(settings.method, algorithm=CENTRAL),
-            # A client's own model should learn the client's skew.
-            training=dataclasses.replace(settings.training, prior_shift=False, qat_rounds=0),
-            aggregation=AggregationSettings(),
-        )
+        local = settings_alone(settings)
         model, log = run.config.model_spec.fitted_to(weights), MetricsLog(folder.personal_file)
         machinery.install(
             run.runner, run.dataset, model, machinery.round_plan("direct", local, model)

@@ -119,16 +119,17 @@ def run_trial(
 
 
 def _begin_or_resume(folder: RunFolder, config: RunConfig, dataset: Dataset) -> Checkpoint | None:
-    settings = config.settings
-    unit = settings.round_name
-    if not folder.holds_run():
-        _, partition = divide(dataset, settings)
-        folder.create(config, partition)
-        if dataset.skipped:
-            write_csv(folder.skipped_table, ("file", "reason"), dataset.skipped)
-        _log.info("%s", _introduction(folder, config))
-        return None
+    if folder.holds_run():
+        return resume(folder, config)
+    folder.create(config, divide(dataset, config.settings)[1])
+    if dataset.skipped:
+        write_csv(folder.skipped_table, ("file", "reason"), dataset.skipped)
+    _log.info("%s", introduction(folder, config))
+    return None
 
+
+def resume(folder: RunFolder, config: RunConfig) -> Checkpoint | None:
+    settings, unit = config.settings, config.settings.round_name
     if changes := folder.config().changes_to(config):
         raise InputError(
             f"{folder.path} holds a different run: {'; '.join(changes)}. Choose another --out."
@@ -144,7 +145,7 @@ def _begin_or_resume(folder: RunFolder, config: RunConfig, dataset: Dataset) -> 
     return checkpoint
 
 
-def _introduction(folder: RunFolder, config: RunConfig) -> str:
+def introduction(folder: RunFolder, config: RunConfig) -> str:
     settings, training = config.settings, config.settings.training
     data = f"{config.training_images:,} training images of {config.dataset_name}"
     length = f"{settings.method.rounds} {settings.round_name}s"

@@ -57,6 +57,16 @@ def locate(settings: DataSettings) -> DataSettings:
 
 
 def load_dataset(settings: DataSettings) -> Dataset:
+    dataset = load_part(settings)
+    if dataset.labels.min() == dataset.labels.max():
+        only, skipped = dataset.class_names[dataset.labels[0]], dataset.skipped
+        why = skipped and " {:,} were skipped, such as {!r}: {}.".format(len(skipped), *skipped[0])
+        raise InputError(f"All images of {dataset.name} have the class {only!r}.{why or ''}")
+    return dataset
+
+
+def load_part(settings: DataSettings) -> Dataset:
+    """One site's images, which may all be of one class."""
     settings = locate(settings)
     path = Path(settings.dataset)
     with reading(path):

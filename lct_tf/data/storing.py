@@ -40,9 +40,6 @@ def store(source: Source, settings: DataSettings, folder: Path) -> None:
     numbers, class_names = number_classes(
         labels, contents.class_names, settings.label_case, contents.notes
     )
-    if numbers.min() == numbers.max():
-        only = class_names[numbers[0]]
-        raise InputError(f"All images of {source.name} have the class {only!r}.{_why(contents)}")
     if len(numbers) >= 10 and len(np.unique(numbers)) > 0.9 * len(numbers):
         raise InputError(
             f"Nearly every image of {source.name} has a label of its own, such as "

@@ -3,29 +3,39 @@
 import numpy as np
 
 from lct_tf.errors import RunError
+from lct_tf.trees import Arrays
 
 _NOISE = 2  # On a tiny test set, this many changed answers prove nothing.
 
 
-def check_answers(
-    form: str, float_answers: np.ndarray, answers: np.ndarray, labels: np.ndarray, max_drop: float
-) -> None:
-    float_hits, hits = np.sum(float_answers == labels), np.sum(answers == labels)
-    figures = f"{hits / len(labels):.2%} against {float_hits / len(labels):.2%} in float"
-    if is_collapsed(answers) and np.sum(float_answers != answers) > max(
-        _NOISE, max_drop * len(labels)
-    ):
+def tally(
+    float_answers: np.ndarray, answers: np.ndarray, labels: np.ndarray, classes: int
+) -> Arrays:
+    """Counts, which holders of different images can add up."""
+    return {
+        "float_hits": np.sum(float_answers == labels),
+        "hits": np.sum(answers == labels),
+        "agreements": np.sum(answers == float_answers),
+        "answers": np.bincount(answers, minlength=classes),
+    }
+
+
+def check_tally(form: str, counts: Arrays, max_drop: float) -> None:
+    float_hits, hits, images = counts["float_hits"], counts["hits"], counts["answers"].sum()
+    figures = f"{hits / images:.2%} against {float_hits / images:.2%} in float"
+    allowed = max(_NOISE, max_drop * images)
+    if is_collapsed(counts["answers"]) and images - counts["agreements"] > allowed:
         problem = f"has collapsed: it gives one class for every test image ({figures})"
-    elif float_hits - hits > max(_NOISE, max_drop * len(labels)):
+    elif float_hits - hits > allowed:
         problem = f"is much worse than the float model: {figures}"
     else:
         return
     raise RunError(
         f"The {form} model {problem}. It was not written, and the checkpoints are intact. "
-        "Try another --calibration, train for longer, or accept the loss with a higher "
-        "--max_int8_drop."
+        "Try another --calibration, train for longer or with --nosolve_head, or accept the loss "
+        "with a higher --max_int8_drop."
     )
 
 
-def is_collapsed(answers: np.ndarray) -> bool:
-    return len(answers) > 1 and bool(np.all(answers == answers[0]))
+def is_collapsed(class_counts: np.ndarray) -> bool:
+    return bool(class_counts.max() == class_counts.sum() > 1)

@@ -11,6 +11,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from lct_tf.data.pixels import to_rgb
+from lct_tf.trees import Arrays, branch, flatten
 
 Ranges = dict[int, np.ndarray]  # From a tensor's index to its lowest and highest value.
 
@@ -25,6 +26,23 @@ class Extremes(NamedTuple):
     overall: Ranges
     smoothed: Ranges  # A moving average over its batches.
     images: int
+
+    def to_arrays(self) -> Arrays:
+        parts = {"overall": named(self.overall), "smoothed": named(self.smoothed)}
+        return flatten({**parts, "images": np.int64(self.images)})
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Extremes":
+        overall, smoothed = (numbered(branch(arrays, kind)) for kind in ("overall", "smoothed"))
+        return cls(overall, smoothed, max(int(arrays["images"]), 1))
+
+
+def named(by_tensor: Ranges) -> Arrays:
+    return {str(index): each for index, each in by_tensor.items()}
+
+
+def numbered(arrays: Arrays) -> Ranges:
+    return {int(index): each for index, each in arrays.items()}
 
 
 def measure_extremes(float_model: bytes, images: np.ndarray) -> Extremes:

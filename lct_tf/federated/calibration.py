@@ -1,5 +1,7 @@
 """Agreeing on activation ranges, while each client's images stay with it."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from lct_tf import seeds
@@ -31,10 +33,23 @@ def made_up_share(image_shape: tuple[int, int, int]) -> Part:
 
 
 def calibrate(runner: Runner, float_model: bytes, shares: list[Part], method: str) -> Ranges:
-    reports = list(runner.map(_measure, ((float_model, share) for share in shares)))
+    return agreed_ranges(
+        float_model,
+        method,
+        list(runner.map(_measure, ((float_model, share) for share in shares))),
+        lambda bounds: list(runner.map(_count, ((float_model, each, bounds) for each in shares))),
+    )
+
+
+def agreed_ranges(
+    float_model: bytes,
+    method: str,
+    reports: list[ranges.Extremes],
+    count_within: Callable[[Ranges], list[dict[int, np.ndarray]]],
+) -> Ranges:
     found = ranges.mean_smoothed(reports) if method == "ema" else ranges.widest(reports)
     if choose := _FROM_COUNTS.get(method):
-        counts = list(runner.map(_count, ((float_model, share, found) for share in shares)))
+        counts = count_within(found)
         found = {
             index: choose(np.sum([each[index] for each in counts], axis=0), bounds)
             for index, bounds in found.items()

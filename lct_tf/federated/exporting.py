@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,20 +25,42 @@ from lct_tf.trees import Arrays
 _QUANTIZERS = {"int8": quantize.to_int8, "integer": quantize.to_integer_only}
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Exporter:
     runner: Runner
     config: RunConfig
-    partition: Partition
     weights: Arrays
-    calibration: str = "minmax"
+    class_shares: np.ndarray
+    calibration: str
+    find_ranges: Callable[[bytes], Ranges]  # Of a float model.
+
+    @classmethod
+    def at_clients(
+        cls,
+        runner: Runner,
+        config: RunConfig,
+        partition: Partition,
+        weights: Arrays,
+        calibration: str = "minmax",
+    ) -> "Exporter":
+        """Calibrated by simulated clients."""
+        settings = config.settings
+
+        def find_ranges(float_model: bytes) -> Ranges:
+            if settings.aggregation.is_private:  # Clients' ranges would void the guarantee.
+                shares = [made_up_share(config.image_shape)]
+            else:
+                shares = calibration_shares(partition, settings.method.seed)
+            return calibrate(runner, float_model, shares, calibration)
+
+        class_shares = known_class_shares(partition, settings)
+        return cls(runner, config, weights, class_shares, calibration, find_ranges)
 
     def export(self, form: str) -> bytes:
         if form == "trainable":
-            shares = known_class_shares(self.partition, self.config.settings)
-            content = self._run(_trainable, self.config, self.weights, shares)
+            content = self._run(_trainable, self.config, self.weights, self.class_shares)
         elif form in _QUANTIZERS:
-            content = self._run(_quantized, form, self._float_model, self._ranges, self._title)
+            content = self._run(_quantized, form, self.float_model, self.ranges, self._title)
         else:
             content = self._run(_unquantized, self.weights, form == "float16", self._title)
         return with_labels(content, self.config.class_names)
@@ -47,16 +70,12 @@ class Exporter:
         return f"{self.config.model_name} on {self.config.dataset_name}"
 
     @functools.cached_property
-    def _float_model(self) -> bytes:
+    def float_model(self) -> bytes:
         return self._run(_float_model, self.weights)
 
     @functools.cached_property
-    def _ranges(self) -> Ranges:
-        if self.config.settings.aggregation.is_private:  # Clients' ranges would void the guarantee.
-            shares = [made_up_share(self.config.image_shape)]
-        else:
-            shares = calibration_shares(self.partition, self.config.settings.method.seed)
-        return calibrate(self.runner, self._float_model, shares, self.calibration)
+    def ranges(self) -> Ranges:
+        return self.find_ranges(self.float_model)
 
     def _run(self, task: Any, *arguments: Any) -> bytes:
         [content] = self.runner.map(task, [arguments])

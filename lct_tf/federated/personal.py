@@ -1,5 +1,6 @@
 """What each client gets from training alone, from the federation, and from fine-tuning after it."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from lct_tf.federated.holdings import Holdings
 from lct_tf.federated.plan import global_weights
 from lct_tf.federated.runner import Runner
 from lct_tf.federated.worker import Worker
-from lct_tf.settings import ScheduleSettings
+from lct_tf.settings import CENTRAL, AggregationSettings, ScheduleSettings, Settings
 from lct_tf.trees import Arrays
 
 _FINE_TUNING_RATE = 0.1  # Of the run's learning rate.
@@ -34,11 +35,9 @@ def client_results(
     """The workers must hold a plan of central training."""
     settings, partition = holdings.settings, holdings.partition
     method, fine_rate = settings.method, _FINE_TUNING_RATE * settings.schedule.learning_rate
-    # Alone, a client trains for as many rounds as it would have taken part in.
-    turns = math.ceil(method.rounds * np.mean(method.cohort_sizes) / len(partition.client_names))
     [untrained] = runner.map(Worker.initial_weights, [(method.seed,)])
     starts = {
-        "alone": (untrained, _rates(settings.schedule, turns)),
+        "alone": (untrained, rates_alone(settings)),
         "federated": (weights, []),
         "personalized": (
             weights,
@@ -87,19 +86,49 @@ def _scores(
 ) -> dict[str, float | None]:
     if not len(exam.rows):
         return dict.fromkeys(starts)
-    plan, scores = worker.plan, {}
+    scores = {}
     for name, (weights, rates) in starts.items():
-        state, kept = plan.initial_state(weights), plan.init_client(weights=weights)
-        for number, rate in enumerate(rates):
-            seed = seeds.stateless_seed(share.noise_seed[0], name, number, share.noise_seed[1])
-            terms: dict[str, Any] = {
-                "learning_rate": rate,
-                "class_shares": class_shares,
-                "rounds_left": 0,
-                "seed": seed,
-            }
-            upload = worker.train(plan.open_round(state), kept, [share], terms)
-            (state, _), kept = plan.close_round(state, [upload.update]), upload.client_state
-        answers = worker.logits(global_weights(state), exam.rows).argmax(axis=1)
+        trained = trained_alone(worker, weights, rates, share, class_shares, name)
+        answers = worker.logits(trained, exam.rows).argmax(axis=1)
         scores[name] = float(np.average(answers == exam.labels, weights=exam.worth))
     return dict(scores)
+
+
+def trained_alone(
+    worker: Worker,
+    weights: Arrays,
+    rates: Sequence[float],
+    share: Share,
+    class_shares: np.ndarray,
+    purpose: str = "alone",
+) -> Arrays:
+    """After a round at each rate. The worker must hold a plan for `settings_alone`."""
+    plan = worker.plan
+    state, kept = plan.initial_state(weights), plan.init_client(weights=weights)
+    for number, rate in enumerate(rates):
+        seed = seeds.stateless_seed(share.noise_seed[0], purpose, number, share.noise_seed[1])
+        terms: dict[str, Any] = {
+            "learning_rate": rate,
+            "class_shares": class_shares,
+            "rounds_left": 0,
+            "seed": seed,
+        }
+        upload = worker.train(plan.open_round(state), kept, [share], terms)
+        (state, _), kept = plan.close_round(state, [upload.update]), upload.client_state
+    return global_weights(state)
+
+
+def settings_alone(settings: Settings) -> Settings:
+    return dataclasses.replace(
+        settings,
+        method=dataclasses.replace(settings.method, algorithm=CENTRAL),
+        # A client's own model should learn the client's skew.
+        training=dataclasses.replace(settings.training, prior_shift=False, qat_rounds=0),
+        aggregation=AggregationSettings(),
+    )
+
+
+def rates_alone(settings: Settings) -> list[float]:
+    """For as many rounds as a client would have taken part in."""
+    share = np.mean(settings.method.cohort_sizes) / (settings.partition.clients or 1)
+    return _rates(settings.schedule, math.ceil(round(settings.method.rounds * share, 9)))

@@ -66,6 +66,21 @@ class LocalRunner:
         self._children.close()
 
 
+class InlineRunner:
+    """Its one worker is in this process."""
+
+    def install(self, make_worker: Callable[..., Any], *arguments: Any) -> None:
+        self.worker = make_worker(*arguments)
+
+    def map(
+        self, method: Callable[..., Value], calls: Iterable[tuple[Any, ...]]
+    ) -> Iterator[Value]:
+        return (method(self.worker, *call) for call in calls)
+
+    def close(self) -> None:
+        pass
+
+
 _resident: Any = None  # Set only in a worker process.
 
 

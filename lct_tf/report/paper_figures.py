@@ -70,7 +70,9 @@ def features(
     figure = _figure(title)
     for axes, (places, labels) in _grid(figure, panels):
         colours = [line_style(label)["color"] for label in labels]
-        axes.scatter(*places.T, s=5, c=colours, linewidths=0, rasterized=len(labels) > 1000)
+        axes.scatter(
+            places[:, 0], places[:, 1], s=5, c=colours, linewidths=0, rasterized=len(labels) > 1000
+        )
         axes.set(xticks=[], yticks=[])
         axes.spines[:].set_visible(False)
     if len(class_names) <= 10:

@@ -22,6 +22,7 @@ class RunConfig:
     skipped: int  # How many files and rows were left out.
     code_fingerprint: str = ""  # Of the files of a user's own model and algorithm.
     training_images: int = 0
+    at_sites: bool = False  # Its images are at real sites, and its fingerprint is a random name.
 
     @property
     def model_spec(self) -> ModelSpec:
@@ -90,4 +91,5 @@ class RunConfig:
             stored["skipped"],
             stored.get("code_fingerprint", ""),
             stored.get("training_images", 0),
+            stored.get("at_sites", False),
         )

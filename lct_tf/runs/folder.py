@@ -41,9 +41,15 @@ class RunFolder:
         self.personal_file = self.path / "personal.jsonl"
         self.personal_table = self.path / "personal.csv"
         self.diverged_file = self.path / "diverged.txt"
+        self.handout_file = self.path / "handout.npz"
         self.vae_folder = self.path / "vae"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.metrics = MetricsLog(self.path / "metrics.jsonl")
+
+    @property
+    def sites_file(self) -> Path:
+        """It is there before the run is, while the sites gather."""
+        return self.path / "sites.json"
 
     def exported_file(self, form: str) -> Path:
         return self.path / f"model_{form}.tflite"

@@ -26,6 +26,7 @@ from lct_tf.settings.running import (
     ReproductionSettings,
     ShapeSettings,
 )
+from lct_tf.settings.sites import CoordinatorSettings, SiteSettings
 
 CENTRAL = "central"
 CENTRALLY = {"algorithm": CENTRAL, "partition": "iid", "clients": 1}
@@ -107,6 +108,17 @@ TRAIN_OPTIONS = options_of(
 VARIED_OPTIONS = options_of(*_FEDERATED, without=("seed", "personalize"))
 COMPARE_OPTIONS = options_of(ComparisonSettings, *_FEDERATED, Execution, without=("personalize",))
 REPRODUCE_OPTIONS = options_of(ReproductionSettings) + options_of(Execution, without=("out",))
+SERVE_OPTIONS = [
+    *CoordinatorSettings.declared(),
+    *DataSettings.only("image_size"),
+    *SplitSettings.only("test_fraction", "validation_fraction"),
+    *options_of(ModelSettings, *_LEARNING, without=("solve_head", "client_runtime", "personalize")),
+    *ExtraDataSettings.only("teacher"),
+    *AggregationSettings.only("aggregator", "trim", "secure_sum"),
+    *ExportSettings.declared(),
+    *Execution.only("evaluate_every", "progress"),
+]
+JOIN_OPTIONS = options_of(SiteSettings, DataSettings, without=("image_size",))
 DATA_OPTIONS = options_of(
     *_DATA, PartitionSettings, without=("faulty_clients",)
 ) + MethodSettings.only("seed")

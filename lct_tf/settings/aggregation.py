@@ -26,7 +26,9 @@ class AggregationSettings(Options):
     compression_bits: int = option(
         0, "Send large tensors in this many bits.", at_least=0, at_most=16
     )
-    secure_sum: bool = option(False, "Quantize updates for a secure sum, which is only simulated.")
+    secure_sum: bool = option(
+        False, "Sum updates securely: by SecAgg+ at real sites, else simulated."
+    )
     noise_multiplier: float = option(
         0.0,
         "User-level differential privacy: noise of this times --clipping_norm is added to the sum.",

@@ -1,7 +1,7 @@
 """Scores of a model's logits against the true labels, overall, by class and by client."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from lct_tf.data.dataset import Dataset
 from lct_tf.data.names import folded
 from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
+from lct_tf.trees import Arrays
 
+_ODDS_BINS, _ODDS_SCALE = 512, 12
 _WELL = re.compile("normal|healthy|benign|neg(ative)?|control|ok|clear|good|absent|false")
 _NEGATION = re.compile("no|none|not.*|non.*|un.+")
 
@@ -40,17 +42,6 @@ def _wellness(name: str) -> int:
     return int(is_negated)
 
 
-def balanced_accuracy(answers: np.ndarray, labels: np.ndarray) -> float:
-    """The mean recall of the classes that occur."""
-    counts = np.bincount(labels)
-    return float(np.mean(np.bincount(labels, answers == labels)[counts > 0] / counts[counts > 0]))
-
-
-def top5_accuracy(logits: np.ndarray, labels: np.ndarray) -> float:
-    likeliest = np.argsort(-logits, axis=1, kind="stable")[:, :5]
-    return float(np.mean(np.any(likeliest == labels[:, None], axis=1)))
-
-
 def score(
     logits: np.ndarray,
     labels: np.ndarray,
@@ -58,38 +49,85 @@ def score(
     training_counts: np.ndarray,
     positive_class: str | None = None,
 ) -> dict[str, Any]:
-    """A score that is not defined, such as the recall of a class that does not occur, is None."""
     from sklearn.metrics import roc_auc_score
 
-    answers, odds = logits.argmax(axis=1), _log_odds(logits)
-    confusion = np.zeros((len(class_names),) * 2, int)
-    np.add.at(confusion, (labels, answers), 1)
+    odds = _log_odds(logits)
+    areas = [
+        float(roc_auc_score(labels == n, odds[:, n])) if 0 < count < len(labels) else None
+        for n, count in enumerate(np.bincount(labels, minlength=len(class_names)))
+    ]
+    counts = count_outcomes(logits, labels)
+    return score_counts(counts, areas, class_names, training_counts, positive_class)
+
+
+def count_outcomes(logits: np.ndarray, labels: np.ndarray) -> Arrays:
+    """What holders of different images can add up. The confusion has a row for each true class."""
+    confusion = np.zeros((logits.shape[1],) * 2, np.int64)
+    np.add.at(confusion, (labels, logits.argmax(axis=1)), 1)
+    likeliest = np.argsort(-logits, axis=1, kind="stable")[:, :5]
+    return {"confusion": confusion, "top5_hits": np.sum(likeliest == labels[:, None])}
+
+
+def accuracies_of(counts: Arrays) -> dict[str, float]:
+    hits, totals = counts["confusion"].diagonal(), counts["confusion"].sum(axis=1)
+    return {
+        "accuracy": float(hits.sum() / totals.sum()),
+        "balanced_accuracy": float(np.mean(hits[totals > 0] / totals[totals > 0])),
+        "top5_accuracy": float(counts["top5_hits"] / totals.sum()),
+    }
+
+
+def count_odds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each class, histograms of its log-odds on the other images and on its own."""
+    classes = np.arange(logits.shape[1])
+    squeezed = np.tanh(_log_odds(logits) / _ODDS_SCALE)
+    bins = ((squeezed + 1) * _ODDS_BINS / 2).astype(int).clip(0, _ODDS_BINS - 1)
+    counts = np.zeros((len(classes), 2, _ODDS_BINS), np.int64)
+    np.add.at(counts, (classes, (labels[:, None] == classes).astype(int), bins), 1)
+    return counts
+
+
+def areas_of(odds_counts: np.ndarray) -> list[float | None]:
+    """Each class's AUC, with images in one bin counted as ties."""
+    return [
+        float(own @ (others.cumsum() - others / 2) / pairs)
+        if (pairs := own.sum() * others.sum())
+        else None
+        for others, own in odds_counts
+    ]
+
+
+def score_counts(
+    counts: Arrays,
+    class_areas: Sequence[float | None],
+    class_names: Sequence[str],
+    training_counts: np.ndarray,
+    positive_class: str | None,
+) -> dict[str, Any]:
+    """A score that is not defined, such as the recall of a class that does not occur, is None."""
+    confusion = counts["confusion"]
     by_class = [
         {
             "class": name,
             "examples": count,
             "recall": float(confusion[n, n] / count) if count else None,
-            "auc": (
-                float(roc_auc_score(labels == n, odds[:, n])) if 0 < count < len(labels) else None
-            ),
+            "auc": class_areas[n],
         }
         for n, (name, count) in enumerate(zip(class_names, confusion.sum(1).tolist(), strict=True))
     ]
     areas = [each["auc"] for each in by_class if each["auc"] is not None]
     commonest = int(training_counts.argmax())
     scores = {
-        "examples": len(labels),
-        "accuracy": float(np.mean(answers == labels)),
-        "balanced_accuracy": balanced_accuracy(answers, labels),
-        "top5_accuracy": top5_accuracy(logits, labels),
-        "baseline_accuracy": float(np.mean(labels == commonest)),
+        "examples": int(confusion.sum()),
+        **accuracies_of(counts),
+        "baseline_accuracy": float(confusion[commonest].sum() / confusion.sum()),
         "baseline_class": class_names[commonest],
         "auc": float(np.mean(areas)) if areas else None,
         "positive_class": None,
         "sensitivity": None,
         "specificity": None,
         "by_class": by_class,
-        "confusion": confusion.tolist(),  # A row for each true class.
+        "confusion": confusion.tolist(),
     }
     if (positive := positive_position(class_names, positive_class)) is not None:
         scores |= {
@@ -129,6 +167,12 @@ def score_clients(
         counts = np.bincount(labels, minlength=length)
         totals = partition.class_counts @ (counts > 0).astype(int)
         correct = partition.class_counts @ (np.bincount(labels, hits, length) / counts.clip(1))
+    return client_scores(names, totals, correct, has_own)
+
+
+def client_scores(
+    names: Iterable[str], totals: Iterable[int], correct: Iterable[float], has_own: bool = True
+) -> dict[str, Any]:
     by_client: list[dict[str, Any]] = [
         {
             "client": name,

@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 import lct_tf
 from lct_tf import InputError, RunError
 from lct_tf.export import flatbuffer, quantize, ranges
-from lct_tf.export.checks import check_answers
+from lct_tf.export.checks import check_tally, tally
 from lct_tf.export.convert import to_float_model
 from lct_tf.export.golden import made_up_picture
 from lct_tf.export.interpreter import PhoneModel
@@ -88,16 +88,16 @@ def test_an_operation_that_litert_lacks_is_named():
 
 def test_a_collapsed_model_fails():
     with pytest.raises(RunError, match="collapsed"):
-        check_answers("int8", LABELS, LABELS * 0, LABELS, max_drop=0.05)
+        check_tally("int8", tally(LABELS, LABELS * 0, LABELS, 4), max_drop=0.05)
 
 
 def test_a_much_worse_model_fails_and_a_slightly_worse_one_passes():
     def wrong_on(count):
         return np.where(np.arange(100) < count, (LABELS + 1) % 4, LABELS)
 
-    check_answers("int8", LABELS, wrong_on(5), LABELS, max_drop=0.05)
+    check_tally("int8", tally(LABELS, wrong_on(5), LABELS, 4), max_drop=0.05)
     with pytest.raises(RunError, match=r"94\.00% against 100\.00%"):
-        check_answers("int8", LABELS, wrong_on(6), LABELS, max_drop=0.05)
+        check_tally("int8", tally(LABELS, wrong_on(6), LABELS, 4), max_drop=0.05)
 
 
 def test_every_format_is_checked_described_and_golden(exported_run):

@@ -5,7 +5,7 @@ from sklearn import metrics
 from lct_tf.data.partitions import partition_dataset
 from lct_tf.data.splits import Splits
 from lct_tf.settings import PartitionSettings
-from lct_tf.training.scores import positive_position, score, score_clients
+from lct_tf.training.scores import areas_of, count_odds, positive_position, score, score_clients
 from tests.data.samples import table_of
 
 
@@ -73,3 +73,12 @@ def test_clients_are_scored_on_their_own_images_or_on_their_mix(is_natural, accu
     scores = score_clients(np.zeros(4, int), splits.test, dataset, partition, is_natural)
     assert [each["accuracy"] for each in scores["by_client"]] == pytest.approx(accuracies)
     assert scores["worst_client"]["client"] == "site 1"
+
+
+def test_auc_from_histograms_that_holders_add_up_is_near_the_exact_one():
+    random = np.random.RandomState(0)
+    labels = random.randint(3, size=600)
+    logits = 3 * random.randn(600, 4) + 3 * np.eye(4)[labels]
+    summed = count_odds(logits[:100], labels[:100]) + count_odds(logits[100:], labels[100:])
+    exact = [each["auc"] for each in score(logits, labels, "abcd", np.ones(4))["by_class"]]
+    assert areas_of(summed) == pytest.approx(exact, abs=0.001)

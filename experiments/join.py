@@ -1,0 +1,43 @@
+"""Take part in a coordinator's run with this site's own images."""
+
+from pathlib import Path
+from typing import Any
+
+import lct_tf
+from lct_tf.settings import JOIN_OPTIONS
+
+from .command import Command
+from .text import listing, number, table
+
+_SCORES = {
+    "Accuracy": ("accuracy", ".2%"),
+    "Balanced accuracy": ("balanced_accuracy", ".2%"),
+    "AUC": ("auc", ".4f"),
+}
+
+
+def describe(result: dict[str, Any]) -> str:
+    record = str(Path(result["folder"], "sent.log"))
+    places = listing([("Model", result["model_file"]), ("What was sent", record)])
+    if not result["federated"]:
+        return places
+    both = result["alone"] or {}, result["federated"]
+    rows = [(f"On {both[1]['examples']:,} own test images", "Alone", "Federated")]
+    for title, (key, form) in _SCORES.items():
+        rows.append((title, number(both[0].get(key), form), number(both[1][key], form)))
+    return f"{table(rows)}\n\n{places}"
+
+
+COMMAND = Command(
+    "join",
+    __doc__,
+    JOIN_OPTIONS,
+    required="dataset",
+    operands="INVITATION",
+    call=lambda invitation, **flags: lct_tf.join(invitation, **flags),
+    describe=describe,
+    resumes=True,
+)
+
+if __name__ == "__main__":
+    COMMAND.run()

@@ -1,0 +1,88 @@
+"""Options of a coordinator and of a real site."""
+
+import csv
+import dataclasses
+import re
+from typing import NamedTuple
+
+from lct_tf.errors import InputError
+from lct_tf.options import Options, option
+
+_PORT = 9092
+_SITE_NAME = re.compile(r"\w[\w .-]{0,59}")
+_ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9.-]{1,253}))(?::([0-9]{1,5}))?")
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str, flag: str = "--address") -> "Address":
+        match = _ADDRESS.fullmatch(text.strip())
+        if not match or not 0 < int(match[3] or _PORT) < 2**16:
+            raise InputError(f"{flag} must be HOST or HOST:PORT, not {text!r}.")
+        return cls(match[1] or match[2], int(match[3] or _PORT))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclasses.dataclass(frozen=True)
+class CoordinatorSettings(Options):
+    """Sites"""
+
+    sites: str | None = option(None, "Their names, with commas. Each gets an invitation.")
+    classes: str | None = option(None, "The classes, with commas, as the sites' labels spell them.")
+    address: str = option(f"127.0.0.1:{_PORT}", "The HOST:PORT that sites connect to.")
+    listen: str | None = option(None, "Where to listen, if not at --address: 0.0.0.0:9092, say.")
+    quorum: int | None = option(
+        None, "The fewest sites that make a round. By default a majority.", at_least=1
+    )
+    deadline: float = option(600.0, "Seconds that a site has for a round.", above=0, at_most=10**7)
+    patience: float = option(
+        86400.0, "Seconds to wait for sites that are missing.", above=0, at_most=10**7
+    )
+    out: str = option("runs/sites", "The run folder.")
+    keys: str | None = option(None, "The folder of keys and invitations. By default OUT-keys.")
+    revoke: str | None = option(None, "Only revoke this site's invitation, also during a run.")
+    invite: str | None = option(None, "Only write a new invitation for it, revoking its last.")
+
+    def site_names(self) -> list[str]:
+        names = _listed(self.sites, "--sites", "north,south")
+        if odd := [name for name in names if not _SITE_NAME.fullmatch(name)]:
+            raise InputError(f"A site's name has up to 60 letters, digits and -_. not {odd[0]!r}.")
+        return names
+
+    def class_names(self) -> list[str]:
+        return _listed(self.classes, "--classes", "normal,pneumonia")
+
+
+@dataclasses.dataclass(frozen=True)
+class SiteSettings(Options):
+    """This site"""
+
+    out: str | None = option(None, "Gets the model and the record. By default runs/site-NAME.")
+    address: str | None = option(None, "The coordinator's HOST:PORT, if not the invitation's.")
+    secure_sum: bool = option(False, "Refuse to send an update other than through a secure sum.")
+    code: str | None = option(
+        None, "Your own copies of the run's file.py:function files, with commas, if it has any."
+    )
+    patience: float = option(
+        86400.0, "Seconds to wait for a coordinator that is gone.", above=0, at_most=10**7
+    )
+    workers: int | None = option(
+        None, "Cores to train on. By default all.", at_least=1, at_most=1024
+    )
+    resplit: bool = option(False, "Set aside the data's own splits, and draw new ones.")
+
+
+def _listed(text: str | None, flag: str, example: str) -> list[str]:
+    row = next(csv.reader([" ".join((text or "").split())], skipinitialspace=True), [])
+    names = [name.strip() for name in row if name.strip()]
+    if len(names) < 2:
+        raise InputError(f"{flag} needs at least two names, such as {example}.")
+    # Single letters may be classes in both cases.
+    if len({name.casefold() if len(name) > 1 else name for name in names}) < len(names):
+        raise InputError(f"{flag} has a name twice.")
+    return names

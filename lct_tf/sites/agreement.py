@@ -1,0 +1,85 @@
+"""Before the first round: what the sites hold, and that it fits together."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lct_tf.data import limits
+from lct_tf.data.partitions import Partition
+from lct_tf.errors import InputError, RunError
+from lct_tf.sites.letters import Letter
+from lct_tf.sites.roll import Roll
+from lct_tf.trees import Arrays
+
+_log = logging.getLogger(__name__)
+
+_LARGEST_SIDE = 512
+
+
+class Census(NamedTuple):
+    partition: Partition  # Its rows stand for images that are not here.
+    image_shape: tuple[int, int, int]
+
+
+def take_census(roll: Roll, class_names: Sequence[str], terms: Mapping[str, object]) -> Census:
+    """Waits until every site that is still admitted has described data that fits."""
+    letter = Letter("describe", terms)
+    sizes = {"image_shape": 3, "class_counts": len(class_names), "held_out": 2}
+    like = {name: np.zeros(size, np.int64) for name, size in sizes.items()}
+    until = time.monotonic() + roll.settings.patience
+    found: dict[str, Arrays] = {}
+    while missing := [site for site in roll.admitted() if site not in found]:
+        if (left := until - time.monotonic()) <= 0:
+            raise RunError(
+                f"Nothing was trained, for want of {', '.join(missing)}. Wait with a longer "
+                "--patience, or go on without, by --sites or --revoke."
+            )
+        if come := set(missing) & set(roll.present()):
+            found |= roll.ask(dict.fromkeys(come, letter), like, 0, _fault, left)
+        time.sleep(0.5 if come - found.keys() else 0.05)
+    found = {site: found[site] for site in roll.admitted()}
+    if len(found) < 2:
+        raise InputError("Fewer than two sites are left. Invite one again with --invite.")
+    shapes = {site: each["image_shape"].tolist() for site, each in found.items()}
+    if len({(height, width) for height, width, _ in shapes.values()}) > 1:
+        listed = ", ".join(
+            f"{site} {height}x{width}" for site, (height, width, _) in shapes.items()
+        )
+        raise InputError(
+            f"The sites' images differ in size: {listed}. Start the coordinator again with an "
+            "--image_size for all."
+        )
+    height, width, channels = max(shapes.values())
+    return Census(_partition(found, class_names), (height, width, channels))
+
+
+def _fault(_: str, described: Arrays) -> str | None:
+    *sides, channels = described["image_shape"]
+    counts = np.concatenate([described["class_counts"], described["held_out"]])
+    if channels not in (1, 3) or not 0 < min(sides) <= max(sides) <= _LARGEST_SIDE:
+        return "reports an absurd size of image"
+    if counts.min() < 0 or not 0 < counts.sum(dtype=float) <= limits.EXAMPLES.most:
+        return "reports an absurd number of images"
+    return None if described["class_counts"].any() else "has no training images"
+
+
+def _partition(found: Mapping[str, Arrays], class_names: Sequence[str]) -> Partition:
+    counts = np.stack([each["class_counts"] for each in found.values()])
+    validation, test = np.sum([each["held_out"] for each in found.values()], axis=0)
+    for position in np.flatnonzero(counts.sum(axis=0) == 0):
+        _log.warning("No site has a training image of the class %r.", class_names[position])
+    if np.count_nonzero(counts.sum(axis=0)) < 2 or not test:
+        raise InputError("The sites together need training images of two classes, and test images.")
+    return Partition(
+        train=np.arange(counts.sum()),
+        train_labels=np.concatenate([np.arange(len(row)).repeat(row) for row in counts]),
+        client_starts=np.concatenate([[0], counts.sum(axis=1).cumsum()]),
+        client_names=np.array(list(found)),
+        class_counts=counts.astype(np.int32),
+        image_noise=np.zeros(len(found)),
+        validation=np.arange(validation),
+        test=np.arange(test),
+    )

@@ -1,0 +1,202 @@
+"""A federation of real sites, any of which may be late, gone or wrong."""
+
+import dataclasses
+import functools
+import logging
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lct_tf import trees
+from lct_tf.federated.federation import Federation, OnClient, Record, training_record
+from lct_tf.federated.plan import global_weights
+from lct_tf.federated.sampling import sample_cohort
+from lct_tf.runs.checkpoints import Checkpoint
+from lct_tf.sites.letters import Letter
+from lct_tf.sites.roll import Roll, Shortfall, persist, require
+from lct_tf.sites.secure_sum import SecureSum
+from lct_tf.training import scores
+from lct_tf.trees import Arrays
+
+_log = logging.getLogger(__name__)
+
+_ABSURD = 10  # Times the other sites' updates, or the model's own norm.
+_COUNTED = "counted_round"  # All that the checkpoint has of a site's state.
+
+
+@dataclasses.dataclass(frozen=True)
+class Sites(Federation):
+    roll: Roll
+    agreement: Mapping[str, Any]  # Goes with every letter, so either end can start afresh.
+
+    @property
+    def names(self) -> list[str]:
+        return self.partition.client_names.tolist()
+
+    def letter(self, kind: str, arrays: Mapping[str, Any], **terms: Any) -> Letter:
+        return Letter(kind, {"agreement": self.agreement, **terms}, trees.flatten(arrays))
+
+    def prepare(self, needed: int, teacher: Mapping[str, Any], teacher_weights: Arrays) -> None:
+        """Lets the sites get ready without a deadline, and check that their data is the same."""
+        # An update, twice over for a secure sum's wider numbers, or all counts of a score.
+        update_bytes = sum(each.nbytes for each in self.plan.zero().values())
+        classes = self.partition.class_counts.shape[1]
+        self.roll.link.gate.largest_answer = (
+            3 * update_bytes + 8 * classes * (classes + 1024) + 2**24
+        )
+
+        def attempt(_: int) -> None:
+            letters = {
+                site: self.letter(
+                    "prepare", teacher_weights, teacher=teacher, class_counts=self._counts(site)
+                )
+                for site in self.roll.gather(needed)
+            }
+            self.roll.ask(letters, {}, needed, seconds=self.roll.settings.patience)
+
+        persist("Getting ready", attempt)
+
+    def counted_scores(self, weights: Arrays, split: str, with_odds: bool) -> dict[str, Arrays]:
+        nothing = np.zeros((0, self.partition.class_counts.shape[1])), np.zeros(0, int)
+        like = scores.count_outcomes(*nothing)
+        like |= {"odds": scores.count_odds(*nothing)} if with_odds else {}
+        letter = self.letter("score", {"weights": weights}, split=split, with_odds=with_odds)
+        return self.ask_for_counts(letter, like, len(getattr(self.partition, split)))
+
+    def ask_for_counts(self, letter: Letter, like: Arrays, most: int) -> dict[str, Arrays]:
+        def fault(_: str, counts: Arrays) -> str | None:
+            is_sound = all(0 <= np.min(each) <= np.max(each) <= most for each in counts.values())
+            return None if is_sound else "sent absurd counts"
+
+        return self.roll.ask_all(letter, like, fault)
+
+    def _count_outcomes(self, checkpoint: Checkpoint, split: str) -> Arrays:
+        counted = self.counted_scores(global_weights(checkpoint.state), split, with_odds=False)
+        return trees.total(counted.values())
+
+    def _next(self, before: Checkpoint, on_client: OnClient) -> tuple[Checkpoint, Record]:
+        widenings = [0]
+        outcome = persist(f"Round {before.round + 1}", lambda _: self._attempt(before, widenings))
+        on_client(1)
+        return outcome
+
+    def _attempt(self, before: Checkpoint, widenings: list[int]) -> tuple[Checkpoint, Record]:
+        number = before.round + 1
+        drawn = [
+            self.names[n] for n in sample_cohort(self.partition.client_sizes, self.settings, number)
+        ]
+        needed = max(self.roll.quorum(len(drawn)), 2 * self.settings.aggregation.secure_sum)
+        present = self.roll.gather(needed)
+        cohort = [site for site in drawn if site in present]
+        cohort += [site for site in present if site not in drawn][: max(needed - len(cohort), 0)]
+        is_sequential = self.plan.traits.is_sequential
+        turns = [[site] for site in self.names if site in cohort] if is_sequential else [cohort]
+        state, metrics = before.state, []
+        counted: list[str] = []
+        for sites in turns:
+            letters = self._requests(before, state, sites)
+            if self.settings.aggregation.secure_sum:
+                updates = self._secure_updates(letters, needed, widenings)
+            else:
+                updates = self._updates(letters, state, 0 if is_sequential else needed)
+            if not updates:
+                continue
+            after, sums = self.plan.close_round(state, self._completed(updates, state))
+            if _is_absurd(state, after):
+                whose = ", ".join(updates)
+                if not is_sequential:
+                    raise Shortfall(f"the updates of {whose} would wreck the model")
+                self.roll.leave_out(whose, "sent an update of an absurd size")
+                continue
+            state, counted = after, [*counted, *updates]
+            metrics.append(sums)
+        require(counted, needed)
+        marks = {self.names.index(site): {_COUNTED: np.asarray(number)} for site in counted}
+        sent = sum(each.nbytes for each in trees.branch(self._like, "message").values())
+        record = training_record(len(counted), metrics, len(counted) * sent) | {
+            "sites": sorted(counted)
+        }
+        return Checkpoint(number, state, before.client_states | marks), record
+
+    def _requests(
+        self, before: Checkpoint, state: Arrays, sites: Sequence[str]
+    ) -> dict[str, Letter]:
+        download, letters = self.plan.open_round(state)._asdict(), {}
+        for site in sites:
+            position, number = self.names.index(site), before.round + 1
+            letters[site] = self.letter(
+                "train",
+                download | {"terms": self._terms(number, position)},
+                round=number,
+                counted_round=int(before.client_states.get(position, {}).get(_COUNTED, 0)),
+                attention_widths=self.plan.traits.attention_widths,
+                class_counts=self._counts(site),
+            )
+        return letters
+
+    def _updates(self, letters: dict[str, Letter], state: Arrays, needed: int) -> dict[str, Arrays]:
+        updates = self.roll.ask(letters, self._like, needed, self._false_claim)
+        norms = {site: trees.norm(trees.branch(each, "message")) for site, each in updates.items()}
+        # Whether a message grows with its site's weight or with its size is up to the algorithm.
+        is_weighted = not self.settings.aggregation.is_robust
+        by_weight = {s: n / float(updates[s]["weight"]) ** is_weighted for s, n in norms.items()}
+        by_size = {site: norm / self._size(site) for site, norm in norms.items()}
+        outliers = _outliers(by_weight, trees.norm(global_weights(state))) & _outliers(by_size)
+        for site in sorted(outliers):
+            self.roll.leave_out(site, "sent an update of an absurd size")
+            del updates[site]
+        require(updates, needed)
+        return updates
+
+    def _secure_updates(
+        self, letters: dict[str, Letter], needed: int, widenings: list[int]
+    ) -> dict[str, Arrays]:
+        """The first site's stands for the sum, and the others' messages are zero."""
+        attempt = SecureSum(self.roll, self._like, needed, self._false_claim)
+        total = attempt.run(letters, float(sum(map(self._size, letters))), widenings[0])
+        widenings[0] += attempt.was_exceeded
+        if total is None:
+            raise Shortfall("too few sites saw the secure sum through")
+        first, *others = attempt.answers
+        updates = {site: self._like | attempt.answers[site] for site in others}
+        return {first: total | attempt.answers[first], **updates}
+
+    def _completed(self, updates: dict[str, Arrays], state: Arrays) -> list[Arrays]:
+        """A median takes whole results, of which sites keep a part to themselves."""
+        if not self.settings.aggregation.is_robust:
+            return list(updates.values())
+        kept = {path: np.zeros(()) for path in self.plan.encode.inputs}
+        return [trees.branch(kept, "result") | update for update in updates.values()]
+
+    def _false_claim(self, site: str, update: Arrays) -> str | None:
+        size = self._size(site)
+        most = size * self.settings.training.local_epochs + 1
+        counts = update["metrics/correct"], update["metrics/examples"]
+        if 0 < update["weight"] <= size and all(0 <= count <= most for count in counts):
+            return None
+        return "claims an absurd number of images"
+
+    def _counts(self, site: str) -> list[int]:
+        return self.partition.class_counts[self.names.index(site)].tolist()
+
+    def _size(self, site: str) -> int:
+        return sum(self._counts(site))
+
+    @functools.cached_property
+    def _like(self) -> Arrays:
+        return self.plan.zero()
+
+
+def _is_absurd(before: Arrays, after: Arrays) -> bool:
+    old, new = (trees.branch(global_weights(state), "trainable") for state in (before, after))
+    change = trees.norm({name: new[name] - old[name] for name in old})
+    return not (trees.all_finite(after) and change <= _ABSURD * trees.norm(old))
+
+
+def _outliers(norms: Mapping[str, float], least: float = 0) -> set[str]:
+    def usual(site: str) -> float:
+        return statistics.median_low([norms[other] for other in norms if other != site] or [np.inf])
+
+    return {site for site, norm in norms.items() if norm > max(least, _ABSURD * usual(site))}

@@ -1,0 +1,72 @@
+"""A site's own images, in the classes and at the size that the coordinator asks for."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.loading import load_part
+from lct_tf.data.names import folded, tidy
+from lct_tf.data.partitions import Partition, partition_dataset
+from lct_tf.data.splits import split_dataset
+from lct_tf.errors import InputError
+from lct_tf.settings import DataSettings, PartitionSettings, SplitSettings
+from lct_tf.sites.letters import CannotJoin, versions
+from lct_tf.trees import Arrays
+
+
+@dataclasses.dataclass(frozen=True)
+class Holding:
+    dataset: Dataset
+    partition: Partition  # Of one client.
+
+    @classmethod
+    def read(cls, data: DataSettings, resplit: bool, terms: Mapping[str, Any]) -> "Holding":
+        if terms["versions"] != versions():
+            raise CannotJoin(
+                f"The coordinator has {terms['versions']!r}, and this site {versions()!r}. "
+                "Install the same.",
+                "version",
+            )
+        try:
+            dataset, size = load_part(data), terms["image_size"]
+            if size and dataset.image_shape[:2] != (size, size):
+                dataset = load_part(dataclasses.replace(data, image_size=size))
+            dataset = _in_classes(dataset, terms["classes"])
+            fractions = SplitSettings(terms["test_fraction"], terms["validation_fraction"])
+            splits = split_dataset(
+                dataset, dataclasses.replace(fractions, resplit=resplit), terms["seed"]
+            )
+            own = dataclasses.replace(
+                dataset, clients=np.zeros_like(dataset.clients), client_names=[""]
+            )
+            return cls(own, partition_dataset(own, splits, PartitionSettings(), terms["seed"]))
+        except InputError as error:
+            raise CannotJoin(str(error), getattr(error, "reason", "data")) from error
+
+    def described(self) -> Arrays:
+        partition = self.partition
+        return {
+            "image_shape": np.array(self.dataset.image_shape, np.int64),
+            "class_counts": partition.class_counts[0].astype(np.int64),
+            "held_out": np.array([len(partition.validation), len(partition.test)], np.int64),
+        }
+
+
+def _in_classes(dataset: Dataset, wanted: Sequence[str]) -> Dataset:
+    exact = {tidy(name): n for n, name in enumerate(wanted)}
+    loose = {folded(name): n for n, name in enumerate(wanted)}
+    positions = np.array(
+        [exact.get(tidy(n), loose.get(folded(n), -1)) for n in dataset.class_names]
+    )
+    labels = positions[dataset.labels]
+    if unknown := [dataset.class_names[n] for n in np.unique(dataset.labels[labels < 0])]:
+        raise CannotJoin(
+            f"This site has the classes {unknown[:10]}, and the run only {list(wanted)}. "
+            "Rename or remove them, and join again.",
+            "classes",
+        )
+    labels = labels.astype(dataset.labels.dtype)
+    return dataclasses.replace(dataset, labels=labels, class_names=list(wanted))

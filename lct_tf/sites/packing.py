@@ -1,0 +1,32 @@
+"""Letters as the content of Flower's messages."""
+
+import json
+
+import numpy as np
+from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+
+from lct_tf.sites.letters import Letter, refusal
+
+_HEAD, _ARRAYS = "letter", "arrays"
+
+
+def packed(letter: Letter) -> RecordDict:
+    head = ConfigRecord({"kind": letter.kind, "terms": json.dumps(letter.terms)})
+    arrays = {name: Array(np.asarray(each)) for name, each in letter.arrays.items()}
+    return RecordDict({_HEAD: head, _ARRAYS: ArrayRecord(arrays)})
+
+
+def holds_letter(content: RecordDict) -> bool:
+    return _HEAD in content
+
+
+def unpacked(content: RecordDict) -> Letter:
+    """What cannot be read counts as a refusal."""
+    try:
+        head, arrays = content.config_records[_HEAD], content.array_records[_ARRAYS]
+        terms = dict(json.loads(str(head["terms"])))
+        return Letter(
+            str(head["kind"]), terms, {k: np.asarray(v.numpy()) for k, v in arrays.items()}
+        )
+    except Exception:  # The other end decides these bytes, and so the kind of error.
+        return refusal("failed")

@@ -1,0 +1,57 @@
+"""`sent.log`: all that a site has sent, in words, written before it is sent."""
+
+import datetime
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from flwr.app import RecordDict
+from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS
+from flwr.common.serde import recorddict_to_proto
+
+from lct_tf import files
+from lct_tf.sites.letters import REASONS, REFUSAL
+from lct_tf.sites.packing import holds_letter, unpacked
+
+_MOST_SHOWN = 100  # Numbers.
+_MEANINGS = {
+    "describe": "the size and number of images",
+    "prepare": "ready",
+    "train": "the change to the model's weights, and totals from training",
+    "score": "counts of right and wrong answers",
+    "measure": "the lowest and highest value in each layer",
+    "count": "histograms of the values in each layer",
+    "check": "counts of the exported model's answers",
+    "finish": "the model has arrived",
+    "notice": "a notice was read",
+}
+
+
+def note_sent(path: Path, content: RecordDict) -> None:
+    raw = recorddict_to_proto(content).SerializeToString()
+    now = datetime.datetime.now().astimezone().isoformat(" ", "seconds")
+    head = f"{now}  {len(raw):,} bytes, SHA-256 {hashlib.sha256(raw).hexdigest()[:16]}"
+    with files.writing(path), path.open("a", encoding="utf-8") as file:
+        file.write("\n    ".join([head, *_lines(content)]) + "\n")
+
+
+def _lines(content: RecordDict) -> Iterator[str]:
+    if RECORD_KEY_CONFIGS in content:
+        yield f"secure sum: {', '.join(content[RECORD_KEY_CONFIGS])}"
+    if not holds_letter(content):
+        return
+    letter = unpacked(content)
+    if letter.kind == REFUSAL:
+        yield f"refusal: this site {REASONS[letter.terms['reason']]}"
+        return
+    yield f"{letter.kind}: {_MEANINGS[letter.kind]}"
+    groups: dict[str, list[np.ndarray]] = {}
+    for name, array in sorted(letter.arrays.items()):
+        group = "/".join(part for part in name.split("/")[:2] if not part.isdigit())
+        groups.setdefault(group or "layers", []).append(array)
+    for name, arrays in groups.items():
+        if len(arrays) == 1 and arrays[0].size <= _MOST_SHOWN:
+            yield f"{name} = {arrays[0].tolist()}"
+        else:
+            yield f"{name}: {sum(each.size for each in arrays):,} numbers"

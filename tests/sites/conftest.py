@@ -1,0 +1,57 @@
+import ctypes
+import importlib.util
+import os
+import shutil
+
+import numpy as np
+import pytest
+from filelock import FileLock
+from sklearn.datasets import load_digits
+
+from tests.isolation import bring_loopback_up
+from tests.sites.clinics import write_clinics
+from tests.sites.hosts import Hosts
+
+if not importlib.util.find_spec("flwr"):
+    collect_ignore_glob = ["test_*.py"]
+
+_NETWORK = 0x40000000
+
+
+@pytest.fixture(autouse=True)
+def own_network(monkeypatch):
+    """Moves this thread, and so all that it starts, into a network namespace with only loopback."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    libc = ctypes.CDLL(None)
+    with open("/proc/thread-self/ns/net") as usual:
+        if libc.unshare(_NETWORK):
+            pytest.skip("This opens ports, and only root can make a network namespace for them.")
+        bring_loopback_up()
+        yield
+        assert libc.setns(usual.fileno(), _NETWORK) == 0
+
+
+@pytest.fixture
+def hosts(own_network, tmp_path):
+    if not shutil.which("ip"):
+        pytest.skip("This needs iproute2.")
+    made = Hosts(tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture(scope="session")
+def clinics(shared_folder):
+    """Of PneumoniaMNIST if $LCT_PNEUMONIA names its file, and else of two digits."""
+    folder = shared_folder / "clinics"
+    with FileLock(shared_folder / "clinics.lock"):
+        if not folder.exists():
+            if path := os.environ.get("LCT_PNEUMONIA"):
+                stored = np.load(path)
+                images, labels = stored["train_images"][:900], stored["train_labels"][:900, 0]
+            else:
+                digits = load_digits(n_class=2)
+                images, labels = np.uint8(digits.images * 15), digits.target
+            write_clinics(folder, images, labels)
+    return folder

@@ -1,0 +1,54 @@
+"""The real coordinator's link and the real sites' connections, on threads of this process."""
+
+import contextlib
+import threading
+
+from flwr.app import Context, RecordDict
+
+from lct_tf import LctError
+from lct_tf.settings.sites import Address, CoordinatorSettings
+from lct_tf.sites.invitation import Invitation
+from lct_tf.sites.keyring import Keyring
+from lct_tf.sites.packing import packed, unpacked
+from lct_tf.sites.roll import Roll
+from lct_tf.sites.secure_sum import is_secure, masked_answer
+from lct_tf.sites.superlink import SuperLink
+from lct_tf.sites.supernode import SuperNode
+
+ADDRESS = Address("127.0.0.1", 9092)
+NAMES = ["a", "b", "c"]
+
+
+class Died(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def coordinator(folder, **settings):
+    link = SuperLink(Keyring(folder / "keys"), NAMES)
+    with link.listening(ADDRESS, ADDRESS):
+        yield Roll(link, CoordinatorSettings(**{"patience": 20} | settings), folder / "sites.json")
+
+
+def node_of(folder, site):
+    return SuperNode(Invitation.read(folder / "keys" / f"{site}.invitation"), ADDRESS, patience=0.1)
+
+
+def attend(node, answer):
+    """Answers until it is refused or the coordinator has gone. The list then gets the error."""
+    ending, secrets = [], Context(0, 0, {}, RecordDict(), {})
+
+    def live():
+        try:
+            with node.connected():
+                while True:
+                    message = node.receive()
+                    if is_secure(message):
+                        node.reply(message, masked_answer(message, secrets, answer))
+                    else:
+                        node.reply(message, packed(answer(unpacked(message.content))))
+        except (LctError, Died) as error:
+            ending.append(error)
+
+    threading.Thread(target=live, daemon=True).start()
+    return ending

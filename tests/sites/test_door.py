@@ -1,0 +1,150 @@
+"""Who is let in, and what the others are told."""
+
+import datetime
+import json
+import shutil
+import ssl
+import stat
+
+import httpx
+import pytest
+from flwr.app import Message
+
+import lct_tf
+from lct_tf import InputError
+from lct_tf.settings.sites import Address
+from lct_tf.sites.invitation import Invitation
+from lct_tf.sites.keyring import Keyring
+from lct_tf.sites.letters import Letter
+from lct_tf.sites.packing import packed
+from tests.sites.hosts import until
+from tests.sites.stage import ADDRESS, NAMES, attend, coordinator, node_of
+
+
+@pytest.fixture
+def roll(tmp_path):
+    with coordinator(tmp_path, deadline=10) as made:
+        yield made
+
+
+def refusal_of(node):
+    with pytest.raises(InputError) as caught, node.connected():
+        pass
+    return str(caught.value)
+
+
+def test_a_site_that_was_not_invited_is_told_so(roll, tmp_path):
+    Keyring(tmp_path / "keys").set_up(["of another run"], ADDRESS)
+    assert "not invited" in refusal_of(node_of(tmp_path, "of another run"))
+    node = node_of(tmp_path, "a")
+    (tmp_path / "keys" / "a.invitation").unlink()
+    assert "not invited" in refusal_of(node)
+
+
+def test_another_coordinators_invitation_is_no_good(roll, tmp_path):
+    Keyring(tmp_path / "other" / "keys").set_up(NAMES, ADDRESS)
+    assert "cannot prove" in refusal_of(node_of(tmp_path / "other", "a"))
+
+
+def test_a_site_is_revoked_while_it_is_there_and_can_be_invited_again(roll, tmp_path):
+    old, ending = node_of(tmp_path, "a"), attend(node_of(tmp_path, "a"), lambda letter: letter)
+    roll.gather(1)
+    lct_tf.serve(revoke="a", keys=tmp_path / "keys")
+    until(lambda: ending)
+    assert "revoked" in str(ending[0])
+    assert roll.roll_call() == "a is revoked, b is invited, c is invited"
+
+    Keyring(tmp_path / "keys").set_up(NAMES, ADDRESS)  # As a restart does.
+    assert roll.admitted() == ["b", "c"]
+    lct_tf.serve(invite="a", keys=tmp_path / "keys")
+    attend(node_of(tmp_path, "a"), lambda letter: letter)
+    assert roll.gather(1) == ["a"]
+    assert "revoked" in refusal_of(old)
+    assert json.loads((tmp_path / "sites.json").read_text())["a"] == "connected"
+
+
+def test_of_two_with_one_invitation_the_first_is_sent_away(roll, tmp_path):
+    first = attend(node_of(tmp_path, "a"), lambda letter: letter)
+    roll.gather(1)
+    attend(node_of(tmp_path, "a"), lambda letter: letter)
+    until(lambda: first)
+    assert "Another lct join" in str(first[0])
+
+
+def test_a_wrong_clock_is_named(roll, tmp_path, monkeypatch):
+    ahead = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(minutes=1)
+    monkeypatch.setattr("flwr.supernode.node_auth_http_interceptor.now", lambda: ahead)
+    assert "clock" in refusal_of(node_of(tmp_path, "a"))
+
+
+def test_a_site_cannot_answer_for_another(roll, tmp_path):
+    one, other = node_of(tmp_path, "a"), node_of(tmp_path, "b")
+    with one.connected(), other.connected():
+        to_other = Message(packed(Letter("train")), roll.link.node_id("b"), "train")
+        with pytest.raises(InputError, match="only for itself"):
+            one.reply(to_other, packed(Letter("train")))
+
+
+def test_there_is_no_way_in_without_tls_and_none_to_start_a_run_or_fetch_code(roll, tmp_path):
+    with pytest.raises(httpx.TransportError):
+        httpx.post(f"http://{ADDRESS}/v1/fleet/activate-node")
+    node = node_of(tmp_path, "a")
+    trust = ssl.create_default_context(cafile=tmp_path / "keys" / "authority.pem")
+    trust.verify_flags = ssl.VERIFY_DEFAULT
+    with node.connected():
+        key = {"flwr-public-key": roll.link.gate.visitors["a"].key}
+        for path in "control/start-run", "control/register-node", "runtime/push-messages":
+            answer = httpx.post(f"https://{ADDRESS}/v1/{path}", verify=trust, headers=key)
+            assert answer.status_code in (401, 404, 415)
+    routes = {each.rpartition("/")[2] for each in roll.link._app().openapi()["paths"]}
+    assert routes == {
+        *("activate-node", "deactivate-node", "send-node-heartbeat"),
+        *("pull-messages", "push-messages"),
+    }
+
+
+def test_keys_are_readable_by_their_owner_alone(roll, tmp_path):
+    keys = tmp_path / "keys"
+    secret = [keys, *(path for path in keys.iterdir() if path.is_file())]
+    assert len(secret) == 6
+    assert not any(path.stat().st_mode & 0o077 for path in secret)
+    (copy := shutil.copy(keys / "a.invitation", tmp_path / "mailed")).chmod(0o644)
+    Invitation.read(copy)
+    assert stat.S_IMODE(copy.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_invitation_survives_an_editor_and_damage_is_named(encoding, tmp_path):
+    (keyring := Keyring(tmp_path)).set_up(NAMES, ADDRESS)
+    text, saved = keyring.invitation_file("a").read_text(), tmp_path / "saved.txt"
+    saved.write_text(text, encoding, newline="\r\n")
+    assert Invitation.read(saved) == Invitation.read(keyring.invitation_file("a"))
+    for damaged in text[:200], "[]", text.replace("PRIVATE KEY", "KEY"), "":
+        saved.write_text(damaged)
+        with pytest.raises(InputError, match="not an invitation"):
+            Invitation.read(saved)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"sites": "one"}, "at least two names"),
+        ({"sites": "../up,down"}, "A site's name"),
+        ({"classes": None}, "--classes needs"),
+        ({"quorum": 3}, "more than the 2 sites"),
+        ({"address": "https://hub"}, "HOST or HOST:PORT"),
+        ({"address": "192.0.2.1"}, "Cannot listen"),
+        ({"model": "lct-9"}, "--model must be"),
+        ({"secure_sum": True, "aggregator": "median"}, "cannot go with"),
+        ({"revoke": "nobody"}, "no invitation"),
+    ],
+)
+def test_a_slip_is_refused_before_anyone_is_invited(options, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        lct_tf.serve(**{"sites": "a,b", "classes": "x,y", "out": tmp_path / "run"} | options)
+    assert not (tmp_path / "run-keys").exists()
+
+
+def test_addresses():
+    assert Address.parse("[::1]:80") == ("::1", 80)
+    assert str(Address.parse("hub.example.org")) == "hub.example.org:9092"
