@@ -13,9 +13,13 @@ _MOST_ROWS = 10
 
 
 def describe(scores: dict[str, Any]) -> str:
+    kind = f"simulated {scores['simulated']}" if scores["simulated"] else "float"
     overall = [
         ("Images", f"{scores['examples']:,} ({scores['split']})"),
-        ("Accuracy", f"{scores['accuracy']:.2%} (float), {number(scores['int8_accuracy'])} (int8)"),
+        (
+            "Accuracy",
+            f"{scores['accuracy']:.2%} ({kind}), {number(scores['int8_accuracy'])} (int8)",
+        ),
         ("Top-5 accuracy", f"{scores['top5_accuracy']:.2%}"),
         *score_rows(scores),
     ]

@@ -20,6 +20,7 @@ class Task(NamedTuple):
     clients: int
     is_central: bool
     given: Mapping[str, Any]
+    is_trained: bool = False  # It starts from a checkpoint or from another run.
 
     def is_named(self, *starts: str) -> bool:
         return plain_name(self.dataset_name).startswith(starts)
@@ -73,8 +74,8 @@ def paper(task: Task) -> dict[str, Any]:
 
 
 def _paper_optimizer(task: Task, protocol: _Protocol) -> dict[str, Any]:
-    model = task.given.get("model", "")
-    if model.startswith(("vit", "cct")):
+    model = task.given.get("model", "").removeprefix("timm/")
+    if model.startswith(("vit", "cct", "hybrid", "mobilevit", "edgenext")):
         return _TRANSFORMER_OPTIMIZER
     for family, rates in _BASELINE_RATES.items():
         if model.startswith(family):
@@ -104,7 +105,7 @@ def fast(task: Task) -> dict[str, Any]:
     is_long = length > 60
     # A small client normalises its own style away, which the global statistics cannot.
     freezes = ends and cohort < task.clients and task.given.get("client_runtime") != "litert"
-    return {
+    recipe = {
         "model": "lct-fast",
         "normalization": "group" if aggregation.is_private else "batch",
         "dropout": 0.0,
@@ -128,6 +129,16 @@ def fast(task: Task) -> dict[str, Any]:
         # Nothing in the pixels says whether left and right matter, so only known photographs.
         "mirror": task.is_named("cifar", "imagenet", "celeba"),
     }
+    return recipe | _going_on(task, bool(recipe["solve_head"])) if task.is_trained else recipe
+
+
+def _going_on(task: Task, solves_head: bool) -> dict[str, Any]:
+    """Trained weights need few and small steps."""
+    brief = {"algorithm": "fedavg", "rounds": 10, "local_epochs": 1.0, "frozen_rounds": 0}
+    if task.given.get("head_only"):  # A solved head owes nothing to the rounds before it.
+        brief |= {"rounds": 2 if solves_head else 10, "shift": 0.0}
+    uses_adam = task.given.get("optimizer", "sgd") != "sgd"
+    return brief | {"learning_rate": 1e-4 if uses_adam else 0.01}
 
 
 RECIPES = {"fast": fast, "paper": paper}

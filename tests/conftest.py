@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from lct_tf import quiet
 from lct_tf.federated.runner import worker_environment
+from tests.checkpoints import write_checkpoints
 from tests.commands import SHORT_RUN, lct
 
 os.environ.update(quiet.ENVIRONMENT | worker_environment())
@@ -51,3 +52,9 @@ def exported_run(finished_run, shared_folder):
             flags = "--format=integer,float16,float32", "--trainable", "--calibration=omse"
             lct("export", f"--run={run}", "--workers=1", *flags)
     return run
+
+
+@pytest.fixture(scope="session")
+def checkpoints(tmp_path_factory):
+    """Folders of a tiny ViT and a tiny Swin, as Transformers saves them."""
+    return write_checkpoints(tmp_path_factory.mktemp("checkpoints"))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from lct_tf import files, seeds
-from lct_tf.api import machinery
+from lct_tf.api import machinery, teaching
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
@@ -39,8 +39,11 @@ class Run(NamedTuple):
     engine: str
 
 
-def assemble(run: Run) -> "Simulation":
+def assemble(run: Run, weights: Arrays | None = None) -> "Simulation":
+    """For a model that is as wide as any `weights` that it is to go on from."""
     settings, model = run.config.settings, run.config.model_spec
+    if weights:
+        model = model.fitted_to(weights)
     plan = machinery.round_plan(run.engine, settings, model)
     from lct_tf.federated.exporting import Exporter
     from lct_tf.federated.holdings import Holdings
@@ -62,8 +65,8 @@ def assemble(run: Run) -> "Simulation":
         [private_weights] = run.runner.map(Worker.initial_weights, [call])
     if settings.method.client_runtime == "litert":
         _log.info("Making the trainable model for the clients.")
-        [weights] = run.runner.map(Worker.initial_weights, [(seed,)])
-        exporter = Exporter.at_clients(run.runner, run.config, run.partition, weights)
+        [random] = run.runner.map(Worker.initial_weights, [(seed,)])
+        exporter = Exporter.at_clients(run.runner, run.config, run.partition, random)
         trainable = exporter.export("trainable")
     shared = math.prod(model.image_shape) * sum(len(part.labels) for part in holdings.shared)
     return Simulation(
@@ -93,51 +96,17 @@ def refitted(run: Run, federation: "Federation", weights: Arrays) -> "Federation
 
 def _teacher_logits(run: Run) -> np.ndarray:
     """Kept in the run's folder, so that resuming does not depend on the teacher's."""
-    from lct_tf.federated.plan import global_weights
-    from lct_tf.federated.worker import Worker
+    from lct_tf.api.training import trained_run
 
     if stored := run.folder.arrays(run.folder.teacher_file):
         return stored["logits"]
-    teacher = RunFolder(str(run.config.settings.extra_data.teacher))
-    check_teacher(run.config, run.partition)
-    weights, seed = global_weights(teacher.kept_checkpoint().state), run.config.settings.method.seed
-    _log.info("Asking the teacher about %s images.", f"{len(run.partition.train):,}")
-    machinery.install(run.runner, run.dataset, teacher.config().model_spec)
-    shares = (run.partition.share(n, seed) for n in range(len(run.partition.client_names)))
-    logits = np.concatenate(list(run.runner.map(Worker.own_logits, ((weights, s) for s in shares))))
-    files.write_arrays(run.folder.teacher_file, {"logits": logits})
-    return logits
-
-
-def teacher_of(ours: RunConfig) -> RunFolder:
-    teacher = RunFolder(str(ours.settings.extra_data.teacher))
-    theirs = teacher.config()
-    if theirs.class_names != ours.class_names:
-        raise InputError(f"The teacher {teacher.path} knows other classes than this data has.")
-    if theirs.image_shape != ours.image_shape:
-        raise InputError(
-            f"The teacher {teacher.path} takes images of {theirs.image_shape}, "
-            f"and these are {ours.image_shape}."
-        )
-    return teacher
-
-
-def check_teacher(ours: RunConfig, partition: Partition) -> None:
-    teacher = teacher_of(ours)
-    theirs = teacher.config()
-    if theirs.data_fingerprint != ours.data_fingerprint:
-        return
-    if ours.settings.aggregation.is_private:
-        raise InputError(
-            "A teacher that was trained on these images would void --noise_multiplier."
-        )
-    if seen := np.isin(partition.test, teacher.partition().train).sum():
-        raise InputError(
-            f"The teacher {teacher.path} was trained on {seen:,} of this run's test images. "
-            "Give both runs the same --seed and splits."
-        )
-    if np.isin(partition.validation, teacher.partition().train).any():
-        _log.warning("The teacher was trained on validation images, whose scores will flatter.")
+    teacher = RunFolder(name := str(run.config.settings.extra_data.teacher))
+    if teaching.is_backbone(name):
+        teacher = RunFolder(run.folder.teacher_folder)
+        own = {"out": teacher.path, "engine": "direct", "progress": False}
+        with trained_run(teaching.backbone_options(run.config) | own, run.runner, True):
+            pass
+    return teaching.teacher_logits(run, teacher)
 
 
 def _trained_vae(run: Run) -> Arrays:

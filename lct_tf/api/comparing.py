@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from lct_tf.api import machinery
-from lct_tf.api.assembly import check_plan, check_teacher
+from lct_tf.api.assembly import check_plan
 from lct_tf.api.configuration import configure, folder_name
 from lct_tf.api.data import divide
+from lct_tf.api.teaching import check_teacher, is_backbone
 from lct_tf.api.training import run_trial
 from lct_tf.data.loading import with_stored_dataset
 from lct_tf.errors import InputError
@@ -64,8 +65,8 @@ def _check(name: str, given: dict[str, Any], seeds: list[int], compiles: bool) -
         for seed in seeds if "teacher" in given else seeds[:1]:
             config, dataset = configure(given | {"seed": seed})
             _, partition = divide(dataset, config.settings)
-            if "teacher" in given:
-                check_teacher(config, partition)
+            if "teacher" in given and not is_backbone(given["teacher"]):
+                check_teacher(RunFolder(given["teacher"]), config, partition)
         if not len(partition.validation):
             raise InputError("A comparison needs a --validation_fraction above 0.")
         if compiles:

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from lct_tf import files, user_code
+from lct_tf.api.starting import origin
 from lct_tf.data import partitions
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import load_dataset, locate
 from lct_tf.data.splits import split_dataset
 from lct_tf.errors import InputError
-from lct_tf.models.registry import check_model_name
+from lct_tf.models.registry import check_model_name, is_pretrained
 from lct_tf.recipes import RECIPES, Task
 from lct_tf.runs.config import RunConfig
 from lct_tf.settings import Settings
@@ -25,7 +26,7 @@ def configure(
     given: Mapping[str, Any], earlier: RunConfig | None = None
 ) -> tuple[RunConfig, Dataset]:
     """Reads the data, and fills in the settings that depend on it."""
-    given, chosen = choices(given, earlier)
+    given, chosen, architecture = choices(given, earlier)
     settings = Settings.pick(chosen)
     data = locate(settings.data)
     dataset = load_dataset(data)
@@ -40,22 +41,28 @@ def configure(
         class_names=tuple(dataset.class_names),
         skipped=len(dataset.skipped),
         training_images=len(splits.train),
+        architecture=architecture,
     )
     return with_recipe(draft, chosen, len(splits.validation), earlier), dataset
 
 
 def choices(
     given: Mapping[str, Any], earlier: RunConfig | None
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What was given, with absolute paths; and the same with the defaults of an earlier run."""
+) -> tuple[dict[str, Any], dict[str, Any], str]:
+    """What was given, with absolute paths; that with the defaults of an earlier run or of the
+    starting weights; and any checkpoint's architecture."""
     given = dict(given)
     for name in given.keys() & user_code.FLAGS:
         given[name] = user_code.absolute(given[name])
-    if "teacher" in given:
-        given["teacher"] = str(files.user_path(given["teacher"]).resolve())
+    for name in given.keys() & {"model", "teacher", "start"}:
+        path, is_named = files.user_path(given[name]), is_pretrained(given[name])
+        is_folder = path.is_dir() if is_named else name != "model"
+        given[name] = str(path.resolve()) if is_folder or name == "start" else given[name]
     chosen = (earlier.defaults() if earlier else {}) | given
-    check_model_name(Settings.pick(chosen).model.model)
-    return given, chosen
+    brought, architecture = origin(chosen, earlier)
+    if "model" in chosen and not architecture:
+        check_model_name(chosen["model"])
+    return given, brought | chosen, architecture
 
 
 def with_recipe(
@@ -71,8 +78,18 @@ def with_recipe(
     if len(settings.training.listed_class_weights) not in (0, classes):
         raise InputError(f"--class_weights needs a number for each of {classes} classes.")
     clients, has_colour = settings.partition.clients or 1, draft.image_shape[2] == 3
+    is_trained = bool(draft.architecture or settings.start.start)
+    if (settings.start.prune_share or settings.model.head_only) and not is_trained:
+        flag = "--head_only" if settings.model.head_only else "--prune_share"
+        raise InputError(f"{flag} needs trained weights: a pre-trained --model, or --start.")
     task = Task(
-        draft.dataset_name, draft.training_images, has_colour, clients, settings.is_central, chosen
+        draft.dataset_name,
+        draft.training_images,
+        has_colour,
+        clients,
+        settings.is_central,
+        chosen,
+        is_trained,
     )
     recipe = RECIPES[settings.method.recipe](task)
     settings = dataclasses.replace(

@@ -46,7 +46,8 @@ def export_run(run: str | os.PathLike[str], **options: Any) -> Result:
 def evaluate_run(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
     """Scores the run's model, and any int8 form of it. Each option is a flag of `lct evaluate`."""
     given = accept(with_stored_dataset(options), EVALUATE_OPTIONS)
-    folder, split = RunFolder(run), EvaluationSettings.pick(given).split
+    folder, wanted = RunFolder(run), EvaluationSettings.pick(given)
+    split = wanted.split
     config, partition, checkpoint = folder.config(), folder.partition(), folder.kept_checkpoint()
     rows = getattr(partition, split)
     if not len(rows):
@@ -66,7 +67,11 @@ def evaluate_run(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
         from lct_tf.federated.plan import global_weights
 
         weights = global_weights(checkpoint.state)
-        logits = evaluation.float_logits(runner, weights, rows)
+        logits = (
+            evaluation.simulated_logits(runner, weights, wanted.simulate, rows)
+            if wanted.simulate
+            else evaluation.float_logits(runner, weights, rows)
+        )
         int8_accuracy = None
         if model:
             answers = evaluation.phone_probabilities(runner, model, rows).argmax(axis=1)
@@ -74,6 +79,7 @@ def evaluate_run(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
     scores = all_scores(logits, rows, dataset, partition, config.settings)
     return {
         "split": split,
+        "simulated": wanted.simulate,
         "kept_round": checkpoint.round,
         f"{split}_accuracy": scores["accuracy"],
         "int8_accuracy": int8_accuracy,

@@ -1,10 +1,14 @@
 """Models as Keras objects, and what they cost."""
 
+import json
 import os
 from typing import TYPE_CHECKING, Any
 
 from lct_tf import quiet
-from lct_tf.models.registry import MODELS, ModelSpec, check_model_name
+from lct_tf.models.pretrained.architectures import describe
+from lct_tf.models.pretrained.files import read_tensors
+from lct_tf.models.pretrained.fitting import fitted, head_size
+from lct_tf.models.registry import MODELS, ModelSpec, check_model_name, is_pretrained
 from lct_tf.options import accept
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import MODEL_OPTIONS, ModelSettings, ShapeSettings
@@ -14,15 +18,32 @@ if TYPE_CHECKING:
 
 
 def build_model(model: str = ModelSettings.model, **options: Any) -> "keras.Model":
-    """An untrained model from pixels of 0 to 255 to logits. Options are flags of `lct models`."""
-    given = accept(options | {"model": model}, MODEL_OPTIONS)
+    """A model from pixels of 0 to 255 to logits. Options are flags of `lct models`.
+
+    It is untrained, unless it is a checkpoint. That keeps its own head if `classes` is not given.
+    """
+    given, tensors, architecture = accept(options | {"model": model}, MODEL_OPTIONS), {}, ""
+    if is_pretrained(model := given["model"]):
+        architecture, tensors = describe(model), read_tensors(model)
+        own = {"image_size": json.loads(architecture)["image_size"], "classes": head_size(tensors)}
+        keeps_head, given = (
+            "classes" not in given and bool(own["classes"]),
+            accept(own, MODEL_OPTIONS) | given,
+        )
+    else:
+        check_model_name(model)
     shape = ShapeSettings.pick(given)
-    check_model_name(model)
     image_shape = shape.image_size, shape.image_size, shape.channels
-    spec = ModelSpec(ModelSettings.pick(given), image_shape, shape.classes)
+    spec = ModelSpec(ModelSettings.pick(given), image_shape, shape.classes, architecture)
     quiet.import_tensorflow()
+    from lct_tf.models.network import Network
+
     with quiet.muted_stderr():  # The first variable makes TensorFlow look for devices.
-        return spec.build()
+        built = spec.build()
+    if architecture:
+        network = Network(built)
+        network.load(fitted(model, tensors, network.arrays(), keeps_head))
+    return built
 
 
 def list_models(model: str | None = None, **options: Any) -> list[dict[str, Any]]:

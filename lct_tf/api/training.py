@@ -15,6 +15,8 @@ from lct_tf.api.data import divide
 from lct_tf.api.finishing import finish_run
 from lct_tf.api.personalizing import personalize
 from lct_tf.api.result import Result
+from lct_tf.api.starting import first_weights
+from lct_tf.api.teaching import check_unseen
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import with_stored_dataset
 from lct_tf.errors import DivergenceError, InputError
@@ -33,6 +35,7 @@ from lct_tf.settings import (
     ExportSettings,
     MethodSettings,
 )
+from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
 
@@ -84,7 +87,8 @@ def trained_run(
                 machinery.running_workers(config, dataset, execution, trains)
             )
             run = Run(folder, config, dataset, folder.partition(), runner, engine)
-            federation = assemble(run) if trains else None
+            weights = _weights_to_go_on_from(run, checkpoint) if trains else None
+            federation = assemble(run, weights) if trains else None
         except InputError:
             if is_new:
                 folder.discard()
@@ -95,7 +99,7 @@ def trained_run(
             refit = functools.partial(refitted, run, federation)
             run_rounds(
                 federation,
-                checkpoint,
+                checkpoint or federation.start(weights),
                 Loop(folder, execution, engine, refit, tests_kept_rounds_only),
             )
         yield run
@@ -116,6 +120,21 @@ def run_trial(
             files.write_bytes(folder.diverged_file, f"{error}\n".encode())
     _log.warning("%s diverged.", folder.path)
     return False
+
+
+def _weights_to_go_on_from(run: Run, checkpoint: Checkpoint | None) -> Arrays | None:
+    """None for a model that starts at random, and has its usual widths."""
+    from lct_tf.federated.plan import global_weights
+
+    config = run.config
+    if not (config.architecture or config.settings.start.start):
+        return None
+    if checkpoint:
+        return global_weights(checkpoint.state)
+    if config.settings.start.start:
+        check_unseen(RunFolder(config.settings.start.start), "start", config, run.partition)
+    machinery.install(run.runner, run.dataset, config.model_spec)
+    return first_weights(config, run.partition, run.runner)
 
 
 def _begin_or_resume(folder: RunFolder, config: RunConfig, dataset: Dataset) -> Checkpoint | None:

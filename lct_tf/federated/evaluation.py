@@ -21,6 +21,10 @@ def float_logits(runner: Runner, weights: Arrays, rows: np.ndarray) -> np.ndarra
     return _sharded(runner, Worker.logits, weights, rows)
 
 
+def simulated_logits(runner: Runner, weights: Arrays, scheme: str, rows: np.ndarray) -> np.ndarray:
+    return _sharded(runner, Worker.simulated_logits, (weights, scheme), rows)
+
+
 def features(runner: Runner, weights: Arrays, rows: np.ndarray) -> np.ndarray:
     return _sharded(runner, Worker.features, weights, rows)
 

@@ -29,8 +29,9 @@ class Federation(abc.ABC):
     settings: Settings
     partition: Partition
 
-    def start(self) -> Checkpoint:
-        [weights] = self.runner.map(Worker.initial_weights, [(self.settings.method.seed,)])
+    def start(self, weights: Arrays | None = None) -> Checkpoint:
+        if not weights:
+            [weights] = self.runner.map(Worker.initial_weights, [(self.settings.method.seed,)])
         return Checkpoint(0, self.plan.initial_state(weights), {})
 
     def run_round(

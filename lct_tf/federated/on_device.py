@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from lct_tf import trees
 from lct_tf.data.pixels import to_rgb
+from lct_tf.errors import InputError
 from lct_tf.export.golden import made_up_picture
 from lct_tf.export.interpreter import PhoneModel
 from lct_tf.export.trainable import Learning, to_trainable
@@ -19,6 +20,8 @@ from lct_tf.trees import Arrays, Tree
 
 def trainable_file(network: Network, settings: TrainingSettings, class_shares: np.ndarray) -> bytes:
     """A model whose step is that of `train_locally` with these settings."""
+    if network.frozen:
+        raise InputError("A model of which only the head is trained has no trainable form.")
     optimizer, variables = choose_optimizer(settings), network.trainable.values()
     sizes = [variable.shape.num_elements() for variable in variables]
 

@@ -41,7 +41,7 @@ class Traits:
     private_model: str | None
     needs_teacher: bool
     has_head: bool  # A last layer that can be solved.
-    attention_widths: dict[str, int]
+    encoder_widths: dict[str, list[int]]
     aggregation: AggregationSettings
 
 

@@ -14,12 +14,12 @@ from lct_tf.federated.graph import Graph, trace
 from lct_tf.federated.plan import Traits
 from lct_tf.layers.compat import reseed
 from lct_tf.models.network import Network, Weights
-from lct_tf.models.pruning import attention_widths
+from lct_tf.models.pruning import encoder_widths
 from lct_tf.models.registry import ModelSpec, check_model_name
 from lct_tf.settings import AggregationSettings, TrainingSettings
 from lct_tf.training.descent import ClientData
 from lct_tf.training.solved_head import HEAD
-from lct_tf.trees import Tree
+from lct_tf.trees import Tree, flatten
 
 _PRIVATE = "private_model"  # In a client's state.
 
@@ -126,7 +126,7 @@ class Program:
             private_model=self.algorithm.private_model,
             needs_teacher=self.algorithm.needs_teacher,
             has_head=isinstance(last, keras.layers.Dense) and last.name == HEAD and last.use_bias,
-            attention_widths=attention_widths(self.weight_specs["trainable"]),
+            encoder_widths=encoder_widths(flatten(self.weight_specs)),
             aggregation=self.aggregation,
         )
 

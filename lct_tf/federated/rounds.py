@@ -71,8 +71,8 @@ def _after_pruning(
         return federation, checkpoint
     kept = trees.branch(checkpoint.state, f"algorithm/{pruning.KEPT_UNITS}")
     weights = pruning.without_units(global_weights(checkpoint.state), kept)
-    widths = pruning.attention_widths(trees.branch(weights, "trainable"))
-    if widths != federation.plan.traits.attention_widths:
+    widths = pruning.encoder_widths(weights)
+    if widths != federation.plan.traits.encoder_widths:
         federation = loop.refit(weights)
     if all(units.all() for units in kept.values()):
         return federation, checkpoint

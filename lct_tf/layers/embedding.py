@@ -1,4 +1,4 @@
-"""Learned positions, and the ways from tokens back to one vector that ViT and CCT use."""
+"""Learned positions, and the class token."""
 
 from typing import Any
 
@@ -6,7 +6,6 @@ import keras
 import tensorflow as tf
 
 from lct_tf.layers.compat import serializable
-from lct_tf.layers.normalization import standardized
 
 
 @serializable
@@ -27,7 +26,7 @@ class Embedding(keras.layers.Layer):
 
     def call(self, maps: tf.Tensor) -> tf.Tensor:
         places, channels = self.positions.shape
-        tokens = tf.reshape(maps, [-1, places - self.class_token, channels])
+        tokens = tf.reshape(maps, [-1, places - int(self.class_token), channels])
         if self.class_token:
             tokens = tf.pad(tokens, [[0, 0], [1, 0], [0, 0]])
         return tokens + self.positions
@@ -38,8 +37,5 @@ class Embedding(keras.layers.Layer):
 
 @serializable
 class ClassToken(keras.layers.Layer):
-    """The first token, normalised. The dense layer after it stands in for LayerNorm's weights."""
-
     def call(self, tokens: tf.Tensor) -> tf.Tensor:
-        first = tf.slice(tokens, [0, 0, 0], [-1, 1, -1])
-        return standardized(tf.reshape(first, [-1, tokens.shape[-1]]))
+        return tf.reshape(tf.slice(tokens, [0, 0, 0], [-1, 1, -1]), [-1, tokens.shape[-1]])

@@ -2,7 +2,7 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -11,7 +11,10 @@ import tensorflow as tf
 from lct_tf.layers.compat import build_for_width, serializable
 from lct_tf.layers.dropout import Dropout
 from lct_tf.layers.folding import dense_after_norm
-from lct_tf.layers.normalization import standardized, token_normalization
+from lct_tf.layers.normalization import TOKEN_EPSILON, standardized, token_normalization
+
+# SiLU is written out, since TensorFlow's has a gradient of its own that export cannot follow.
+ACTIVATIONS = {"gelu": tf.nn.gelu, "silu": lambda values: values * tf.sigmoid(values)}
 
 _attention: contextvars.ContextVar[dict[str, tf.Tensor]] = contextvars.ContextVar("attention")
 
@@ -26,6 +29,8 @@ class Encoder(keras.layers.Layer):
         mlp_width: The width of the MLP's hidden layer.
         dropout: The rate after each of the MLP's two layers.
         head_width: By default `width // heads`.
+        epsilon: That of both LayerNorms.
+        activation: The MLP's: "gelu" or "silu".
     """
 
     def __init__(
@@ -35,6 +40,8 @@ class Encoder(keras.layers.Layer):
         mlp_width: int = 128,
         dropout: float = 0.1,
         head_width: int | None = None,
+        epsilon: float = TOKEN_EPSILON,
+        activation: str = "gelu",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -43,13 +50,15 @@ class Encoder(keras.layers.Layer):
         self.mlp_width = mlp_width
         self.dropout = dropout
         self.head_width = head_width or width // heads
+        self.epsilon = epsilon
+        self.activation = activation
 
-        self.attention_norm = token_normalization("attention_norm")
+        self.attention_norm = token_normalization("attention_norm", epsilon)
         self.query = keras.layers.Dense(heads * self.head_width, name="query")
         self.key = keras.layers.Dense(heads * self.head_width, name="key")
         self.value = keras.layers.Dense(heads * self.head_width, name="value")
         self.projection = keras.layers.Dense(width, name="projection")
-        self.mlp_norm = token_normalization("mlp_norm")
+        self.mlp_norm = token_normalization("mlp_norm", epsilon)
         self.mlp_hidden = keras.layers.Dense(mlp_width, name="mlp_hidden")
         self.mlp_output = keras.layers.Dense(width, name="mlp_output")
         self.drop = Dropout(dropout, name="dropout")
@@ -64,9 +73,9 @@ class Encoder(keras.layers.Layer):
         length = tokens.shape[1] or tf.shape(tokens)[1]
         # With one token a row, each dense layer is a single matrix product.
         rows = tf.reshape(tokens, [-1, self.width])
-        rows += self._attend(standardized(rows), length)
-        hidden = dense_after_norm(standardized(rows), self.mlp_norm, self.mlp_hidden)
-        hidden = self.drop(tf.nn.gelu(hidden), training=training)
+        rows += self._attend(standardized(rows, self.epsilon), length)
+        hidden = dense_after_norm(standardized(rows, self.epsilon), self.mlp_norm, self.mlp_hidden)
+        hidden = self.drop(ACTIVATIONS[self.activation](hidden), training=training)
         rows += self.drop(self.mlp_output(hidden), training=training)
         return tf.reshape(rows, [-1, length, self.width])
 
@@ -77,11 +86,19 @@ class Encoder(keras.layers.Layer):
             return tf.transpose(split, [0, 2, 1, 3])
 
         queries = by_head(self.query, self.head_width**-0.5)
-        attention = tf.nn.softmax(tf.matmul(queries, by_head(self.key), transpose_b=True))
+        mixed = self._mix(queries, by_head(self.key), by_head(self.value))
+        mixed = tf.transpose(mixed, [0, 2, 1, 3])
+        return self.projection(tf.reshape(mixed, [-1, self.heads * self.head_width]))
+
+    def _mix(self, queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+        """Attention itself, over `[batch, heads, tokens, head_width]`. The queries are scaled."""
+        attention = tf.nn.softmax(self._scores(queries, keys))
         if (records := _attention.get(None)) is not None:
             records[self.name] = attention
-        mixed = tf.transpose(tf.matmul(attention, by_head(self.value)), [0, 2, 1, 3])
-        return self.projection(tf.reshape(mixed, [-1, self.heads * self.head_width]))
+        return tf.matmul(attention, values)
+
+    def _scores(self, queries: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(queries, keys, transpose_b=True)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {
@@ -90,6 +107,8 @@ class Encoder(keras.layers.Layer):
             "mlp_width": self.mlp_width,
             "dropout": self.dropout,
             "head_width": self.head_width,
+            "epsilon": self.epsilon,
+            "activation": self.activation,
         }
 
 
@@ -104,18 +123,16 @@ def recorded_attention() -> Iterator[dict[str, tf.Tensor]]:
         _attention.reset(token)
 
 
-def with_attention_widths(model: keras.Model, widths: Mapping[str, int]) -> keras.Model:
-    """The model with as many heads in each named encoder as fill its width."""
+def with_widths(model: keras.Model, widths: Mapping[str, Sequence[int]]) -> keras.Model:
+    """The model with each named encoder's attention and MLP at these widths."""
 
     def resized(layer: keras.layers.Layer) -> keras.layers.Layer:
         if not isinstance(layer, Encoder) or layer.name not in widths:
             return layer
-        heads = widths[layer.name] // layer.head_width
-        return (
-            layer
-            if heads == layer.heads
-            else Encoder.from_config(layer.get_config() | {"heads": heads})
-        )
+        attention_width, mlp_width = widths[layer.name]
+        sizes = {"heads": attention_width // layer.head_width, "mlp_width": mlp_width}
+        config = layer.get_config()
+        return layer if config == config | sizes else type(layer).from_config(config | sizes)
 
     layers = {layer.name: resized(layer) for layer in model.layers}
     if all(layers[layer.name] is layer for layer in model.layers):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -10,7 +11,7 @@ from lct_tf.layers.compat import BatchNorm, serializable
 
 FLOAT_SCOPE = "in_float"  # Export leaves what is computed under this name unquantized.
 
-_TOKEN_EPSILON = 1e-5
+TOKEN_EPSILON = 1e-5
 
 
 @serializable
@@ -37,37 +38,48 @@ class GroupNorm(keras.layers.GroupNormalization):
 class LayerNorm(keras.layers.LayerNormalization):
     """LayerNorm over the last axis, which export keeps in float."""
 
+    def __init__(self, epsilon: float = TOKEN_EPSILON, **kwargs: Any) -> None:
+        super().__init__(epsilon=epsilon, **kwargs)
+
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        rows = standardized(tf.reshape(inputs, [-1, inputs.shape[-1]]))
+        rows = standardized(tf.reshape(inputs, [-1, inputs.shape[-1]]), self.epsilon)
         return tf.reshape(rows * self.gamma + self.beta, [-1, *inputs.shape[1:]])
 
 
-def map_normalization(kind: str, channels: int, name: str) -> keras.layers.Layer:
+def map_normalization(
+    kind: str, channels: int, name: str, epsilon: float = 1e-3
+) -> keras.layers.Layer:
     if kind == "batch":
         # Keras's momentum of 0.99 lags far behind in a client's few steps.
-        return BatchNorm(momentum=0.9, name=name)
+        return BatchNorm(momentum=0.9, epsilon=epsilon, name=name)
     if kind == "group":
-        return GroupNorm(groups=math.gcd(channels, 8), name=name)
+        return GroupNorm(groups=math.gcd(channels, 8), epsilon=epsilon, name=name)
     raise ValueError(f"normalization must be 'batch' or 'group', not {kind!r}.")
 
 
-def token_normalization(name: str) -> keras.layers.LayerNormalization:
+def token_normalization(
+    name: str, epsilon: float = TOKEN_EPSILON
+) -> keras.layers.LayerNormalization:
     """Only holds the weights: see `standardized` and `folding.dense_after_norm`."""
-    return keras.layers.LayerNormalization(epsilon=_TOKEN_EPSILON, name=name)
+    return keras.layers.LayerNormalization(epsilon=epsilon, name=name)
 
 
-@tf.custom_gradient
-def standardized(rows: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+def standardized(rows: tf.Tensor, epsilon: float = TOKEN_EPSILON) -> tf.Tensor:
     """LayerNorm without its weights. Its gradient takes half the passes of the automatic one."""
-    with tf.name_scope(FLOAT_SCOPE):
-        centred = rows - _row_means(rows)
-        scale = tf.math.rsqrt(_row_means(centred * centred) + _TOKEN_EPSILON)
-        outputs = centred * scale
 
-    def gradient(upstream: tf.Tensor) -> tf.Tensor:
-        return scale * (upstream - _row_means(upstream) - outputs * _row_means(upstream * outputs))
+    @tf.custom_gradient
+    def standardize(rows: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        with tf.name_scope(FLOAT_SCOPE):
+            centred = rows - _row_means(rows)
+            scale = tf.math.rsqrt(_row_means(centred * centred) + epsilon)
+            outputs = centred * scale
 
-    return outputs, gradient
+        def gradient(above: tf.Tensor) -> tf.Tensor:
+            return scale * (above - _row_means(above) - outputs * _row_means(above * outputs))
+
+        return outputs, gradient
+
+    return standardize(rows)
 
 
 def _row_means(rows: tf.Tensor) -> tf.Tensor:

@@ -9,11 +9,11 @@ import tensorflow as tf
 from keras import layers
 
 from lct_tf.layers.normalization import map_normalization
-from lct_tf.models.parts import pooled_head, unit_pixels
+from lct_tf.models.parts import pooled_head, rounded_width, unit_pixels
 from lct_tf.settings import ModelSettings
 
 # Expansion, width, blocks and the first block's stride.
-_STAGES = (
+STAGES = (
     (1, 16, 1, 1),
     (6, 24, 2, 2),
     (6, 32, 3, 2),
@@ -36,22 +36,16 @@ def build(
         return layers.Conv2D(width, 1, use_bias=False, name=name)
 
     pixels, maps = unit_pixels(image_shape)
-    stem = layers.Conv2D(_rounded(32 * multiplier), 3, 2, "same", use_bias=False, name="stem")
+    stem = layers.Conv2D(rounded_width(32 * multiplier), 3, 2, "same", use_bias=False, name="stem")
     maps = unit(stem, maps)
-    for stage, (expansion, width, blocks, first_stride) in enumerate(_STAGES, start=1):
+    for stage, (expansion, width, blocks, first_stride) in enumerate(STAGES, start=1):
         for block in range(1, blocks + 1):
             name, stride, inner = f"block_{stage}_{block}", first_stride if block == 1 else 1, maps
             if expansion > 1:
                 inner = unit(pointwise(expansion * maps.shape[-1], f"{name}_expand"), inner)
             depthwise = layers.DepthwiseConv2D(3, stride, "same", use_bias=False, name=name)
-            project = pointwise(_rounded(width * multiplier), f"{name}_project")
+            project = pointwise(rounded_width(width * multiplier), f"{name}_project")
             inner = unit(project, unit(depthwise, inner), is_linear=True)
             maps = inner if block == 1 else maps + inner
     maps = unit(pointwise(1280, "top"), maps)
     return keras.Model(pixels, pooled_head(maps, classes), name="mobilenet")
-
-
-def _rounded(width: float) -> int:
-    """The nearest multiple of 8 that loses at most a tenth."""
-    nearest = max(8, int(width + 4) // 8 * 8)
-    return nearest + 8 * (nearest < 0.9 * width)

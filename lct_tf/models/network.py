@@ -12,6 +12,7 @@ from lct_tf.layers import compat
 from lct_tf.trees import Arrays, Tree
 
 # {"trainable": {name: tensor}, "statistics": {name: tensor}}; the second is BatchNorm's.
+# Where only the head is trained, the rest is under "frozen", and clients need not send it.
 Weights = Mapping[str, Tree]
 
 
@@ -21,8 +22,11 @@ class Network:
         learned = {id(variable) for variable in compat.trainable_variables(model)}
         named = sorted(compat.named_variables(model), key=lambda pair: pair[0])
         self.trainable = {name: variable for name, variable in named if id(variable) in learned}
-        self.statistics = {name: variable for name, variable in named if name not in self.trainable}
+        others = {name: variable for name, variable in named if name not in self.trainable}
+        is_head_only = bool(others) and all(name.startswith("head.") for name in self.trainable)
+        self.statistics, self.frozen = ({}, others) if is_head_only else (others, {})
         self.variables = {"trainable": self.trainable, "statistics": self.statistics}
+        self.variables |= {"frozen": self.frozen} if self.frozen else {}
 
     def read(self) -> Weights:
         return tf.nest.map_structure(tf.identity, self.variables)

@@ -1,6 +1,7 @@
-"""Cutting attention heads out of a model's weights. Importing this does not load TensorFlow."""
+"""Cutting heads and MLP units out of encoders' weights. Importing this does not load TensorFlow."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,27 +11,65 @@ from lct_tf.trees import Arrays
 # In a server's state: for each encoder, 1 or 0 for each unit of its attention's width.
 KEPT_UNITS = "kept_units"
 
-_QUERY = ".query.bias"
+# The weights that a unit has a slice of, and along which axis.
+ATTENTION = {"projection.kernel": 0} | {
+    f"{layer}.{part}": -1 for layer in ("query", "key", "value") for part in ("kernel", "bias")
+}
+MLP = {"mlp_output.kernel": 0, "mlp_hidden.kernel": -1, "mlp_hidden.bias": -1}
+
+_QUERY, _HIDDEN, _BY_HEAD = ".query.bias", ".mlp_hidden.bias", "offset_bias"
 
 
-def attention_widths(trainable: Mapping[str, Any]) -> dict[str, int]:
-    """Of each encoder: its heads times their width."""
+def encoder_widths(weights: Mapping[str, Any]) -> dict[str, list[int]]:
+    """Of each encoder: that of its attention, which is heads times their width, and its MLP's."""
+    named = _by_name(weights)
+    encoders = (name.removesuffix(_QUERY) for name in sorted(named) if name.endswith(_QUERY))
     return {
-        name.removesuffix(_QUERY): int(weight.shape[0])
-        for name, weight in sorted(trainable.items())
-        if name.endswith(_QUERY) and name.replace(_QUERY, ".mlp_hidden.bias") in trainable
+        name: [int(weights[named[name + part]].shape[0]) for part in (_QUERY, _HIDDEN)]
+        for name in encoders
+        if name + _HIDDEN in named
     }
 
 
-def without_units(weights: Arrays, kept_units: Arrays) -> Arrays:
-    smaller = dict(weights)
+def without_units(
+    weights: Arrays, kept_units: Arrays, cuts: Mapping[str, int] = ATTENTION
+) -> Arrays:
+    smaller, named = dict(weights), _by_name(weights)
     for encoder, kept in kept_units.items():
-        cuts = {
-            f"{layer}.{part}": -1
-            for layer in ("query", "key", "value")
-            for part in ("kernel", "bias")
-        }
-        for name, axis in (cuts | {"projection.kernel": 0}).items():
-            path = f"trainable/{encoder}.{name}"
+        for name, axis in cuts.items():
+            path = named[f"{encoder}.{name}"]
             smaller[path] = np.compress(kept > 0, weights[path], axis)
+        if cuts is ATTENTION and (path := named.get(f"{encoder}.{_BY_HEAD}", "")):  # Swin's.
+            smaller[path] = weights[path][:, kept.reshape(weights[path].shape[1], -1)[:, 0] > 0]
     return smaller
+
+
+def pruned(
+    weights: Arrays,
+    head_widths: Mapping[str, int],
+    share: float,
+    worth_of: Callable[[str], np.ndarray],
+) -> Arrays:
+    """Each encoder loses that share of its heads, rounded down, and of its MLP's units.
+
+    `worth_of` a path gives a number for each weight there; a unit is worth the sum of its own.
+    """
+    named = _by_name(weights)
+
+    def kept(encoder: str, cuts: Mapping[str, int], group: int) -> np.ndarray:
+        slices = (
+            np.moveaxis(worth_of(named[f"{encoder}.{n}"]), axis, 0) for n, axis in cuts.items()
+        )
+        by_unit = np.sum([each.reshape(len(each), -1).sum(axis=1) for each in slices], axis=0)
+        worth = by_unit.reshape(-1, group).sum(axis=1)
+        ranks = np.argsort(np.argsort(worth, kind="stable"))
+        return (ranks >= math.floor(round(share * len(worth), 9))).repeat(group)
+
+    heads = {name: kept(name, ATTENTION, width) for name, width in head_widths.items()}
+    units = {name: kept(name, MLP, 1) for name in head_widths}
+    return without_units(without_units(weights, heads), units, MLP)
+
+
+def _by_name(weights: Mapping[str, Any]) -> dict[str, str]:
+    """The paths, whatever kind of weight they begin with."""
+    return {path.rpartition("/")[2]: path for path in weights}

@@ -2,10 +2,15 @@
 
 import dataclasses
 import importlib
+import json
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lct_tf import trees, user_code
-from lct_tf.models.pruning import attention_widths
+from lct_tf import user_code
+from lct_tf.errors import InputError
+from lct_tf.models.pretrained import files
+from lct_tf.models.pretrained.architectures import standard_vit
+from lct_tf.models.pruning import encoder_widths
 from lct_tf.settings import ModelSettings
 from lct_tf.trees import Arrays
 
@@ -32,8 +37,22 @@ MODELS |= {
     for encoders in (1, 2)
 }
 MODELS |= {f"cct-{encoders}/2": ("cct", {"encoders": encoders}) for encoders in (2, 4)}
+MODELS |= {f"vit-{size}/16": standard_vit(size, 16) for size in ("tiny", "small")}
+MODELS |= {
+    f"hybrid-{attention}": ("hybrid", {"attention": attention})
+    for attention in ("softmax", "performer", "linformer", "nystrom")
+}
+MODELS["mobilevit-xxs"] = ("mobilevit", {"version": 1})
+MODELS["mobilevitv2-0.5"] = ("mobilevit", {"version": 2})
+MODELS["edgenext-xxs"] = ("edgenext", {})
+
+_FAMILIES = {"imagenet_resnet", "efficientnet", "swin", *(family for family, _ in MODELS.values())}
 
 VAE = "vae"  # Built like the others, but no classifier.
+
+
+def is_pretrained(name: str) -> bool:
+    return name not in MODELS and not user_code.is_named(name) and files.is_named(name)
 
 
 def check_model_name(name: str, flag: str = "model") -> None:
@@ -47,26 +66,43 @@ class ModelSpec:
     settings: ModelSettings
     image_shape: tuple[int, int, int]
     classes: int
-    attention_widths: tuple[tuple[str, int], ...] = ()  # By encoder, where heads may have been cut.
+    architecture: str = ""  # Of a checkpoint, as `pretrained.architectures.describe` gives it.
+    widths: tuple[tuple[str, tuple[int, ...]], ...] = ()  # By encoder, where units may be cut.
 
     def named(self, model: str) -> "ModelSpec":
-        settings = dataclasses.replace(self.settings, model=model)
+        settings = dataclasses.replace(self.settings, model=model, head_only=False)
         return ModelSpec(settings, self.image_shape, self.classes)
 
     def fitted_to(self, weights: Arrays) -> "ModelSpec":
-        widths = attention_widths(trees.branch(weights, "trainable"))
-        return dataclasses.replace(self, attention_widths=tuple(widths.items()))
+        return self.with_widths(encoder_widths(weights))
+
+    def with_widths(self, widths: Mapping[str, Sequence[int]]) -> "ModelSpec":
+        return dataclasses.replace(self, widths=tuple((k, tuple(v)) for k, v in widths.items()))
 
     def build(self) -> "keras.Model":
         """A new model from pixels of 0 to 255 to logits."""
-        from lct_tf.layers.encoder import with_attention_widths
+        from lct_tf.layers.encoder import with_widths
+
+        model = with_widths(self._whole(), dict(self.widths))
+        if self.settings.head_only:
+            if "head" not in (layer.name for layer in model.layers):
+                raise InputError("--head_only needs a model whose last layer is named head.")
+            for layer in model.layers:
+                layer.trainable = layer.name == "head"
+        return model
+
+    def _whole(self) -> "keras.Model":
         from lct_tf.models import own
 
         name = self.settings.model
-        if user_code.is_named(name):
-            model = own.build(name, self.image_shape, self.classes)
+        if self.architecture:
+            described = json.loads(self.architecture)
+            family, variant = described["family"], described["arguments"]
+            if family not in _FAMILIES:
+                raise InputError(f"There is no family of models called {family!r}.")
+        elif user_code.is_named(name):
+            return own.build(name, self.image_shape, self.classes)
         else:
             family, variant = (VAE, {}) if name == VAE else MODELS[name]
-            module = importlib.import_module(f"lct_tf.models.{family}")
-            model = module.build(self.image_shape, self.classes, self.settings, **variant)
-        return with_attention_widths(model, dict(self.attention_widths))
+        module = importlib.import_module(f"lct_tf.models.{family}")
+        return module.build(self.image_shape, self.classes, self.settings, **variant)

@@ -1,15 +1,16 @@
 """A pure vision transformer: patches, a class token and a position embedding.
 
-Dosovitskiy et al.: "An Image is Worth 16x16 Words", 2021, at the width of OnDev-LCT.
+Dosovitskiy et al.: "An Image is Worth 16x16 Words", 2021. By default at the width of OnDev-LCT.
 """
+
+from typing import Any
 
 import keras
 
 from lct_tf.layers.embedding import ClassToken, Embedding
-from lct_tf.models.parts import encoded, unit_pixels
+from lct_tf.layers.normalization import TOKEN_EPSILON, LayerNorm
+from lct_tf.models.parts import Shades, encoded, unit_pixels
 from lct_tf.settings import ModelSettings
-
-_WIDTH = 128
 
 
 def build(
@@ -18,9 +19,14 @@ def build(
     settings: ModelSettings,
     encoders: int,
     patch: int,
+    width: int = 128,
+    epsilon: float = TOKEN_EPSILON,
+    shades: Shades = None,
+    **sizes: Any,
 ) -> keras.Model:
-    pixels, maps = unit_pixels(image_shape)
-    patches = keras.layers.Conv2D(_WIDTH, patch, patch, "same", name="patches")(maps)
-    tokens = encoded(Embedding(name="embedding")(patches), encoders, settings)
-    logits = keras.layers.Dense(classes, name="head")(ClassToken(name="class_token")(tokens))
-    return keras.Model(pixels, logits, name="vit")
+    pixels, maps = unit_pixels(image_shape, shades)
+    patches = keras.layers.Conv2D(width, patch, patch, "same", name="patches")(maps)
+    tokens = Embedding(name="embedding")(patches)
+    tokens = encoded(tokens, encoders, settings, epsilon=epsilon, **sizes)
+    features = LayerNorm(epsilon, name="norm")(ClassToken()(tokens))
+    return keras.Model(pixels, keras.layers.Dense(classes, name="head")(features), name="vit")

@@ -1,6 +1,7 @@
 """`config.json`: what a run is, and what may change when it is resumed."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 from lct_tf import user_code
@@ -22,17 +23,21 @@ class RunConfig:
     skipped: int  # How many files and rows were left out.
     code_fingerprint: str = ""  # Of the files of a user's own model and algorithm.
     training_images: int = 0
+    architecture: str = ""  # Of a pre-trained model, so that the run opens without its files.
     at_sites: bool = False  # Its images are at real sites, and its fingerprint is a random name.
 
     @property
     def model_spec(self) -> ModelSpec:
         if user_code.fingerprint([self.settings.model.model]) not in self.code_fingerprint:
             raise InputError(f"{self.settings.model.model} has changed since this run began.")
-        return ModelSpec(self.settings.model, self.image_shape, len(self.class_names))
+        return ModelSpec(
+            self.settings.model, self.image_shape, len(self.class_names), self.architecture
+        )
 
     @property
     def model_name(self) -> str:
-        return user_code.short(self.settings.model.model)
+        name = self.settings.model.model
+        return Path(name).name if self.architecture else user_code.short(name)
 
     @property
     def may_change(self) -> set[str]:
@@ -91,5 +96,6 @@ class RunConfig:
             stored["skipped"],
             stored.get("code_fingerprint", ""),
             stored.get("training_images", 0),
+            stored.get("architecture", ""),
             stored.get("at_sites", False),
         )

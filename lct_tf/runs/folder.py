@@ -42,6 +42,8 @@ class RunFolder:
         self.personal_table = self.path / "personal.csv"
         self.diverged_file = self.path / "diverged.txt"
         self.handout_file = self.path / "handout.npz"
+        self.measures_file = self.path / "measures.json"
+        self.teacher_folder = self.path / "teacher"
         self.vae_folder = self.path / "vae"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.metrics = MetricsLog(self.path / "metrics.jsonl")
@@ -132,6 +134,10 @@ class RunFolder:
     def scores(self) -> dict[str, Any] | None:
         return _optional_json(self.scores_file)
 
+    def measures(self) -> dict[str, float]:
+        """Accuracies under quantization, which `lct reproduce` keeps."""
+        return _optional_json(self.measures_file) or {}
+
     def privacy(self) -> dict[str, Any] | None:
         return _optional_json(self.privacy_file)
 
@@ -149,9 +155,10 @@ class RunFolder:
             return dict(np.load(path)) if path.exists() else None
 
     def costs(self, last_round: int) -> dict[str, Any]:
-        """Sums over the rounds so far, and over any that trained a VAE."""
+        """Sums over the rounds so far, and over any that trained a VAE or a teacher."""
         records = [record for record in self.metrics.read() if record["round"] <= last_round]
-        records += RunFolder(self.vae_folder).metrics.read()
+        for helper in self.vae_folder, self.teacher_folder:
+            records += RunFolder(helper).metrics.read()
         return {
             key: sum(r[key] for r in records) for key in ("examples", "uplink_bytes", "seconds")
         }

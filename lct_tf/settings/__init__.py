@@ -14,6 +14,7 @@ from lct_tf.settings.learning import (
     ModelSettings,
     ScheduleSettings,
     ScoringSettings,
+    StartSettings,
     TrainingSettings,
 )
 from lct_tf.settings.running import (
@@ -46,6 +47,7 @@ class Settings:
     scoring: ScoringSettings
     extra_data: ExtraDataSettings
     aggregation: AggregationSettings
+    start: StartSettings
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> "Settings":
@@ -64,6 +66,7 @@ class Settings:
             ScoringSettings.pick(values),
             ExtraDataSettings.pick(values),
             AggregationSettings.pick(values),
+            StartSettings.pick(values),
         )
 
     def values(self) -> dict[str, Any]:
@@ -92,13 +95,14 @@ _FEDERATED = (
     *_DATA,
     PartitionSettings,
     ModelSettings,
+    StartSettings,
     *_LEARNING,
     ExtraDataSettings,
     AggregationSettings,
 )
 FEDERATE_OPTIONS = options_of(*_FEDERATED, *_RUNNING)
 TRAIN_OPTIONS = options_of(
-    *(*_DATA, ModelSettings, CentralSettings, *_LEARNING, *_RUNNING),
+    *(*_DATA, ModelSettings, StartSettings, CentralSettings, *_LEARNING, *_RUNNING),
     without=(
         *("algorithm", "rounds", "clients_per_round", "local_epochs", "client_runtime"),
         *("runner", "ray_address", "personalize"),
@@ -113,6 +117,7 @@ SERVE_OPTIONS = [
     *DataSettings.only("image_size"),
     *SplitSettings.only("test_fraction", "validation_fraction"),
     *options_of(ModelSettings, *_LEARNING, without=("solve_head", "client_runtime", "personalize")),
+    *StartSettings.only("start"),
     *ExtraDataSettings.only("teacher"),
     *AggregationSettings.only("aggregator", "trim", "secure_sum"),
     *ExportSettings.declared(),

@@ -50,6 +50,8 @@ def _aggregation(settings: Settings) -> Iterator[str]:
     blurring = [flag for flag in aggregation.tff_flags() if flag != "--compression_bits"]
     if settings.method.algorithm == "fedrev" and blurring:
         yield f"{blurring[0]} cannot go with fedrev, whose scores dwarf its changes."
+    if aggregation.secure_sum and settings.method.algorithm == "cwt":
+        yield "--secure_sum cannot go with an algorithm that averages nothing."
     if aggregation.secure_sum and aggregation.compression_bits:
         yield "--compression_bits decodes each update at the server, which voids --secure_sum."
     if aggregation.secure_sum and settings.method.cohort_sizes[0] < 2:
@@ -58,6 +60,7 @@ def _aggregation(settings: Settings) -> Iterator[str]:
     for flag, is_on, reason in (
         ("--solve_head", settings.method.solve_head, "its sums reach the server as they are"),
         ("--shared_fraction", extra.shared_fraction, "it hands clients' images around"),
+        ("--importance=taylor", settings.start.importance == "taylor", "it needs bare gradients"),
         ("--top_up", extra.top_up, "its VAE is trained by plain averaging"),
     ):
         if promises and is_on:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from lct_tf.errors import InputError
 from lct_tf.options import Options, option, plain_name
 from lct_tf.settings import CENTRAL, CENTRALLY, DataSettings, ModelSettings, ReproductionSettings
+from lct_tf.settings.running import CALIBRATIONS, SIMULATIONS
 from lct_tf.settings.variants import variant_of
 
-SCORES = ("accuracy", "top5_accuracy")
+SCORES = ("accuracy", "top5_accuracy", *CALIBRATIONS, *SIMULATIONS)
 REFERENCE = "@"  # Before a row's name, it stands for the folder of that row's run.
 
 _FEDERATED_ONLY = ("clients_per_round", "beta", "local_epochs")

@@ -25,12 +25,32 @@ ALGORITHMS = (
 class ModelSettings(Options):
     """Model"""
 
-    model: str = option("lct-1/1", "A name from `lct models`, or file.py:function.")
+    model: str = option(
+        "lct-1/1",
+        "A name from `lct models`; a pre-trained model's folder, or its name on Hugging Face; "
+        "or file.py:function.",
+    )
     normalization: str = option(
         "batch", "What follows each convolution.", choices=("batch", "group")
     )
     dropout: float = option(0.1, "The rate in the encoders' MLPs.", at_least=0, below=1)
     heads: int = option(4, "Attention heads in each encoder.", at_least=1, at_most=128)
+    head_only: bool = option(False, "Train only the last layer, as suits a pre-trained model.")
+
+
+@dataclasses.dataclass(frozen=True)
+class StartSettings(Options):
+    """Starting from a trained model"""
+
+    start: str | None = option(
+        None, "The folder of a run whose model this one goes on from. New classes get a new head."
+    )
+    prune_share: float = option(
+        0.0, "First cut this share of each encoder's heads and MLP units.", at_least=0, below=1
+    )
+    importance: str = option(
+        "l1", "What decides which are cut.", choices=("l1", "l2", "taylor", "random")
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,9 +117,10 @@ class TrainingSettings(AlgorithmSettings):
     )
     qat_rounds: int = option(
         0,
-        "In this many last rounds, train with weights and activations rounded to int8.",
+        "In this many last rounds, train with weights and activations rounded.",
         at_least=0,
     )
+    qat_bits: int = option(8, "To how many bits. The export stays int8.", at_least=2, at_most=8)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -149,7 +170,9 @@ class ScheduleSettings(Options):
 class ExtraDataSettings(Options):
     """Help for clients"""
 
-    teacher: str | None = option(None, "For distill: the folder of an earlier run.")
+    teacher: str | None = option(
+        None, "For distill: the folder of an earlier run, or a pre-trained model as for --model."
+    )
     shared_fraction: float = option(
         0.0,
         "FedAvg-Share: each client gives this share of its images to all.",

@@ -6,6 +6,8 @@ from lct_tf.errors import InputError
 from lct_tf.options import Options, option
 
 FORMATS = ("int8", "integer", "float16", "float32", "trainable")
+CALIBRATIONS = ("minmax", "ema", "percentile", "omse")
+SIMULATIONS = ("int8", "int4", "fq-vit")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +49,7 @@ class ExportSettings(Options):
     calibration: str | None = option(
         None,
         "How int8 ranges follow from what clients measure. By default as last time, or minmax.",
-        choices=("minmax", "ema", "percentile", "omse"),
+        choices=CALIBRATIONS,
     )
     max_int8_drop: float = option(
         0.05,
@@ -98,6 +100,11 @@ class EvaluationSettings(Options):
     """Scores"""
 
     split: str = option("test", "The images to score on.", choices=("test", "validation"))
+    simulate: str | None = option(
+        None,
+        "Score the float model as if it were quantized so. TFLite has kernels only for int8.",
+        choices=SIMULATIONS,
+    )
 
 
 @dataclasses.dataclass(frozen=True)

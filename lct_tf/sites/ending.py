@@ -1,7 +1,6 @@
 """After the last round: scores, ranges and checks from the sites' counts."""
 
 import functools
-import logging
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,6 @@ from lct_tf.sites.federation import Sites
 from lct_tf.training import scores
 from lct_tf.trees import Arrays
 
-_log = logging.getLogger(__name__)
-
 
 class Ending:
     def __init__(self, sites: Sites, config: RunConfig, weights: Arrays, calibration: str) -> None:
@@ -31,8 +28,6 @@ class Ending:
         total, names = trees.total(counted.values()), self._sites.names
         if not total["confusion"].any():
             raise RunError("The sites that are there have no test images.")
-        if absent := [site for site in names if site not in counted]:
-            _log.warning("The scores leave out the test images of %s.", ", ".join(absent))
         nothing = {"confusion": np.zeros((1, 1))}
         tables = [counted.get(site, nothing)["confusion"] for site in names]
         return scores.score_counts(

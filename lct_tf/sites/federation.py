@@ -14,6 +14,7 @@ from lct_tf.federated.federation import Federation, OnClient, Record, training_r
 from lct_tf.federated.plan import global_weights
 from lct_tf.federated.sampling import sample_cohort
 from lct_tf.runs.checkpoints import Checkpoint
+from lct_tf.sites import wire
 from lct_tf.sites.letters import Letter
 from lct_tf.sites.roll import Roll, Shortfall, persist, require
 from lct_tf.sites.secure_sum import SecureSum
@@ -38,7 +39,9 @@ class Sites(Federation):
     def letter(self, kind: str, arrays: Mapping[str, Any], **terms: Any) -> Letter:
         return Letter(kind, {"agreement": self.agreement, **terms}, trees.flatten(arrays))
 
-    def prepare(self, needed: int, teacher: Mapping[str, Any], teacher_weights: Arrays) -> None:
+    def prepare(
+        self, teacher: Mapping[str, Any], teacher_weights: Arrays, waits_for_all: bool
+    ) -> None:
         """Lets the sites get ready without a deadline, and check that their data is the same."""
         # An update, twice over for a secure sum's wider numbers, or all counts of a score.
         update_bytes = sum(each.nbytes for each in self.plan.zero().values())
@@ -47,7 +50,16 @@ class Sites(Federation):
             3 * update_bytes + 8 * classes * (classes + 1024) + 2**24
         )
 
-        def attempt(_: int) -> None:
+        roll = self.roll
+        if (
+            not roll.wait(lambda present: present == roll.admitted(), wire.SILENCE_SECONDS)
+            and waits_for_all
+        ):
+            _log.info("Waiting for all sites: %s.", roll.roll_call())
+            roll.wait(lambda present: present == roll.admitted(), roll.settings.patience)
+
+        def attempt() -> None:
+            needed = roll.quorum()
             letters = {
                 site: self.letter(
                     "prepare", teacher_weights, teacher=teacher, class_counts=self._counts(site)
@@ -70,19 +82,21 @@ class Sites(Federation):
             is_sound = all(0 <= np.min(each) <= np.max(each) <= most for each in counts.values())
             return None if is_sound else "sent absurd counts"
 
-        return self.roll.ask_all(letter, like, fault)
+        answers = self.roll.ask_all(letter, like, fault)
+        if absent := [site for site in self.names if site not in answers]:
+            _log.warning("This %s leaves out the images of %s.", letter.kind, ", ".join(absent))
+        return answers
 
     def _count_outcomes(self, checkpoint: Checkpoint, split: str) -> Arrays:
         counted = self.counted_scores(global_weights(checkpoint.state), split, with_odds=False)
         return trees.total(counted.values())
 
     def _next(self, before: Checkpoint, on_client: OnClient) -> tuple[Checkpoint, Record]:
-        widenings = [0]
-        outcome = persist(f"Round {before.round + 1}", lambda _: self._attempt(before, widenings))
+        outcome = persist(f"Round {before.round + 1}", lambda: self._attempt(before))
         on_client(1)
         return outcome
 
-    def _attempt(self, before: Checkpoint, widenings: list[int]) -> tuple[Checkpoint, Record]:
+    def _attempt(self, before: Checkpoint) -> tuple[Checkpoint, Record]:
         number = before.round + 1
         drawn = [
             self.names[n] for n in sample_cohort(self.partition.client_sizes, self.settings, number)
@@ -98,7 +112,7 @@ class Sites(Federation):
         for sites in turns:
             letters = self._requests(before, state, sites)
             if self.settings.aggregation.secure_sum:
-                updates = self._secure_updates(letters, needed, widenings)
+                updates = self._secure_updates(letters, needed)
             else:
                 updates = self._updates(letters, state, 0 if is_sequential else needed)
             if not updates:
@@ -131,7 +145,7 @@ class Sites(Federation):
                 download | {"terms": self._terms(number, position)},
                 round=number,
                 counted_round=int(before.client_states.get(position, {}).get(_COUNTED, 0)),
-                attention_widths=self.plan.traits.attention_widths,
+                encoder_widths=self.plan.traits.encoder_widths,
                 class_counts=self._counts(site),
             )
         return letters
@@ -140,8 +154,8 @@ class Sites(Federation):
         updates = self.roll.ask(letters, self._like, needed, self._false_claim)
         norms = {site: trees.norm(trees.branch(each, "message")) for site, each in updates.items()}
         # Whether a message grows with its site's weight or with its size is up to the algorithm.
-        is_weighted = not self.settings.aggregation.is_robust
-        by_weight = {s: n / float(updates[s]["weight"]) ** is_weighted for s, n in norms.items()}
+        by_weight = {site: norm / float(updates[site]["weight"]) for site, norm in norms.items()}
+        by_weight = norms if self.settings.aggregation.is_robust else by_weight
         by_size = {site: norm / self._size(site) for site, norm in norms.items()}
         outliers = _outliers(by_weight, trees.norm(global_weights(state))) & _outliers(by_size)
         for site in sorted(outliers):
@@ -150,13 +164,10 @@ class Sites(Federation):
         require(updates, needed)
         return updates
 
-    def _secure_updates(
-        self, letters: dict[str, Letter], needed: int, widenings: list[int]
-    ) -> dict[str, Arrays]:
+    def _secure_updates(self, letters: dict[str, Letter], needed: int) -> dict[str, Arrays]:
         """The first site's stands for the sum, and the others' messages are zero."""
         attempt = SecureSum(self.roll, self._like, needed, self._false_claim)
-        total = attempt.run(letters, float(sum(map(self._size, letters))), widenings[0])
-        widenings[0] += attempt.was_exceeded
+        total = attempt.run(letters, float(sum(map(self._size, letters))))
         if total is None:
             raise Shortfall("too few sites saw the secure sum through")
         first, *others = attempt.answers

@@ -56,6 +56,9 @@ class Keyring:
     def is_admitted(self, site: str) -> bool:
         return self.invitation_file(site).exists()
 
+    def is_revoked(self, site: str) -> bool:
+        return not self.is_admitted(site) and bool(self._earlier(site))
+
     def revoke(self, site: str) -> None:
         if site not in [path.stem for path in self.folder.glob(f"*{_SUFFIX}")]:
             raise InputError(f"{self.folder} holds no invitation for {site!r}.")
@@ -63,7 +66,7 @@ class Keyring:
             self.invitation_file(site).rename(self._revoked / f"{secrets.token_hex(8)}{_SUFFIX}")
 
     def invite_again(self, site: str) -> Path:
-        if self.is_admitted(site) or not self._earlier(site):
+        if not self.is_revoked(site):
             self.revoke(site)
         self._write_invitation(site, self._earlier(site)[-1].address)
         return self.invitation_file(site)

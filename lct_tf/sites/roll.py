@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -32,6 +32,7 @@ class Roll:
     def __init__(self, link: SuperLink, settings: CoordinatorSettings, state_file: Path) -> None:
         self.link, self.settings, self._state_file = link, settings, state_file
         self._shown: dict[str, str] = {}
+        self.secure_range = 64.0  # It widens where an update needs that.
         self.served: set[str] = set()  # Those that have got the final model.
 
     def present(self) -> list[str]:
@@ -42,8 +43,9 @@ class Roll:
         return [site for site in self.link.sites if self.link.keyring.is_admitted(site)]
 
     def quorum(self, asked: int | None = None) -> int:
-        asked = asked or len(self.link.sites)
-        return min(self.settings.quorum or asked // 2 + 1, asked)
+        if self.settings.quorum:
+            return min(self.settings.quorum, asked or len(self.link.sites))
+        return min(asked or len(self.link.sites), len(self.admitted())) // 2 + 1
 
     def wait(self, is_enough: Callable[[list[str]], bool], seconds: float) -> bool:
         until = time.monotonic() + seconds
@@ -55,9 +57,16 @@ class Roll:
 
     def gather(self, needed: int) -> list[str]:
         if len(self.present()) < needed:
-            _log.info("Waiting until %d sites are there.", needed)
-        if not self.wait(lambda present: len(present) >= needed, self.settings.patience):
-            raise RunError(f"Fewer than {needed} sites are there: {self.roll_call()}.")
+            _log.info("Waiting for %d sites: %s.", needed, self.roll_call())
+        self.wait(
+            lambda present: not len(present) < needed <= len(self.admitted()),
+            self.settings.patience,
+        )
+        if len(self.present()) < needed:
+            raise RunError(
+                f"Fewer than {needed} sites are there: {self.roll_call()}. The same command "
+                "resumes, and may have a lower --quorum."
+            )
         return self.present()
 
     def roll_call(self) -> str:
@@ -91,15 +100,15 @@ class Roll:
     def ask_all(
         self, letter: Letter, like: Arrays, check: Check = lambda site, arrays: None
     ) -> dict[str, Arrays]:
-        def attempt(_: int) -> dict[str, Arrays]:
+        def attempt() -> dict[str, Arrays]:
             sites = self.gather(self.quorum())
             return self.ask(dict.fromkeys(sites, letter), like, self.quorum(), check)
 
         return persist(f"The request to {letter.kind}", attempt)
 
-    def tell(self, text: str, sites: Sequence[str] | None = None) -> None:
+    def tell(self, text: str) -> None:
         notice = packed(Letter("notice", {"text": text}))
-        self.exchange(dict.fromkeys(sites or self.present(), notice), 0, 5)
+        self.exchange(dict.fromkeys(self.present(), notice), 0, 5)
 
     def leave_out(self, site: str, fault: str) -> None:
         _log.warning("%s %s.", site, fault)
@@ -123,10 +132,10 @@ def require(answers: Collection[str], needed: int) -> None:
         raise Shortfall(f"{len(answers)} of the {needed} sites that it needs gave a sound answer")
 
 
-def persist(task: str, attempt: Callable[[int], Value]) -> Value:
-    for number in range(_ATTEMPTS):
+def persist(task: str, attempt: Callable[[], Value]) -> Value:
+    for _ in range(_ATTEMPTS):
         try:
-            return attempt(number)
+            return attempt()
         except Shortfall as error:
             _log.warning("%s came to nothing: %s.", task, why := error)
     raise RunError(f"{task} failed {_ATTEMPTS} times: {why}. Every finished round is kept.")

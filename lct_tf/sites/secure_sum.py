@@ -22,9 +22,10 @@ from flwr.server.workflow.constant import Key as WorkflowKey
 
 from lct_tf.sites.letters import REFUSAL, Letter, fault_of, refusal
 from lct_tf.sites.packing import holds_letter, packed, unpacked
+from lct_tf.sites.roll import Check, Roll
 from lct_tf.trees import Arrays
 
-_FIRST_RANGE, _WIDENING = 64.0, 64
+_WIDENING = 64
 _MODULUS = 2**32
 _HIDDEN = "message/"
 
@@ -71,18 +72,18 @@ def masked_answer(
 class SecureSum:
     """One attempt at the coordinator. Flower takes it for its strategy and for its grid."""
 
-    def __init__(self, roll: Any, like: Arrays, needed: int, check: Callable[..., Any]) -> None:
+    def __init__(self, roll: Roll, like: Arrays, needed: int, check: Check) -> None:
         self._roll, self._needed, self._check = roll, max(needed, 2), check
         self._hidden, self._open = _parted(like)
         self._length = sum(each.size for each in self._hidden.values())
         self._letters: dict[str, Letter] = {}
         self._sum: np.ndarray | None = None
         self.answers: dict[str, Arrays] = {}  # What was sent in the open, by those who count.
-        self.was_exceeded = False
+        self._was_exceeded = False
 
-    def run(self, letters: Mapping[str, Letter], divisor: float, widenings: int) -> Arrays | None:
+    def run(self, letters: Mapping[str, Letter], divisor: float) -> Arrays | None:
         """The sum of the hidden parts, if enough sites stay to the end."""
-        bound = _FIRST_RANGE * _WIDENING**widenings
+        bound = self._roll.secure_range
         terms = {"divisor": divisor, "range": bound}
         self._letters = {
             s: Letter(e.kind, {**e.terms, **terms}, e.arrays) for s, e in letters.items()
@@ -129,13 +130,16 @@ class SecureSum:
                 self._roll.leave_out(site, fault)
             else:
                 replies.append(Message(content, reply_to=asked[site]))
-        return [] if self.was_exceeded else replies
+        if self._was_exceeded:
+            self._roll.secure_range *= _WIDENING
+            return []
+        return replies
 
     def _fault(self, site: str, content: RecordDict, collects: bool) -> str | None:
         if not collects and not holds_letter(content):
             return None
         letter = unpacked(content)
-        self.was_exceeded |= letter.terms.get("reason") == "range"
+        self._was_exceeded |= letter.terms.get("reason") == "range"
         if fault := fault_of(letter, self._open) or self._check(site, letter.arrays):
             return fault
         masked = map(bytes_to_ndarray, content[RECORD_KEY_CONFIGS][Key.MASKED_PARAMETERS])

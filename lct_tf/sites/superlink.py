@@ -37,7 +37,7 @@ _SPARE_SECONDS = 3600  # A message outlives its deadline, so that clocks need no
 
 
 class SuperLink:
-    def __init__(self, keyring: Keyring, sites: Collection[str]) -> None:
+    def __init__(self, keyring: Keyring, sites: list[str]) -> None:
         _, self._states = get_objectstore_linkstate_factories(
             FLWR_IN_MEMORY_DB_NAME, get_federation_manager()
         )

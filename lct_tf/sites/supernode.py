@@ -26,8 +26,6 @@ from lct_tf.errors import InputError, RunError
 from lct_tf.settings.sites import Address
 from lct_tf.sites import wire
 from lct_tf.sites.invitation import Invitation
-from lct_tf.sites.letters import refusal
-from lct_tf.sites.packing import packed
 
 _log = logging.getLogger(__name__)
 
@@ -36,7 +34,7 @@ class _Forgotten(Exception):
     """The coordinator does not know this site, as after a restart."""
 
 
-class _TooLarge(Exception):
+class TooLarge(Exception):
     pass
 
 
@@ -87,13 +85,8 @@ class SuperNode:
         request = fleet.PushMessagesRequest(
             node=self._node, messages_list=[reply], message_object_trees=[tree]
         )
-        try:
+        with contextlib.suppress(_Forgotten):  # Then nobody is waiting for it any more.
             self._call(self._client.PushMessages, request)
-        except _Forgotten:
-            pass  # Nobody is waiting for it any more.
-        except _TooLarge:
-            _log.warning("The coordinator turned down an answer as too large.")
-            self.reply(message, packed(refusal("size")))
 
     def _come_in(self) -> None:
         # The coordinator tells by itself, and sooner than Flower, when a site is gone.
@@ -130,7 +123,11 @@ class SuperNode:
                         f"The coordinator at {self._address} does not answer."
                     ) from error
                 if not has_said:
-                    _log.info("Waiting for the coordinator at %s.", self._address)
+                    _log.info(
+                        "Waiting for the coordinator at %s (%s).",
+                        self._address,
+                        str(error).partition("\n")[0],
+                    )
                 has_said = True
                 time.sleep(1)
 
@@ -144,6 +141,6 @@ class SuperNode:
         if status == wire.UNKNOWN:
             raise _Forgotten
         if status == wire.TOO_LARGE:
-            raise _TooLarge
+            raise TooLarge
         if status == wire.REFUSED:
             raise InputError(f"Refused. {printable(error.response.json()['detail'])}") from error

@@ -3,7 +3,6 @@
 Every graph is built here, from this site's own code. The coordinator gives settings and weights.
 """
 
-import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -26,7 +25,7 @@ from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import ModelSettings, Settings
 from lct_tf.sites.holding import Holding
-from lct_tf.sites.letters import Letter, refusal
+from lct_tf.sites.letters import CannotJoin, Letter, refusal
 from lct_tf.training import scores
 from lct_tf.trees import Arrays
 
@@ -95,22 +94,29 @@ class Work:
 
     def _prepare(self, terms: Mapping[str, Any], teacher_weights: Arrays) -> Arrays:
         if teacher_weights and not self._teacher_file.exists():
-            spec = dataclasses.replace(self._model, settings=ModelSettings.pick(terms["teacher"]))
+            theirs = ModelSettings.pick(terms["teacher"])
+            shape, classes = self._model.image_shape, self._model.classes
+            spec = ModelSpec(theirs, shape, classes, terms["teacher"].get("architecture", ""))
             logits = Worker(self._images, spec, None).own_logits(teacher_weights, self._share)
             files.write_arrays(self._teacher_file, {"teacher_logits": logits})
         return {}
 
     def _train(self, terms: Mapping[str, Any], arrays: Arrays) -> Arrays:
-        if terms["attention_widths"] != self._worker.plan.traits.attention_widths:
-            widths = tuple(terms["attention_widths"].items())
-            self._install(
-                self._config.settings, dataclasses.replace(self._model, attention_widths=widths)
-            )
+        if terms["encoder_widths"] != self._worker.plan.traits.encoder_widths:
+            self._install(self._config.settings, self._model.with_widths(terms["encoder_widths"]))
         download = Download(trees.branch(arrays, "context"), trees.branch(arrays, "parameters"))
         data = trees.branch(arrays, "terms") | (self._folder.arrays(self._teacher_file) or {})
         # It goes on from the last round that counted, not from the last that it worked on.
         counted, new = (self._kept / f"{int(terms[key])}.npz" for key in ("counted_round", "round"))
-        state = self._folder.arrays(counted) or self._first_state()
+        state, plan = self._folder.arrays(counted), self._worker.plan
+        lacks_state = terms["counted_round"] and plan.init_client.outputs and not state
+        if lacks_state or (plan.traits.needs_teacher and "teacher_logits" not in data):
+            raise CannotJoin(
+                f"{self._folder.path} lacks what this site kept earlier in the run. "
+                "Give the --out that it had then.",
+                "data",
+            )
+        state = state or self._first_state()
         upload = self._worker.train(download, state, [self._share], data)
         if upload.client_state:
             files.write_arrays(new, upload.client_state)

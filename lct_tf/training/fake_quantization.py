@@ -1,13 +1,21 @@
 """Quantization-aware training: the forward pass rounds as the exported model will."""
 
+from collections.abc import Mapping
+
 import keras
 import tensorflow as tf
 
 from lct_tf.errors import InputError
-from lct_tf.models.rewriting import copied, replay
+from lct_tf.models.rewriting import Rule, copied, replay
 
 
-def quantized_call(model: keras.Model, bits: int, images: tf.Tensor, training: bool) -> tf.Tensor:
+def quantized_call(
+    model: keras.Model,
+    bits: int,
+    images: tf.Tensor,
+    training: bool,
+    more_rules: Mapping[str, Rule] | None = None,
+) -> tf.Tensor:
     """The logits, with the inputs and kernels of convolutions and dense layers rounded.
 
     An input's range is the batch's own, so no range is stored or leaves the client.
@@ -20,13 +28,16 @@ def quantized_call(model: keras.Model, bits: int, images: tf.Tensor, training: b
         shared_axes = {"Conv2D": [0, 1, 2], "DepthwiseConv2dNative": [0, 1]}.get(op.type)
         return copied(op, rounded_input(inputs, bits), rounded_kernel(kernel, bits, shared_axes))
 
-    rules = dict.fromkeys(["Conv2D", "DepthwiseConv2dNative", "MatMul"], round_operands)
+    rules: dict[str, Rule] = dict.fromkeys(
+        ["Conv2D", "DepthwiseConv2dNative", "MatMul"], round_operands
+    )
+    rules |= more_rules or {}
     plain = tf.function(lambda batch: model(batch, training=training), autograph=False)
     traced = plain.get_concrete_function(tf.TensorSpec(images.shape))
     try:  # As a function of its own, which the tape can differentiate.
-        return tf.function(lambda x: replay(traced, [x], rules)[0], autograph=False)(images)
+        return tf.function(lambda x: replay(traced, [x], rules)[-1], autograph=False)(images)
     except NotImplementedError as error:
-        raise InputError(f"--qat_rounds cannot follow this model's {error} operation.") from error
+        raise InputError(f"Rounding cannot follow this model's {error} operation.") from error
 
 
 def rounded_input(values: tf.Tensor, bits: int) -> tf.Tensor:

@@ -69,7 +69,9 @@ def train_locally(
     def outcome_of(batch: Batch) -> Outcome:
         def outcome(is_frozen: bool, is_rounded: bool) -> Outcome:
             call = (
-                functools.partial(quantized_call, network.model, 8) if is_rounded else network.model
+                functools.partial(quantized_call, network.model, settings.qat_bits)
+                if is_rounded
+                else network.model
             )
             return differentiate(lambda images: call(images, training=not is_frozen), batch)
 

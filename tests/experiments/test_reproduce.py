@@ -12,7 +12,10 @@ from sklearn.datasets import load_digits
 
 from lct_tf import InputError
 from lct_tf.api.reproducing.trials import Store
+from lct_tf.federated.plan import global_weights
+from lct_tf.models.pruning import encoder_widths
 from lct_tf.options import plain_name
+from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import ReproductionSettings
 from lct_tf.settings.grid import narrowed
 from tests.commands import lct
@@ -25,6 +28,10 @@ CORNERS = {
     "table-4": FEDERATED | {"datasets": "cifar10"},
     "table-5": FEDERATED | {"datasets": "cifar10"},
     "table-6": {"models": "vit-lite-2/8", "where": "2-10 a round"},
+    "table-7": CENTRAL,
+    "table-8": CENTRAL | {"where": "central"},
+    "table-9": CENTRAL,
+    "table-10": {"where": "ViT-Tiny (pre-trained),CIFAR-10 central"},
     "table-11": {"models": "lct-1/1", "where": "central"},
     "table-12": {"models": "lct-1/1", "where": "scheduled"},
     "table-13": {"models": "vit-lite-2/8", "where": "Fashion 10 clients beta 0.1"},
@@ -39,7 +46,10 @@ CORNERS = {
     "figure-11": {"models": "vit-lite-2/8", "where": "5 epochs"},
     "fedrev": {"where": "FED-REV", "datasets": "mnist"},
     "distillation": {"where": "Distillation", "datasets": "organamnist"},
-    "vitfl-methods": {"where": "ViT CWT,split 3"},
+    "vitfl-cifar10": {"where": "ViT FedAvg,split 3"},
+    "vitfl-retina": {"where": "ViT FedAvg,split 2"},
+    "vitfl-celeba": {"where": "ViT FedAvg"},
+    "vitfl-openimage": {"where": "ViT FedAvg"},
 }
 OWN = """\
 --title=Mine
@@ -64,11 +74,18 @@ def places(shared_folder):
             data.mkdir()
             arrays = {"images": np.uint8(digits.images[:300] * 15), "labels": digits.target[:300]}
             for name in {cell.dataset for each in PRESETS for cell in read_preset(each).cells()}:
-                owners = (
-                    {"client_ids": np.arange(300) % 12} if name in ("femnist", "celeba") else {}
-                )
+                has_owners = name in ("femnist", "tff/celeba", "openimage")
+                owners = {"client_ids": np.arange(300) % 12} if has_owners else {}
                 np.savez(data / f"{plain_name(name)}.npz", **arrays, **owners)
     return {"data": data, "out": shared_folder / "reproduced", "engine": "direct", "workers": 1}
+
+
+@pytest.fixture(autouse=True)
+def hub(monkeypatch, checkpoints):
+    """A tiny ViT stands in for whatever is fetched by name."""
+    monkeypatch.setattr(
+        "huggingface_hub.hf_hub_download", lambda _, name: checkpoints / "vit" / name
+    )
 
 
 @pytest.mark.parametrize("name", PRESETS)
@@ -93,6 +110,8 @@ def test_every_row_and_column_of_a_preset_is_a_sound_run(name, places):
     store = Store(ReproductionSettings(data=places["data"], out=places["out"]), cells)
     for cell in cells:
         if cell.row == cells[0].row or cell.column == cells[0].column:
+            if cell.options.get("clients_per_round") in ("227", "9265"):
+                continue  # More than these few images have.
             assert store.trials(cell)[0].config().settings.model.model == cell.model
 
 
@@ -135,6 +154,24 @@ def test_short_mode_keeps_what_a_figure_varies(name):
     cells = read_preset(name).cells()
     short = {repr(sorted(cell.shortened().options.items())) for cell in cells}
     assert len(short) == len(cells)
+
+
+def test_rows_can_prune_another_rows_run_and_be_scored_under_quantization(places, tmp_path):
+    rows = (
+        "Cut: start=@Small prune_share=0.5 importance=taylor",
+        "EMA: score=ema",
+        "FQ: score=fq-vit",
+    )
+    text = OWN.replace("rounds=7", "rounds=2") + "".join(f"--row={row}\n" for row in rows)
+    (preset := tmp_path / "mine.flags").write_text(text)
+    summary = call(str(preset), **places | {"out": tmp_path, "where": "even", "seeds": 1})
+    whole, cut, ema, fq = summary["cells"][::2]
+    assert whole["runs"] == ema["runs"] == fq["runs"] != cut["runs"]
+    folder = RunFolder(whole["runs"][0])
+    assert ema["best"] == 100 * folder.exports()["int8"]["accuracy"]
+    assert fq["best"] == pytest.approx(100 * folder.kept_record()["test_accuracy"], abs=10)
+    pruned = global_weights(RunFolder(cut["runs"][0]).kept_checkpoint().state)
+    assert list(encoder_widths(pruned).values()) == [[64, 32]] * 2
 
 
 def test_a_phrase_fits_whole_words_only():

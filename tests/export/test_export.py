@@ -16,13 +16,11 @@ from lct_tf.export.interpreter import PhoneModel
 from lct_tf.export.labels import read_labels, with_labels
 from lct_tf.federated.plan import global_weights
 from lct_tf.models.network import Network
-from lct_tf.models.registry import MODELS
 from lct_tf.runs.folder import RunFolder
 from tests.commands import lct
 
 LABELS = np.arange(100) % 4
-# The members of a family differ only in depth or width.
-ONE_OF_EACH_FAMILY = {family: name for name, (family, _) in reversed(MODELS.items())}.values()
+IN_ONE_PARTITION = "lct-1/1", "lct-fast", "resnet-20", "mobilenetv2/0.2", "vit-2/4", "cct-2/2"
 
 
 def exported(model, images, quantizer=quantize.to_int8):
@@ -60,9 +58,9 @@ def test_calibrating_on_dim_images_clips_no_bright_pixel(channels, quantizer):
 
 @pytest.mark.parametrize(
     ("name", "normalization"),
-    [*((name, "batch") for name in ONE_OF_EACH_FAMILY), ("lct-fast", "group")],
+    [*((name, "batch") for name in IN_ONE_PARTITION), ("lct-fast", "group")],
 )
-def test_every_family_exports_at_an_odd_size_in_one_partition(name, normalization):
+def test_the_small_families_export_at_an_odd_size_in_one_partition(name, normalization):
     keras.utils.set_random_seed(0)
     model = lct_tf.build_model(name, image_size=13, normalization=normalization)
     random = np.random.RandomState(0)

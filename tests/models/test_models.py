@@ -38,6 +38,24 @@ def test_baselines_have_the_parameters_of_the_paper():
         assert built == pytest.approx(millions, abs=0.006)
 
 
+@pytest.mark.parametrize(
+    ("name", "millions"),
+    {
+        "vit-small/16": 22,
+        "vit-tiny/16": 5.49,
+        "edgenext-xxs": 1.17,
+        "mobilevit-xxs": 0.94,
+        "mobilevitv2-0.5": 1.13,
+        "hybrid-softmax": 0.75,
+        "hybrid-performer": 0.76,
+        "hybrid-linformer": 0.95,
+        "hybrid-nystrom": 0.76,
+    }.items(),
+)
+def test_the_models_of_tables_7_to_10_have_their_parameters(name, millions):
+    assert lct_tf.build_model(name).count_params() / 1e6 == pytest.approx(millions, rel=0.03)
+
+
 def test_the_fast_model_stays_small_even_with_100_classes():
     assert lct_tf.build_model("lct-fast", classes=100).count_params() <= 250_000
 

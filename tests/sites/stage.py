@@ -9,11 +9,12 @@ from lct_tf import LctError
 from lct_tf.settings.sites import Address, CoordinatorSettings
 from lct_tf.sites.invitation import Invitation
 from lct_tf.sites.keyring import Keyring
+from lct_tf.sites.letters import refusal
 from lct_tf.sites.packing import packed, unpacked
 from lct_tf.sites.roll import Roll
 from lct_tf.sites.secure_sum import is_secure, masked_answer
 from lct_tf.sites.superlink import SuperLink
-from lct_tf.sites.supernode import SuperNode
+from lct_tf.sites.supernode import SuperNode, TooLarge
 
 ADDRESS = Address("127.0.0.1", 9092)
 NAMES = ["a", "b", "c"]
@@ -25,7 +26,7 @@ class Died(Exception):
 
 @contextlib.contextmanager
 def coordinator(folder, **settings):
-    link = SuperLink(Keyring(folder / "keys"), NAMES)
+    link = SuperLink(Keyring(folder / "keys"), list(NAMES))
     with link.listening(ADDRESS, ADDRESS):
         yield Roll(link, CoordinatorSettings(**{"patience": 20} | settings), folder / "sites.json")
 
@@ -46,9 +47,16 @@ def attend(node, answer):
                     if is_secure(message):
                         node.reply(message, masked_answer(message, secrets, answer))
                     else:
-                        node.reply(message, packed(answer(unpacked(message.content))))
+                        _reply(node, message, answer(unpacked(message.content)))
         except (LctError, Died) as error:
             ending.append(error)
 
     threading.Thread(target=live, daemon=True).start()
     return ending
+
+
+def _reply(node, message, letter):
+    try:
+        node.reply(message, packed(letter))
+    except TooLarge:
+        node.reply(message, packed(refusal("size")))

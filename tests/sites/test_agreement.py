@@ -1,6 +1,7 @@
 """What the sites hold has to fit together, and both ends hear why it does not."""
 
 import concurrent.futures
+import types
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from lct_tf.settings import DataSettings, SiteSettings
 from lct_tf.sites.agreement import take_census
 from lct_tf.sites.holding import Holding
 from lct_tf.sites.letters import CannotJoin, Letter, versions
+from lct_tf.sites.packing import packed
 from lct_tf.sites.site import Site
 from tests.commands import lct
 from tests.sites.hosts import until
@@ -89,11 +91,11 @@ def test_another_version_is_refused(tmp_path):
 
 def test_a_site_runs_only_its_own_copy_of_a_users_file(tmp_path):
     (theirs := tmp_path / "theirs.py").write_text("x = 1")
-    agreement = {"code": {"theirs.py:f": lct_tf.user_code.fingerprint([f"{theirs}:f"])}}
+    fingerprint = lct_tf.user_code.fingerprint([f"{theirs}:f"])
 
     def resolved(code):
         site = Site(None, SiteSettings(code=code), DataSettings(), tmp_path, None, None)
-        return site._own_code("theirs.py:f", agreement)
+        return site._own_code("theirs.py:f", fingerprint)
 
     (ours := tmp_path / "ours.py").write_text("x = 2")
     for code in None, str(ours):
@@ -101,3 +103,17 @@ def test_a_site_runs_only_its_own_copy_of_a_users_file(tmp_path):
             resolved(code)
     ours.write_text("x = 1")
     assert resolved(str(ours)) == f"{ours}:f"
+
+
+def test_a_site_refuses_what_it_did_not_agree_to(tmp_path):
+    site = Site(None, SiteSettings(secure_sum=True), DataSettings(), tmp_path, None, None)
+    site._counts = [3, 4]
+    teacher = {"model": "/their/teacher.py:build", "code": "0" * 16}
+    for letter, cause in (
+        (Letter("describe", TERMS | {"secure_sum": False}), "asks for --secure_sum"),
+        (Letter("train"), "asks for --secure_sum"),
+        (Letter("prepare", {"agreement": {}, "class_counts": [3, 5]}), "data that it began with"),
+        (Letter("prepare", {"agreement": {}, "teacher": teacher}), "give it as --code"),
+    ):
+        with pytest.raises(CannotJoin, match=cause):
+            site._content(types.SimpleNamespace(content=packed(letter)))

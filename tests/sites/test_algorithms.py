@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
+import shutil
 
 import numpy as np
 import pytest
 
+from lct_tf import InputError
 from lct_tf.api.configuration import configure
 from lct_tf.api.data import divide
 from lct_tf.federated import direct
@@ -41,7 +43,10 @@ class Post:
     """Stands in for the link, and hands each letter straight to a site's work."""
 
     def __init__(self, works):
-        self.sites, self.gate = works, self
+        self.sites, self.gate, self.keyring = works, self, self
+
+    def is_admitted(self, site):
+        return True
 
     def state_of(self, site):
         return "connected"
@@ -105,7 +110,7 @@ def test_sites_match_the_simulation(options, tmp_path):
     roll = Roll(Post(works), CoordinatorSettings(), tmp_path / "sites.json")
     sites = Sites(plan, runner, settings, whole, roll, {})
     teaches = "teacher" in options
-    sites.prepare(3, vars(settings.model), other if teaches else {})
+    sites.prepare(vars(settings.model), other if teaches else {}, True)
     shares = (whole.share(number, 0) for number in range(3))
     logits = np.concatenate([runner.worker.own_logits(other, share) for share in shares])
     holdings = Holdings(whole, settings, teacher_logits=logits if teaches else None)
@@ -114,5 +119,9 @@ def test_sites_match_the_simulation(options, tmp_path):
     ours, expected = final_weights(sites, "at sites"), final_weights(simulation, "simulated")
     for path in expected:
         np.testing.assert_allclose(ours[path], expected[path], atol=1e-5)
+    if options.get("algorithm") == "fedkd":
+        shutil.rmtree(tmp_path / "client 1" / "state")
+        with pytest.raises(InputError, match="lacks what this site kept"):
+            sites.run_round(RunFolder(tmp_path / "at sites").kept_checkpoint())
     is_pruned = ours["trainable/encoder_1.query.bias"].size < 16
     assert is_pruned == (options.get("algorithm") == "fedrev")

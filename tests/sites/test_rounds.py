@@ -114,6 +114,10 @@ def test_without_a_quorum_the_run_fails_and_does_not_hang(plan, tmp_path):
         roll.settings = type(roll.settings)(quorum=3, patience=0.1)
         with pytest.raises(RunError, match=r"Fewer than 3 sites are there.*c is invited"):
             sites.run_round(start)
+        roll.settings = type(roll.settings)(quorum=3, patience=10**4)
+        roll.link.keyring.revoke("c")
+        with pytest.raises(RunError, match="c is revoked"):
+            sites.run_round(start)
 
 
 def test_a_secure_sum_widens_its_range_and_never_clips(plan, tmp_path, caplog):

@@ -10,6 +10,7 @@ from lct_tf.api.reproducing import cost, drawing
 from lct_tf.api.reproducing.trials import Store, Trial
 from lct_tf.api.training import run_trial
 from lct_tf.errors import InputError
+from lct_tf.models.registry import is_pretrained
 from lct_tf.options import accept
 from lct_tf.report.reproduction import write_reproduction
 from lct_tf.runs.config import RunConfig
@@ -57,6 +58,9 @@ def reproduce(grid: Grid, **options: Any) -> dict[str, Any]:
                 write_reproduction(out.path, summary())
             else:
                 _log.warning("It is left out, since a run that it needs diverged.")
+        for cell in chosen if trains else ():
+            for trial in filter(Trial.is_done, store.trials(cell)):
+                trial.measure(cell.score, execution.workers)
         if figure := drawing.figure(grid, store, configs, execution):
             files.write_bytes(out.path / "figure.svg", figure.encode())
         write_reproduction(out.path, final := summary(figure))
@@ -64,20 +68,20 @@ def reproduce(grid: Grid, **options: Any) -> dict[str, Any]:
 
 
 def _configured(store: Store, cells: Sequence[Cell]) -> dict[Trial, RunConfig]:
-    """Every run of the cells, after those that it needs. Data that is not there drops its cells."""
+    """Every run of the cells, after those that it needs. What cannot be fetched drops its cells."""
     configs: dict[Trial, RunConfig] = {}
-    absent: dict[str, InputError] = {}
+    why_not: dict[tuple[str, str], InputError | None] = {}
     for cell in cells:
-        if cell.dataset not in absent and (error := store.trials(cell)[0].why_no_data()):
-            absent[cell.dataset] = error
-        for trial in store.trials(cell) if cell.dataset not in absent else ():
+        if (key := (cell.dataset, cell.model if is_pretrained(cell.model) else "")) not in why_not:
+            why_not[key] = store.trials(cell)[0].why_not_to_be_had()
+        for trial in () if why_not[key] else store.trials(cell):
             configs |= {t: t.config() for t in (*trial.needs, trial) if t not in configs}
-    advice = "Put a copy of that name in the --data folder."
+    reasons = list(dict.fromkeys(str(error) for error in why_not.values() if error))
+    advice = "A dataset may be given as a copy of that name in the --data folder."
     if not configs:
-        name, error = next(iter(absent.items()))
-        raise InputError(f"{name} is not to be had. {error} {advice}")
-    for name, error in absent.items():
-        _log.warning("The cells of %s stay empty. %s %s", name, error, advice)
+        raise InputError(f"What these cells need is not to be had. {reasons[0]} {advice}")
+    for reason in reasons:
+        _log.warning("Some cells stay empty. %s %s", reason, advice)
     return configs
 
 

@@ -10,15 +10,27 @@ from typing import Any
 
 from lct_tf import files, user_code
 from lct_tf.api.configuration import configure, folder_name
+from lct_tf.api.finished import evaluate_run, export_run
+from lct_tf.api.teaching import is_backbone
 from lct_tf.data.loading import load_dataset
 from lct_tf.errors import InputError
 from lct_tf.federated.algorithms import check_algorithm_name
+from lct_tf.models.pretrained.architectures import describe
+from lct_tf.models.registry import is_pretrained
 from lct_tf.options import plain_name
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
-from lct_tf.settings import CENTRAL, DataSettings, MethodSettings, ReproductionSettings
+from lct_tf.settings import (
+    CENTRAL,
+    DataSettings,
+    MethodSettings,
+    ModelSettings,
+    ReproductionSettings,
+    StartSettings,
+)
 from lct_tf.settings.grid import REFERENCE, Cell
 from lct_tf.settings.learning import FINAL_ROUNDS
+from lct_tf.settings.running import CALIBRATIONS, SIMULATIONS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,9 +44,12 @@ class Trial:
     def folder(self) -> RunFolder:
         return RunFolder(self.path)
 
-    def why_no_data(self) -> InputError | None:
+    def why_not_to_be_had(self) -> InputError | None:
+        """Of its data, or its pre-trained model."""
         try:
-            load_dataset(DataSettings.pick(self.given))
+            load_dataset(DataSettings.pick(self.given | {"image_size": None}))
+            if is_pretrained(model := self.given.get("model", ModelSettings.model)):
+                describe(model)
         except InputError as error:
             return error
         return None
@@ -44,8 +59,12 @@ class Trial:
         try:
             if (algorithm := MethodSettings.pick(self.given).algorithm) != CENTRAL:
                 check_algorithm_name(algorithm)
-            config, _ = configure(self.given, earlier)
-            if "teacher" in self.given and not self.needs:
+            config, _ = configure(self._without_unborn_start(), earlier)
+            if (
+                "teacher" in self.given
+                and not self.needs
+                and not is_backbone(self.given["teacher"])
+            ):
                 RunFolder(self.given["teacher"]).config()
         except InputError as error:
             raise InputError(f"In {self.title}: {error}") from None
@@ -54,6 +73,12 @@ class Trial:
                 f"{self.path} holds a different run: {'; '.join(changes)}. Choose another --out."
             )
         return config
+
+    def _without_unborn_start(self) -> dict[str, Any]:
+        """A run to start from may be still to come, and its model then stands in for it."""
+        if not self.needs or RunFolder(self.given.get("start", self.path)).holds_run():
+            return self.given
+        return {k: v for k, v in self.given.items() if k not in vars(StartSettings())}
 
     def rounds_done(self) -> int:
         return min(len(self.folder.metrics.read()), self.folder.checkpoints.latest_round())
@@ -65,8 +90,22 @@ class Trial:
     def is_over(self) -> bool:
         return self.is_done() or self.folder.diverged_file.exists()
 
-    def score(self, name: str) -> float:
+    def measure(self, name: str, workers: int | None) -> None:
+        """Takes the accuracy under a kind of quantization, once."""
+        known = self.folder.measures()
+        if name in known or name not in (*CALIBRATIONS, *SIMULATIONS):
+            return
+        if name in CALIBRATIONS:
+            options = {"calibration": name, "max_int8_drop": 1, "workers": workers}
+            accuracy = export_run(self.path, **options).int8_accuracy
+        else:
+            accuracy = evaluate_run(self.path, simulate=name, workers=workers)["test_accuracy"]
+        files.write_json(self.folder.measures_file, known | {name: 100 * accuracy})
+
+    def score(self, name: str) -> float | None:
         """In percent, by the OnDev-LCT paper's rule unless the run keeps its best round."""
+        if name in (*CALIBRATIONS, *SIMULATIONS):
+            return self.folder.measures().get(name)
         settings = self.folder.config().settings
         if settings.is_central or settings.scoring.keep == "best":
             return 100 * self.folder.kept_record()[f"test_{name}"]
@@ -93,7 +132,8 @@ class Store:
         return list(itertools.takewhile(lambda trial: trial.folder.holds_run(), every))
 
     def scores(self, cell: Cell) -> list[float]:
-        return [trial.score(cell.score) for trial in self.begun(cell) if trial.is_done()]
+        found = (trial.score(cell.score) for trial in self.begun(cell) if trial.is_done())
+        return [score for score in found if score is not None]
 
     def _trial(self, cell: Cell, seed: int, waiting: tuple[str, ...] = ()) -> Trial:
         needs = {

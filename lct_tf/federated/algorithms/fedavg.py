@@ -51,6 +51,7 @@ def with_changes(weights: Weights, mean: Mapping[str, Tree]) -> Weights:
         if name.endswith("variance"):  # Rounding on the way may take it below zero.
             statistics[name] = tf.nn.relu(statistics[name])
     return {
+        **weights,
         "trainable": _map(tf.add, weights["trainable"], mean["delta"]),
         "statistics": statistics,
     }

@@ -19,7 +19,7 @@ from lct_tf.federated.algorithm import Algorithm, ClientResult, Models, Reductio
 from lct_tf.federated.algorithms import fedavg
 from lct_tf.layers.encoder import recorded_attention
 from lct_tf.models.network import Network
-from lct_tf.models.pruning import KEPT_UNITS, attention_widths
+from lct_tf.models.pruning import KEPT_UNITS, encoder_widths
 from lct_tf.settings import TrainingSettings
 from lct_tf.training.descent import ClientData
 from lct_tf.trees import Tree
@@ -31,9 +31,9 @@ def build(training: TrainingSettings) -> Algorithm:
     averaging = fedavg.build(training)
 
     def init_server(weights: Tree) -> Tree:
-        if not (widths := attention_widths(weights["trainable"])):
+        if not (widths := encoder_widths(weights["trainable"])):
             raise InputError("--algorithm=fedrev needs a model with encoders, such as vit-4/4.")
-        kept = {name: tf.ones([width]) for name, width in widths.items()}
+        kept = {name: tf.ones([width]) for name, (width, _) in widths.items()}
         return {"weights": weights, KEPT_UNITS: kept, "rounds": tf.zeros([], tf.int32)}
 
     def client_update(models: Models, weights: Tree, state: Tree, data: ClientData) -> ClientResult:
@@ -68,6 +68,8 @@ def build(training: TrainingSettings) -> Algorithm:
 def head_scores(network: Network, images: tf.Tensor) -> Tree:
     with recorded_attention() as attention:
         network.model(tf.cast(images, tf.float32), training=False)
+    if not attention:
+        raise InputError("--algorithm=fedrev needs encoders with softmax attention to score.")
     return {
         name: tf.reduce_mean(tf.reduce_sum(tf.reduce_max(each, axis=-1), axis=-1), axis=0)
         for name, each in attention.items()

@@ -1,0 +1,110 @@
+"""The weights that a run starts from, where they are not random: a checkpoint's, or a run's."""
+
+import json
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lct_tf import seeds, trees
+from lct_tf.data.partitions import Partition
+from lct_tf.errors import InputError
+from lct_tf.federated.runner import Runner
+from lct_tf.models import pruning
+from lct_tf.models.pretrained.architectures import describe
+from lct_tf.models.pretrained.files import read_tensors
+from lct_tf.models.pretrained.fitting import fitted
+from lct_tf.models.registry import is_pretrained
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import ModelSettings
+from lct_tf.trees import Arrays
+
+_log = logging.getLogger(__name__)
+
+_INHERITED = "model", "normalization", "heads"
+
+
+def origin(chosen: Mapping[str, Any], earlier: RunConfig | None) -> tuple[dict[str, Any], str]:
+    """The defaults that the starting weights bring, and any checkpoint's architecture."""
+    model = chosen.get("model", ModelSettings.model)
+    if earlier and (chosen.get("start") or model == earlier.settings.model.model):
+        return {}, earlier.architecture
+    if chosen.get("start"):
+        theirs = RunFolder(chosen["start"]).config()
+        values, (height, width, _) = theirs.settings.values(), theirs.image_shape
+        for name in _INHERITED:
+            if chosen.get(name, values[name]) != values[name]:
+                raise InputError(f"--start has --{name}={values[name]}, which cannot change.")
+        size = {"image_size": height} if height == width else {}
+        return {name: values[name] for name in _INHERITED} | size, theirs.architecture
+    if is_pretrained(model):
+        return {
+            "image_size": json.loads(architecture := describe(model))["image_size"]
+        }, architecture
+    return {}, ""
+
+
+def first_weights(config: RunConfig, partition: Partition, runner: Runner) -> Arrays | None:
+    """Any worker will do. For Taylor importance it must hold the run's images."""
+    from lct_tf.federated.plan import global_weights
+    from lct_tf.federated.worker import Worker
+
+    start, spec, seed = config.settings.start, config.model_spec, config.settings.method.seed
+    if start.start:
+        folder = RunFolder(start.start)
+        theirs = global_weights(folder.kept_checkpoint().state)
+        [like] = runner.map(Worker.initial_weights, [(seed, spec.fitted_to(theirs))])
+        weights = _carried_over(folder, theirs, like, config)
+    elif config.architecture:
+        tensors = read_tensors(config.settings.model.model)
+        [like] = runner.map(Worker.initial_weights, [(seed, spec)])
+        weights = fitted(config.settings.model.model, tensors, like)
+    else:
+        return None
+    if not start.prune_share:
+        return weights
+    [head_widths] = runner.map(Worker.head_widths, [(weights,)])
+    if not head_widths:
+        raise InputError(
+            f"--prune_share needs a model with encoders, and {config.model_name} has none."
+        )
+    worth_of = _worth(weights, config, partition, runner)
+    smaller = pruning.pruned(weights, head_widths, start.prune_share, worth_of)
+    sizes = (f"{sum(each.size for each in arrays.values()):,}" for arrays in (weights, smaller))
+    _log.info("Pruned from %s to %s parameters.", *sizes)
+    return smaller
+
+
+def _carried_over(folder: RunFolder, theirs: Arrays, like: Arrays, config: RunConfig) -> Arrays:
+    by_name = {path.partition("/")[2]: values for path, values in theirs.items()}
+    has_new_head = folder.config().class_names != config.class_names
+    weights = {}
+    for path, ours in like.items():
+        name = path.partition("/")[2]
+        is_new = has_new_head and name.startswith("head.")
+        weights[path] = np.zeros_like(ours) if is_new else by_name[name]
+        if weights[path].shape != ours.shape:
+            raise InputError(
+                f"The weights of {folder.path} do not fit at {name}. It took images of "
+                f"{folder.config().image_shape}, and these are {config.image_shape}."
+            )
+    _log.info("Starting from %s%s.", folder.path, ", with a new head" * has_new_head)
+    return weights
+
+
+def _worth(
+    weights: Arrays, config: RunConfig, partition: Partition, runner: Runner
+) -> Callable[[str], np.ndarray]:
+    from lct_tf.federated.calibration import calibration_shares
+    from lct_tf.federated.worker import Worker
+
+    importance, seed = config.settings.start.importance, config.settings.method.seed
+    if importance == "random":
+        return lambda path: seeds.generator(seed, path).rand(*weights[path].shape)
+    if importance == "taylor":
+        calls = ((weights, share) for share in calibration_shares(partition, seed))
+        gradients = trees.total(runner.map(Worker.gradients, calls))
+        return lambda path: np.abs(weights[path] * gradients[path])
+    return lambda path: np.abs(weights[path]) ** (2 if importance == "l2" else 1)

@@ -1,0 +1,98 @@
+"""A teacher's answers for a run's images, and whether that teacher may be used."""
+
+import dataclasses
+import logging
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lct_tf import files
+from lct_tf.api import machinery
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.loading import load_dataset
+from lct_tf.data.partitions import Partition
+from lct_tf.errors import InputError
+from lct_tf.models.registry import is_pretrained
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    from lct_tf.api.assembly import Run
+
+_log = logging.getLogger(__name__)
+
+
+def is_backbone(teacher: str) -> bool:
+    """As against a run. It gets a head for our classes first."""
+    return not RunFolder(teacher).holds_run() and is_pretrained(teacher)
+
+
+def backbone_options(config: RunConfig) -> dict[str, Any]:
+    """Of the run that trains that head, at the same clients."""
+    settings = config.settings
+    shared = vars(settings.data) | vars(settings.splits) | vars(settings.partition)
+    shared = {name: value for name, value in shared.items() if value is not None}
+    shared.pop("image_size", None)
+    own = {"model": settings.extra_data.teacher, "head_only": True, "seed": settings.method.seed}
+    return shared | own | {"clients_per_round": str(settings.partition.clients)}
+
+
+def teacher_logits(run: "Run", teacher: RunFolder) -> np.ndarray:
+    from lct_tf.federated.plan import global_weights
+    from lct_tf.federated.worker import Worker
+
+    dataset, seed = (
+        check_teacher(teacher, run.config, run.partition),
+        run.config.settings.method.seed,
+    )
+    weights = global_weights(teacher.kept_checkpoint().state)
+    _log.info("Asking the teacher about %s images.", f"{len(run.partition.train):,}")
+    machinery.install(run.runner, dataset, teacher.config().model_spec)
+    shares = (run.partition.share(n, seed) for n in range(len(run.partition.client_names)))
+    logits = np.concatenate(list(run.runner.map(Worker.own_logits, ((weights, s) for s in shares))))
+    files.write_arrays(run.folder.teacher_file, {"logits": logits})
+    return logits
+
+
+def check_teacher(teacher: RunFolder, ours: RunConfig, partition: Partition) -> Dataset:
+    """Gives our images as the teacher takes them."""
+    dataset = _at_size_of(teacher.config(), ours)
+    check_fit(teacher, dataclasses.replace(ours, image_shape=dataset.image_shape))
+    check_unseen(teacher, "teacher", ours, partition)
+    return dataset
+
+
+def check_fit(teacher: RunFolder, ours: RunConfig) -> None:
+    theirs = teacher.config()
+    if theirs.class_names != ours.class_names:
+        raise InputError(f"The teacher {teacher.path} knows other classes than this data has.")
+    if theirs.image_shape != ours.image_shape:
+        raise InputError(
+            f"The teacher {teacher.path} takes images of {theirs.image_shape}, "
+            f"and these are {ours.image_shape}."
+        )
+
+
+def check_unseen(other: RunFolder, role: str, ours: RunConfig, partition: Partition) -> None:
+    """Refuses a run that has learned from what this one is to be scored on, or to protect."""
+    theirs = other.config()
+    if theirs.data_fingerprint != _at_size_of(theirs, ours).fingerprint:
+        return
+    if ours.settings.aggregation.is_private:
+        raise InputError(
+            f"A {role} that was trained on these images would void --noise_multiplier."
+        )
+    if seen := np.isin(partition.test, other.partition().train).sum():
+        raise InputError(
+            f"The {role} {other.path} was trained on {seen:,} of this run's test images. "
+            "Give both runs the same --seed and splits."
+        )
+    if np.isin(partition.validation, other.partition().train).any():
+        _log.warning("The %s was trained on validation images, whose scores will flatter.", role)
+
+
+def _at_size_of(theirs: RunConfig, ours: RunConfig) -> Dataset:
+    data = ours.settings.data
+    if theirs.image_shape[:2] != ours.image_shape[:2]:
+        data = dataclasses.replace(data, image_size=theirs.image_shape[0])
+    return load_dataset(data)

@@ -1,0 +1,1 @@
+"""Published checkpoints as models of ours. Importing this does not load TensorFlow."""
