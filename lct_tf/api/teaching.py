@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 def is_backbone(teacher: str) -> bool:
     """As against a run. It gets a head for our classes first."""
-    return not RunFolder(teacher).holds_run() and is_pretrained(teacher)
+    return not RunFolder(teacher).partition_file.exists() and is_pretrained(teacher)
 
 
 def backbone_options(config: RunConfig) -> dict[str, Any]:

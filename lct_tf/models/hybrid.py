@@ -12,6 +12,7 @@ from lct_tf.layers.normalization import LayerNorm
 from lct_tf.models.parts import encoded, unit_pixels
 from lct_tf.settings import ModelSettings
 
+_ENCODERS = 4
 _KINDS: dict[str, tuple[type[Encoder], dict[str, int]]] = {
     "softmax": (Encoder, {}),
     "performer": (approximate.Performer, {"rank": 64}),
@@ -30,6 +31,6 @@ def build(
         )
     kind, sizes = _KINDS[attention]
     tokens = Embedding(class_token=False, name="embedding")(maps)
-    tokens = encoded(tokens, 4, settings, kind, mlp_width=256, **sizes)
+    tokens = encoded(tokens, _ENCODERS, settings, kind, mlp_width=256, **sizes)
     features = LayerNorm(name="norm")(keras.layers.GlobalAveragePooling1D()(tokens))
     return keras.Model(pixels, keras.layers.Dense(classes, name="head")(features), name="hybrid")

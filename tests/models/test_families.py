@@ -1,6 +1,7 @@
 """The families that come from other papers each take a federated round, and export."""
 
 import json
+import os
 
 import keras
 import numpy as np
@@ -22,12 +23,27 @@ from tests import toys
 # Those that only checkpoints ask for, with as few blocks as they can have.
 SHALLOW = {
     "imagenet_resnet": {"depths": [1, 1], "has_bottlenecks": True},
-    "efficientnet": {"deepening": 0.1, "widening": 0.25},
+    "efficientnet": {},
 }
 NAMED = [
     *("vit-lite-1/4", "edgenext-xxs", "mobilevit-xxs", "mobilevitv2-0.5"),
     *(f"hybrid-{kind}" for kind in ("softmax", "performer", "linformer", "nystrom")),
 ]
+
+
+@pytest.fixture(autouse=True)
+def one_block_of_each_kind(monkeypatch):
+    """Compiling all the repeated blocks takes minutes; LCT_FULL_DEPTH=1 does that."""
+    if not os.environ.get("LCT_FULL_DEPTH"):
+        monkeypatch.setattr("lct_tf.models.hybrid._ENCODERS", 1)
+        monkeypatch.setattr("lct_tf.models.edgenext._STAGES", [(24, 1, 3, 0), (48, 1, 5, 3)])
+        for stages in "_XXS", "_V2_HALF":
+            monkeypatch.setattr(
+                f"lct_tf.models.mobilevit.{stages}", [(16, 1, 0, 0), (24, 1, 32, 1)]
+            )
+        monkeypatch.setattr(
+            "lct_tf.models.efficientnet._STAGES", [(1, 16, 1, 1, 3), (6, 24, 2, 2, 5)]
+        )
 
 
 @pytest.mark.parametrize("name", [*NAMED, *SHALLOW, "swin"])
