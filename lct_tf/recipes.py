@@ -1,6 +1,7 @@
 """Recipes: the defaults that a run takes for whatever was not given."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -74,8 +75,10 @@ def paper(task: Task) -> dict[str, Any]:
 
 
 def _paper_optimizer(task: Task, protocol: _Protocol) -> dict[str, Any]:
-    model = task.given.get("model", "").removeprefix("timm/")
-    if model.startswith(("vit", "cct", "hybrid", "mobilevit", "edgenext")):
+    model = task.given.get("model", "")
+    if task.is_trained:  # A checkpoint goes by its own name, without its owner's.
+        model = re.sub("^.*/(?=[A-Za-z])", "", model)
+    if model.startswith(("vit", "deit", "swin", "cct", "hybrid", "mobilevit", "edgenext")):
         return _TRANSFORMER_OPTIMIZER
     for family, rates in _BASELINE_RATES.items():
         if model.startswith(family):
@@ -99,7 +102,7 @@ def fast(task: Task) -> dict[str, Any]:
     ends = task.given.get("schedule", "cosine") == "cosine"
     model, aggregation = task.given.get("model", "lct-fast"), AggregationSettings.pick(task.given)
     # The sums for the last layer get past every guard, and other models may have no such layer.
-    may_solve = not (aggregation.guards() or aggregation.secure_sum or user_code.is_named(model))
+    may_solve = not (aggregation.promises() or user_code.is_named(model))
     # A run that can be extended must train alike whatever length it was first given.
     length = task.given.get("rounds", rounds) if ends else rounds
     is_long = length > 60
@@ -107,7 +110,9 @@ def fast(task: Task) -> dict[str, Any]:
     freezes = ends and cohort < task.clients and task.given.get("client_runtime") != "litert"
     recipe = {
         "model": "lct-fast",
-        "normalization": "group" if aggregation.is_private else "batch",
+        "normalization": "group"
+        if aggregation.is_private and not task.given.get("head_only")
+        else "batch",
         "dropout": 0.0,
         "algorithm": "fedavgm",
         "rounds": rounds,
@@ -129,7 +134,11 @@ def fast(task: Task) -> dict[str, Any]:
         # Nothing in the pixels says whether left and right matter, so only known photographs.
         "mirror": task.is_named("cifar", "imagenet", "celeba"),
     }
-    return recipe | _going_on(task, bool(recipe["solve_head"])) if task.is_trained else recipe
+    return (
+        recipe | _going_on(task, task.given.get("solve_head", recipe["solve_head"]))
+        if task.is_trained
+        else recipe
+    )
 
 
 def _going_on(task: Task, solves_head: bool) -> dict[str, Any]:

@@ -63,6 +63,11 @@ def test_the_fast_recipe_follows_a_given_cohort():
     assert 120 * few["local_epochs"] * 6_000 == pytest.approx(540_000, rel=0.02)
 
 
+def test_a_head_that_is_not_solved_gets_rounds_to_learn_in():
+    given = [{"head_only": True}, {"head_only": True, "solve_head": False}]
+    assert [fast(Task("x", 99, True, 5, False, each, True))["rounds"] for each in given] == [2, 10]
+
+
 def test_the_length_of_an_extendable_run_changes_no_default():
     short, long = ({"schedule": "constant", "rounds": rounds} for rounds in (5, 500))
     assert fast(Task("x", 1000, False, 4, False, short)) == fast(

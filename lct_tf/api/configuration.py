@@ -2,24 +2,29 @@
 
 import dataclasses
 import hashlib
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from lct_tf import files, user_code
-from lct_tf.api.starting import origin
+from lct_tf.api.teaching import is_backbone
 from lct_tf.data import partitions
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import load_dataset, locate
 from lct_tf.data.splits import split_dataset
 from lct_tf.errors import InputError
+from lct_tf.models.pretrained.architectures import describe
 from lct_tf.models.registry import check_model_name, is_pretrained
 from lct_tf.recipes import RECIPES, Task
 from lct_tf.runs.config import RunConfig
-from lct_tf.settings import Settings
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import ModelSettings, Settings
 from lct_tf.settings.combinations import check_combinations
 from lct_tf.training.scores import positive_position
+
+_INHERITED = "model", "normalization", "heads"  # From the run that another starts from.
 
 
 def configure(
@@ -59,10 +64,30 @@ def choices(
         is_folder = path.is_dir() if is_named else name != "model"
         given[name] = str(path.resolve()) if is_folder or name == "start" else given[name]
     chosen = (earlier.defaults() if earlier else {}) | given
-    brought, architecture = origin(chosen, earlier)
+    brought, architecture = _origin(chosen, earlier)
     if "model" in chosen and not architecture:
         check_model_name(chosen["model"])
     return given, brought | chosen, architecture
+
+
+def _origin(chosen: Mapping[str, Any], earlier: RunConfig | None) -> tuple[dict[str, Any], str]:
+    """The defaults that the starting weights bring, and any checkpoint's architecture."""
+    model = chosen.get("model", ModelSettings.model)
+    if earlier and (chosen.get("start") or model == earlier.settings.model.model):
+        return {}, earlier.architecture
+    if chosen.get("start"):
+        theirs = RunFolder(chosen["start"]).config()
+        values, (height, width, _) = theirs.settings.values(), theirs.image_shape
+        for name in _INHERITED:
+            if chosen.get(name, values[name]) != values[name]:
+                raise InputError(f"--start has --{name}={values[name]}, which cannot change.")
+        size = {"image_size": height} if height == width else {}
+        return {name: values[name] for name in _INHERITED} | size, theirs.architecture
+    if is_pretrained(model):
+        return {
+            "image_size": json.loads(architecture := describe(model))["image_size"]
+        }, architecture
+    return {}, ""
 
 
 def with_recipe(
@@ -78,10 +103,13 @@ def with_recipe(
     if len(settings.training.listed_class_weights) not in (0, classes):
         raise InputError(f"--class_weights needs a number for each of {classes} classes.")
     clients, has_colour = settings.partition.clients or 1, draft.image_shape[2] == 3
-    is_trained = bool(draft.architecture or settings.start.start)
-    if (settings.start.prune_share or settings.model.head_only) and not is_trained:
+    if (settings.start.prune_share or settings.model.head_only) and not draft.starts_trained:
         flag = "--head_only" if settings.model.head_only else "--prune_share"
         raise InputError(f"{flag} needs trained weights: a pre-trained --model, or --start.")
+    if (promises := settings.aggregation.promises()) and is_backbone(settings.extra_data.teacher):
+        raise InputError(
+            f"A checkpoint as --teacher would void {promises[0]}: its head is trained without it."
+        )
     task = Task(
         draft.dataset_name,
         draft.training_images,
@@ -89,7 +117,7 @@ def with_recipe(
         clients,
         settings.is_central,
         chosen,
-        is_trained,
+        draft.starts_trained,
     )
     recipe = RECIPES[settings.method.recipe](task)
     settings = dataclasses.replace(

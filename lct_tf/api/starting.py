@@ -1,9 +1,7 @@
 """The weights that a run starts from, where they are not random: a checkpoint's, or a run's."""
 
-import json
 import logging
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,42 +10,17 @@ from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
 from lct_tf.federated.runner import Runner
 from lct_tf.models import pruning
-from lct_tf.models.pretrained.architectures import describe
 from lct_tf.models.pretrained.files import read_tensors
 from lct_tf.models.pretrained.fitting import fitted
-from lct_tf.models.registry import is_pretrained
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
-from lct_tf.settings import ModelSettings
 from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
 
-_INHERITED = "model", "normalization", "heads"
 
-
-def origin(chosen: Mapping[str, Any], earlier: RunConfig | None) -> tuple[dict[str, Any], str]:
-    """The defaults that the starting weights bring, and any checkpoint's architecture."""
-    model = chosen.get("model", ModelSettings.model)
-    if earlier and (chosen.get("start") or model == earlier.settings.model.model):
-        return {}, earlier.architecture
-    if chosen.get("start"):
-        theirs = RunFolder(chosen["start"]).config()
-        values, (height, width, _) = theirs.settings.values(), theirs.image_shape
-        for name in _INHERITED:
-            if chosen.get(name, values[name]) != values[name]:
-                raise InputError(f"--start has --{name}={values[name]}, which cannot change.")
-        size = {"image_size": height} if height == width else {}
-        return {name: values[name] for name in _INHERITED} | size, theirs.architecture
-    if is_pretrained(model):
-        return {
-            "image_size": json.loads(architecture := describe(model))["image_size"]
-        }, architecture
-    return {}, ""
-
-
-def first_weights(config: RunConfig, partition: Partition, runner: Runner) -> Arrays | None:
-    """Any worker will do. For Taylor importance it must hold the run's images."""
+def first_weights(config: RunConfig, partition: Partition, runner: Runner) -> Arrays:
+    """Of a run that starts trained. For Taylor importance the workers must hold its images."""
     from lct_tf.federated.plan import global_weights
     from lct_tf.federated.worker import Worker
 
@@ -57,12 +30,10 @@ def first_weights(config: RunConfig, partition: Partition, runner: Runner) -> Ar
         theirs = global_weights(folder.kept_checkpoint().state)
         [like] = runner.map(Worker.initial_weights, [(seed, spec.fitted_to(theirs))])
         weights = _carried_over(folder, theirs, like, config)
-    elif config.architecture:
+    else:
         tensors = read_tensors(config.settings.model.model)
         [like] = runner.map(Worker.initial_weights, [(seed, spec)])
         weights = fitted(config.settings.model.model, tensors, like)
-    else:
-        return None
     if not start.prune_share:
         return weights
     [head_widths] = runner.map(Worker.head_widths, [(weights,)])
@@ -80,6 +51,8 @@ def first_weights(config: RunConfig, partition: Partition, runner: Runner) -> Ar
 def _carried_over(folder: RunFolder, theirs: Arrays, like: Arrays, config: RunConfig) -> Arrays:
     by_name = {path.partition("/")[2]: values for path, values in theirs.items()}
     has_new_head = folder.config().class_names != config.class_names
+    if has_new_head and "head.kernel" not in by_name:
+        raise InputError("--start with other classes needs a model whose last layer is named head.")
     weights = {}
     for path, ours in like.items():
         name = path.partition("/")[2]

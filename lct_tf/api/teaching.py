@@ -22,9 +22,11 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-def is_backbone(teacher: str) -> bool:
+def is_backbone(teacher: str | None) -> bool:
     """As against a run. It gets a head for our classes first."""
-    return not RunFolder(teacher).partition_file.exists() and is_pretrained(teacher)
+    if not teacher or RunFolder(teacher).partition_file.exists():
+        return False
+    return is_pretrained(teacher)
 
 
 def backbone_options(config: RunConfig) -> dict[str, Any]:

@@ -127,14 +127,17 @@ def _weights_to_go_on_from(run: Run, checkpoint: Checkpoint | None) -> Arrays | 
     from lct_tf.federated.plan import global_weights
 
     config = run.config
-    if not (config.architecture or config.settings.start.start):
+    if not config.starts_trained:
         return None
     if checkpoint:
         return global_weights(checkpoint.state)
     if config.settings.start.start:
         check_unseen(RunFolder(config.settings.start.start), "start", config, run.partition)
     machinery.install(run.runner, run.dataset, config.model_spec)
-    return first_weights(config, run.partition, run.runner)
+    files.write_arrays(
+        run.folder.start_file, weights := first_weights(config, run.partition, run.runner)
+    )
+    return weights
 
 
 def _begin_or_resume(folder: RunFolder, config: RunConfig, dataset: Dataset) -> Checkpoint | None:

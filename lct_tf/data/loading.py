@@ -71,7 +71,10 @@ def load_part(settings: DataSettings) -> Dataset:
     path = Path(settings.dataset)
     with reading(path):
         if (path / ABOUT_FILE).exists() and (path / IMAGES_FILE).exists():
-            return Dataset.open(path)
+            stored, size = Dataset.open(path), settings.image_size
+            if size and stored.image_shape[:2] != (size, size):
+                raise InputError(f"A dataset that is given as an object needs image_size={size}.")
+            return stored
         source = _source(settings)
     return cache.cached(source, settings)
 

@@ -30,12 +30,19 @@ class Exam(NamedTuple):
 
 
 def client_results(
-    runner: Runner, holdings: Holdings, dataset: Dataset, weights: Arrays, clients: Sequence[int]
+    runner: Runner,
+    holdings: Holdings,
+    dataset: Dataset,
+    weights: Arrays,
+    clients: Sequence[int],
+    start: Arrays | None = None,
 ) -> Iterator[dict[str, Any]]:
-    """The workers must hold a plan of central training."""
+    """The workers must hold a plan of central training. `start` is what the run began from."""
     settings, partition = holdings.settings, holdings.partition
     method, fine_rate = settings.method, _FINE_TUNING_RATE * settings.schedule.learning_rate
     [untrained] = runner.map(Worker.initial_weights, [(method.seed,)])
+    if start and all(start[path].shape == each.shape for path, each in untrained.items()):
+        untrained = start
     starts = {
         "alone": (untrained, rates_alone(settings)),
         "federated": (weights, []),

@@ -35,6 +35,10 @@ class RunConfig:
         )
 
     @property
+    def starts_trained(self) -> bool:
+        return bool(self.architecture or self.settings.start.start)
+
+    @property
     def model_name(self) -> str:
         name = self.settings.model.model
         return Path(name).name if self.architecture else user_code.short(name)

@@ -5,6 +5,7 @@ import dataclasses
 import fcntl
 import json
 import os
+import shutil
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -42,6 +43,7 @@ class RunFolder:
         self.personal_table = self.path / "personal.csv"
         self.diverged_file = self.path / "diverged.txt"
         self.handout_file = self.path / "handout.npz"
+        self.start_file = self.path / "start.npz"
         self.measures_file = self.path / "measures.json"
         self.teacher_folder = self.path / "teacher"
         self.vae_folder = self.path / "vae"
@@ -98,8 +100,9 @@ class RunFolder:
 
     def discard(self) -> None:
         """Undoes `create`, for a run that turns out to be impossible before its first round."""
-        for path in self.config_file, self.partition_file, self.skipped_table:
+        for path in self.config_file, self.partition_file, self.skipped_table, self.start_file:
             path.unlink(missing_ok=True)
+        shutil.rmtree(self.teacher_folder, ignore_errors=True)
         with contextlib.suppress(OSError):
             self.path.rmdir()
 

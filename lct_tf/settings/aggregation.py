@@ -57,6 +57,10 @@ class AggregationSettings(Options):
         """Those that are on, and bound what one client can do to the model."""
         return self._on(*_GUARDS)
 
+    def promises(self) -> list[str]:
+        """The guards, and any secure sum."""
+        return self._on(*_GUARDS, "secure_sum")
+
     def tff_flags(self) -> list[str]:
         return [flag for flag in self.flags() if flag not in self._on(*_WITHOUT_TFF)]
 

@@ -21,6 +21,8 @@ def _on_device(settings: Settings) -> Iterator[str]:
         return
     if settings.method.algorithm not in _PLAIN_CLIENTS:
         yield f"--client_runtime=litert works only with {', '.join(_PLAIN_CLIENTS)}."
+    if settings.model.head_only:
+        yield "--client_runtime=litert trains the whole model, so it cannot go with --head_only."
     if settings.model.dropout:
         yield "--client_runtime=litert needs --dropout=0: LiteRT has no seeded random numbers."
     if settings.training.qat_rounds or settings.training.frozen_rounds:
@@ -47,16 +49,16 @@ def _aggregation(settings: Settings) -> Iterator[str]:
         yield f"--aggregator needs each update as it is, so it cannot go with {others[0]}."
     if aggregation.is_robust and not aggregation.cut_of(fewest := settings.method.cohort_sizes[0]):
         yield f"--aggregator={aggregation.aggregator} would cut nothing in a round of {fewest}."
+    if settings.method.algorithm == "fedrev" and settings.model.head_only:
+        yield "fedrev prunes the encoders, which --head_only freezes."
     blurring = [flag for flag in aggregation.tff_flags() if flag != "--compression_bits"]
     if settings.method.algorithm == "fedrev" and blurring:
         yield f"{blurring[0]} cannot go with fedrev, whose scores dwarf its changes."
-    if aggregation.secure_sum and settings.method.algorithm == "cwt":
-        yield "--secure_sum cannot go with an algorithm that averages nothing."
     if aggregation.secure_sum and aggregation.compression_bits:
         yield "--compression_bits decodes each update at the server, which voids --secure_sum."
     if aggregation.secure_sum and settings.method.cohort_sizes[0] < 2:
         yield "--secure_sum hides nothing in a round of one client. Raise --clients_per_round."
-    promises = aggregation.guards() + ["--secure_sum"] * aggregation.secure_sum
+    promises = aggregation.promises()
     for flag, is_on, reason in (
         ("--solve_head", settings.method.solve_head, "its sums reach the server as they are"),
         ("--shared_fraction", extra.shared_fraction, "it hands clients' images around"),

@@ -76,6 +76,8 @@ class Cell(NamedTuple):
     def shortened(self) -> "Cell":
         given = self.options
         caps = {name: min(given[name], n) for name, n in _SHORT_AT_MOST.items() if name in given}
+        if len(str(given.get("clients_per_round", "")).partition("-")[0]) > 2:
+            caps["clients_per_round"] = "10"
         return self._replace(options=given | _SHORT | caps)
 
 

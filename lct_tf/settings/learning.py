@@ -34,7 +34,12 @@ class ModelSettings(Options):
         "batch", "What follows each convolution.", choices=("batch", "group")
     )
     dropout: float = option(0.1, "The rate in the encoders' MLPs.", at_least=0, below=1)
-    heads: int = option(4, "Attention heads in each encoder.", at_least=1, at_most=128)
+    heads: int = option(
+        4,
+        "Attention heads in each encoder, where the model leaves that open.",
+        at_least=1,
+        at_most=128,
+    )
     head_only: bool = option(False, "Train only the last layer, as suits a pre-trained model.")
 
 
@@ -171,7 +176,7 @@ class ExtraDataSettings(Options):
     """Help for clients"""
 
     teacher: str | None = option(
-        None, "For distill: the folder of an earlier run, or a pre-trained model as for --model."
+        None, "For distill: the folder of an earlier run; in a simulation also a pre-trained model."
     )
     shared_fraction: float = option(
         0.0,

@@ -1,6 +1,8 @@
 """Options that a run does not store: how a command goes about its work."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 from lct_tf.errors import InputError
 from lct_tf.options import Options, option
@@ -62,6 +64,13 @@ class ExportSettings(Options):
         super().__post_init__()
         if unknown := self.formats - set(FORMATS):
             raise InputError(f"--format takes {', '.join(FORMATS[:-1])}, not {min(unknown)!r}.")
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> "ExportSettings":
+        settings = super().pick(values)
+        if values.get("head_only") and "trainable" in settings.formats:
+            raise InputError("A --head_only model has no --trainable form.")
+        return settings
 
     @property
     def formats(self) -> set[str]:

@@ -76,8 +76,9 @@ class Work:
         )
         if not len(test):
             return {}
-        self._install(personal.settings_alone(settings), self._config.model_spec)
-        untrained = self._worker.initial_weights(settings.method.seed)
+        start = trees.branch(arrays, "start")
+        self._install(personal.settings_alone(settings), self._config.model_spec.fitted_to(start))
+        untrained = start or self._worker.initial_weights(settings.method.seed)
         rates, shares = personal.rates_alone(settings), self._partition.class_shares
         alone = personal.trained_alone(self._worker, untrained, rates, self._share, shares)
         both = {"alone": alone, "federated": trees.branch(arrays, "weights")}

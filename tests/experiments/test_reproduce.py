@@ -106,12 +106,10 @@ def test_a_preset_runs_in_short_mode(name, places, shared_folder):
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_row_and_column_of_a_preset_is_a_sound_run(name, places):
-    cells = read_preset(name).cells()
+    cells = [cell.shortened() for cell in read_preset(name).cells()]
     store = Store(ReproductionSettings(data=places["data"], out=places["out"]), cells)
     for cell in cells:
         if cell.row == cells[0].row or cell.column == cells[0].column:
-            if cell.options.get("clients_per_round") in ("227", "9265"):
-                continue  # More than these few images have.
             assert store.trials(cell)[0].config().settings.model.model == cell.model
 
 
@@ -169,7 +167,7 @@ def test_rows_can_prune_another_rows_run_and_be_scored_under_quantization(places
     assert whole["runs"] == ema["runs"] == fq["runs"] != cut["runs"]
     folder = RunFolder(whole["runs"][0])
     assert ema["best"] == 100 * folder.exports()["int8"]["accuracy"]
-    assert fq["best"] == pytest.approx(100 * folder.kept_record()["test_accuracy"], abs=10)
+    assert fq["best"] == folder.measures()["fq-vit"]
     pruned = global_weights(RunFolder(cut["runs"][0]).kept_checkpoint().state)
     assert list(encoder_widths(pruned).values()) == [[64, 32]] * 2
 

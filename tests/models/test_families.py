@@ -23,7 +23,9 @@ from tests import toys
 # Those that only checkpoints ask for, with as few blocks as they can have.
 SHALLOW = {
     "imagenet_resnet": {"depths": [1, 1], "has_bottlenecks": True},
+    "imagenet_resnet plain": {"depths": [1, 1], "has_bottlenecks": False},
     "efficientnet": {},
+    "efficientnet mobile": {"is_mobilenet": True},
 }
 NAMED = [
     *("vit-lite-1/4", "edgenext-xxs", "mobilevit-xxs", "mobilevitv2-0.5"),
@@ -44,13 +46,14 @@ def one_block_of_each_kind(monkeypatch):
         monkeypatch.setattr(
             "lct_tf.models.efficientnet._STAGES", [(1, 16, 1, 1, 3), (6, 24, 2, 2, 5)]
         )
+        monkeypatch.setattr("lct_tf.models.efficientnet.STAGES", [(1, 16, 1, 1), (6, 24, 2, 2)])
 
 
 @pytest.mark.parametrize("name", [*NAMED, *SHALLOW, "swin"])
 def test_a_round_moves_the_weights_and_the_export_agrees(name, checkpoints):
     architecture = describe(str(checkpoints / name)) if name == "swin" else ""
     if name in SHALLOW:
-        architecture = json.dumps({"family": name, "arguments": SHALLOW[name]})
+        architecture = json.dumps({"family": name.split()[0], "arguments": SHALLOW[name]})
     spec = ModelSpec(ModelSettings(name, dropout=0.0), (11, 11, 3), 2, architecture)
     algorithm = build_algorithm("fedavg", TrainingSettings(optimizer="sgd", clip_norm=1))
     plan = direct.compile_plan(Program(algorithm, spec.build))

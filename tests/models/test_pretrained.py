@@ -10,6 +10,8 @@ import lct_tf
 from lct_tf import InputError
 from lct_tf.federated.plan import global_weights
 from lct_tf.models.network import Network
+from lct_tf.models.pretrained.files import read_tensors
+from lct_tf.models.pretrained.fitting import fitted
 from lct_tf.runs.folder import RunFolder
 from tests.checkpoints import SHADES, VIT, vit_tensors, write_checkpoint
 
@@ -50,6 +52,37 @@ def test_a_vit_checkpoint_gives_what_numpy_gives(checkpoints):
     ours = lct_tf.build_model(str(checkpoints / "vit"))(pixels).numpy()[0]
     np.testing.assert_allclose(ours, vit_in_numpy(vit_tensors(), pixels[0]), atol=1e-5)
     assert lct_tf.build_model(str(checkpoints / "vit"), image_size=12).input_shape[1] == 12
+
+
+def test_timms_names_give_the_same_weights(checkpoints):
+    like = Network(lct_tf.build_model(str(checkpoints / "vit"))).arrays()
+    theirs, block = vit_tensors(), "vit.encoder.layer.0"
+    timm = {"cls_token": theirs["vit.embeddings.cls_token"]}
+    timm["pos_embed"] = theirs["vit.embeddings.position_embeddings"]
+    for end in "weight", "bias":
+        thirds = [
+            theirs[f"{block}.attention.attention.{n}.{end}"] for n in ("query", "key", "value")
+        ]
+        timm[f"blocks.0.attn.qkv.{end}"] = np.concatenate(thirds)
+        for name, old in {
+            "patch_embed.proj": "vit.embeddings.patch_embeddings.projection",
+            "blocks.0.norm1": f"{block}.layernorm_before",
+            "blocks.0.attn.proj": f"{block}.attention.output.dense",
+            "blocks.0.norm2": f"{block}.layernorm_after",
+            "blocks.0.mlp.fc1": f"{block}.intermediate.dense",
+            "blocks.0.mlp.fc2": f"{block}.output.dense",
+            "norm": "vit.layernorm",
+            "head": "classifier",
+        }.items():
+            timm[f"{name}.{end}"] = theirs[f"{old}.{end}"]
+    np.testing.assert_equal(fitted("timm's", timm, like, keeps_head=True), like)
+
+
+def test_bfloat16_is_read(tmp_path):
+    header = b'{"x":{"dtype":"BF16","shape":[2],"data_offsets":[0,4]}}'
+    content = len(header).to_bytes(8, "little") + header + bytes.fromhex("c03f20c1")
+    (tmp_path / "model.safetensors").write_bytes(content)
+    assert read_tensors(str(tmp_path))["x"].tolist() == [1.5, -10]
 
 
 @pytest.mark.skipif(not os.environ.get("LCT_HUB"), reason="This downloads; set LCT_HUB=1.")
@@ -130,5 +163,8 @@ def test_head_only_then_a_new_head_then_a_student(checkpoints, tmp_path):
     np.testing.assert_allclose(
         weights["trainable/norm.gamma"], trained["frozen/norm.gamma"], atol=1e-5
     )
+    assert RunFolder(result.folder).start_file.exists()
+    with pytest.raises(InputError, match="would void --secure_sum"):
+        lct_tf.federate(algorithm="distill", teacher=checkpoints / "vit", secure_sum=True)
     with pytest.raises(InputError, match="of this run's test images"):
         lct_tf.federate(**common, start=teacher.path, seed=1, out=tmp_path / "leaky")

@@ -1,3 +1,5 @@
+import types
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,8 @@ from lct_tf.models import pruning
 from lct_tf.models.network import Network
 from lct_tf.models.pretrained.architectures import describe
 from lct_tf.models.registry import ModelSpec
-from lct_tf.settings import ModelSettings
+from lct_tf.settings import ModelSettings, Settings
+from lct_tf.api.starting import _worth
 
 
 @pytest.mark.parametrize("name", ["lct-fast", "vit-2/4", "swin"])
@@ -37,3 +40,18 @@ def test_cutting_the_least_worthy_units_equals_silencing_them(name, checkpoints)
     images = np.float32(random.randint(256, size=(2, 12, 12, 3)))
     np.testing.assert_allclose(smaller.model(images), whole.model(images), atol=1e-4)
     assert smaller.model.count_params() < 0.8 * whole.model.count_params()
+
+
+def test_l1_and_l2_can_disagree_and_random_follows_the_seed():
+    weights = {"w": np.array([[3.0, 2], [0, -2]])}
+
+    def worth(importance, seed=0):
+        settings = Settings.pick({"importance": importance, "seed": seed})
+        return (
+            _worth(weights, types.SimpleNamespace(settings=settings), None, None)("w")
+            .sum(axis=0)
+            .tolist()
+        )
+
+    assert (worth("l1"), worth("l2")) == ([3, 4], [9, 8])
+    assert worth("random") == worth("random") != worth("random", 1)

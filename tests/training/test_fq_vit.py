@@ -3,6 +3,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from lct_tf.federated.worker import Worker
+from lct_tf.models.registry import ModelSpec
+from lct_tf.settings import ModelSettings
 from lct_tf.layers.normalization import LayerNorm
 from lct_tf.training import fq_vit
 from lct_tf.training.fake_quantization import quantized_call
@@ -22,6 +25,17 @@ def test_a_quiet_channel_gets_a_finer_step_on_its_way_into_layer_norm():
     model = keras.Model(inputs := keras.Input((3,)), LayerNorm()(inputs))
     simulated = quantized_call(model, 8, rows, False, fq_vit.FQ_VIT).numpy()
     assert simulated == pytest.approx(model(np.c_[rounded, [0, 0, 0]]).numpy(), abs=1e-5)
+
+
+def test_a_worker_simulates_the_scheme_that_is_asked_for():
+    images = np.random.RandomState(0).randint(256, size=(4, 8, 8, 1), dtype=np.uint8)
+    worker = Worker(images, ModelSpec(ModelSettings("vit-lite-1/4"), (8, 8, 1), 3), None)
+    exact = worker.logits(weights := worker.initial_weights(0), np.arange(4))
+    errors = [
+        np.abs(worker.simulated_logits((weights, scheme), np.arange(4)) - exact).mean()
+        for scheme in ("int8", "fq-vit", "int4")
+    ]
+    assert 0 < errors[0] < min(errors[1:])
 
 
 def test_four_bits_leave_sixteen_levels():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lct_tf import quiet
+from lct_tf import files, quiet
 from lct_tf.api import machinery
 from lct_tf.api.assembly import check_plan
 from lct_tf.api.finishing import calibration, export_and_report
@@ -24,7 +24,7 @@ from lct_tf.settings import Execution, ExportSettings
 from lct_tf.sites.agreement import take_census
 from lct_tf.sites.handout import Handout
 from lct_tf.sites.roll import Roll
-from lct_tf.trees import Arrays
+from lct_tf.trees import Arrays, flatten
 
 if TYPE_CHECKING:
     from lct_tf.sites.federation import Sites
@@ -56,7 +56,7 @@ def coordinate(folder: RunFolder, config: RunConfig, given: dict[str, Any], roll
         result = export_and_report(
             folder, ending.scores(), ending.exporter, export, ending.tally_of
         )
-    handout.begin(ending.model)
+    handout.begin(ending.model | flatten({"start": folder.arrays(folder.start_file) or {}}))
     return result
 
 
@@ -82,10 +82,10 @@ def _train(
     is_new, settings = not folder.holds_run(), config.settings
     checkpoint = None if is_new else resume(folder, config)
     runner.install(Worker, np.zeros(0), config.model_spec, None)
-    weights = (
-        global_weights(checkpoint.state) if checkpoint else first_weights(config, partition, runner)
-    )
-    sites = sites_for(weights if config.architecture or settings.start.start else None)
+    weights = global_weights(checkpoint.state) if checkpoint else None
+    if config.starts_trained and not weights:
+        weights = first_weights(config, partition, runner)
+    sites = sites_for(weights if config.starts_trained else None)
     check_plan(sites.plan, config)
     if sites.plan.traits.is_sequential and settings.aggregation.secure_sum:
         raise InputError("--secure_sum cannot go with an algorithm that averages nothing.")
@@ -99,6 +99,8 @@ def _train(
     if is_new:
         folder.create(config, partition)
         _log.info("%s", introduction(folder, config))
+    if weights and not checkpoint:
+        files.write_arrays(folder.start_file, weights)
     # A run that was cut short goes on with a quorum. Any other should not pass anyone over.
     sites.prepare(*lesson, waits_for_all=not checkpoint or folder.result_file.exists())
     folder.handout_file.unlink(missing_ok=True)

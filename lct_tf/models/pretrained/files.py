@@ -19,7 +19,12 @@ _TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 
 def is_named(name: str) -> bool:
-    return os.path.isdir(files.user_path(name)) or bool(_HUB_NAME.fullmatch(name))
+    return os.path.isdir(files.user_path(name)) or _is_on_hub(name)
+
+
+def _is_on_hub(name: str) -> bool:
+    """Not if it begins with a folder that is here, as a mistyped path does."""
+    return bool(_HUB_NAME.fullmatch(name)) and not os.path.isdir(name.partition("/")[0])
 
 
 def read_json(source: str, name: str) -> dict[str, Any]:
@@ -51,7 +56,8 @@ def read_tensors(source: str) -> Arrays:
 
 
 def _file(source: str, name: str) -> Path:
-    if (folder := files.user_path(source)).is_dir() or not _HUB_NAME.fullmatch(source):
+    if not _is_on_hub(source):
+        folder = files.user_path(source)
         if not (folder / name).is_file():
             pickles = name == _WEIGHTS and any(map(list, map(folder.glob, ("*.bin", "*.pth"))))
             raise InputError(f"{folder} has no {name}." + " Pickled weights are unsafe." * pickles)

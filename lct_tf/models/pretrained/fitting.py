@@ -70,7 +70,10 @@ def fitted(source: str, tensors: Arrays, like: Arrays, keeps_head: bool = False)
             raise InputError(f"In {source}, {key} is not finite.")
         else:
             weights[path] = np.ascontiguousarray(values)
-    if spare := [name for name in theirs if not name.startswith(("head.", "pooler."))]:
+    spare = [name for name in theirs if not name.startswith(("head.", "pooler."))]
+    if not any(path.endswith(".moving_mean") for path in like):  # GroupNorm has no statistics.
+        spare = [name for name in spare if not name.endswith((".running_mean", ".running_var"))]
+    if spare:
         raise InputError(f"{source} has weights that the model has no place for: {min(spare)}.")
     return weights
 
