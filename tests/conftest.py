@@ -6,7 +6,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 from lct_tf import quiet
-from lct_tf.federated.runner import worker_environment
+from lct_tf.federated.runner import InlineRunner, worker_environment
 from tests.checkpoints import write_checkpoints
 from tests.commands import SHORT_RUN, lct
 
@@ -58,3 +58,20 @@ def exported_run(finished_run, shared_folder):
 def checkpoints(tmp_path_factory):
     """Folders of a tiny ViT and a tiny Swin, as Transformers saves them."""
     return write_checkpoints(tmp_path_factory.mktemp("checkpoints"))
+
+
+@pytest.fixture
+def in_one_process(monkeypatch):
+    """Saves starting TensorFlow twice for every run, where a test is not about processes."""
+    from lct_tf.api import machinery
+    from lct_tf.federated import direct, worker
+    from lct_tf.federated.program import Program
+
+    def round_plan(engine, settings, model):
+        recipe = settings.method.algorithm, settings.training, model, settings.aggregation, 1
+        return direct.compile_plan(Program.named(*recipe))
+
+    monkeypatch.setattr(machinery, "_runner", lambda *_: InlineRunner())
+    monkeypatch.setattr(machinery, "round_plan", round_plan)
+    yield
+    worker._resident_model.cache_clear()

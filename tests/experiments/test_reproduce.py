@@ -14,13 +14,14 @@ from lct_tf import InputError
 from lct_tf.api.reproducing.trials import Store
 from lct_tf.federated.plan import global_weights
 from lct_tf.models.pruning import encoder_widths
+from lct_tf.models.registry import MODELS
 from lct_tf.options import plain_name
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import ReproductionSettings
 from lct_tf.settings.grid import narrowed
 from tests.commands import lct
 
-# A corner of each preset, chosen so that they share runs and compiled rounds.
+# A corner of each preset, chosen so that they share runs.
 CENTRAL = {"models": "lct-1/1", "where": "CIFAR-10 central"}
 FEDERATED = {"models": "vit-lite-2/8", "where": "beta 0.5"}
 CORNERS = {
@@ -66,7 +67,7 @@ OWN = """\
 
 
 @pytest.fixture(scope="module")
-def places(shared_folder):
+def places(shared_folder, tmp_path_factory):
     """Some of the digits, under the name of every dataset of the papers."""
     data, digits = shared_folder / "papers' data", load_digits()
     with FileLock(shared_folder / "papers.lock"):
@@ -77,21 +78,22 @@ def places(shared_folder):
                 has_owners = name in ("femnist", "tff/celeba", "openimage")
                 owners = {"client_ids": np.arange(300) % 12} if has_owners else {}
                 np.savez(data / f"{plain_name(name)}.npz", **arrays, **owners)
-    return {"data": data, "out": shared_folder / "reproduced", "engine": "direct", "workers": 1}
+    return {"data": data, "out": tmp_path_factory.mktemp("out"), "engine": "direct", "workers": 1}
 
 
 @pytest.fixture(autouse=True)
-def hub(monkeypatch, checkpoints):
-    """A tiny ViT stands in for whatever is fetched by name."""
+def tiny_models(monkeypatch, checkpoints, in_one_process):
+    """A tiny ViT stands in for every model, whether it is named or fetched."""
+    for name in MODELS:
+        monkeypatch.setitem(MODELS, name, ("vit", {"encoders": 1, "patch": 4, "width": 48}))
     monkeypatch.setattr(
         "huggingface_hub.hf_hub_download", lambda _, name: checkpoints / "vit" / name
     )
 
 
 @pytest.mark.parametrize("name", PRESETS)
-def test_a_preset_runs_in_short_mode(name, places, shared_folder):
-    with FileLock(shared_folder / "reproduced.lock"):
-        summary = call(name, short=True, **CORNERS[name], **places)
+def test_a_preset_runs_in_short_mode(name, places):
+    summary = call(name, short=True, **CORNERS[name], **places)
     grid = read_preset(name)
     if grid.settings.figure:
         assert "SHORT MODE" in "".join(ElementTree.parse(summary["figure"]).getroot().itertext())
@@ -169,7 +171,7 @@ def test_rows_can_prune_another_rows_run_and_be_scored_under_quantization(places
     assert ema["best"] == 100 * folder.exports()["int8"]["accuracy"]
     assert fq["best"] == folder.measures()["fq-vit"]
     pruned = global_weights(RunFolder(cut["runs"][0]).kept_checkpoint().state)
-    assert list(encoder_widths(pruned).values()) == [[64, 32]] * 2
+    assert list(encoder_widths(pruned).values()) == [[24, 64]]
 
 
 def test_a_phrase_fits_whole_words_only():

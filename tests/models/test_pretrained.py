@@ -91,7 +91,13 @@ def test_a_published_resnet_knows_a_temple():
     from sklearn.datasets import load_sample_image
 
     photo = ImageOps.fit(Image.fromarray(load_sample_image("china.jpg")), (224, 224))
-    logits = lct_tf.build_model("timm/resnet18.a1_in1k")(np.float32(photo)[None]).numpy()[0]
+    try:
+        model = lct_tf.build_model("timm/resnet18.a1_in1k")
+    except InputError as error:
+        if "did not give" in str(error):
+            pytest.skip(str(error))
+        raise
+    logits = model(np.float32(photo)[None]).numpy()[0]
     bell_cote, monastery, palace, stupa = 442, 663, 698, 832
     assert logits.argmax() in (bell_cote, monastery, palace, stupa)
 
@@ -128,7 +134,7 @@ def test_damaged_and_pickled_weights_are_refused(checkpoints, tmp_path):
         lct_tf.build_model(str(folder))
 
 
-def test_head_only_then_a_new_head_then_a_student(checkpoints, tmp_path):
+def test_head_only_then_a_new_head_then_a_student(checkpoints, tmp_path, in_one_process):
     source = shutil.copytree(checkpoints / "vit", tmp_path / "source")
     common = {
         "clients": 3,
@@ -138,9 +144,15 @@ def test_head_only_then_a_new_head_then_a_student(checkpoints, tmp_path):
         "most_images": 300,
     }
     student = lct_tf.federate(
-        **common, model="vit-lite-1/4", image_size=12, algorithm="distill", teacher=source, rounds=2,
-        local_epochs=1, out=tmp_path / "student",
-    )  # fmt: skip
+        **common,
+        model="vit-lite-1/4",
+        image_size=12,
+        algorithm="distill",
+        teacher=source,
+        rounds=2,
+        local_epochs=1,
+        out=tmp_path / "student",
+    )
     published = Network(lct_tf.build_model(str(source))).arrays()
     shutil.rmtree(source)
 

@@ -3,12 +3,12 @@ import types
 import numpy as np
 import pytest
 
+from lct_tf.api.starting import _worth
 from lct_tf.models import pruning
 from lct_tf.models.network import Network
 from lct_tf.models.pretrained.architectures import describe
 from lct_tf.models.registry import ModelSpec
 from lct_tf.settings import ModelSettings, Settings
-from lct_tf.api.starting import _worth
 
 
 @pytest.mark.parametrize("name", ["lct-fast", "vit-2/4", "swin"])

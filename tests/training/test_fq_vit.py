@@ -4,9 +4,9 @@ import pytest
 import tensorflow as tf
 
 from lct_tf.federated.worker import Worker
+from lct_tf.layers.normalization import LayerNorm
 from lct_tf.models.registry import ModelSpec
 from lct_tf.settings import ModelSettings
-from lct_tf.layers.normalization import LayerNorm
 from lct_tf.training import fq_vit
 from lct_tf.training.fake_quantization import quantized_call
 
