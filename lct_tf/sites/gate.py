@@ -25,7 +25,7 @@ class Visitor:
     key: str
     process: str  # Tells two computers with one invitation apart.
     invitation_stamp: int
-    heard: float = -math.inf
+    heard: float | None = None
     is_late: bool = False  # It is still busy with a message that was given up.
     awaited: Any = None  # The message that it has yet to answer.
 
@@ -73,7 +73,9 @@ class Gate:
             raise HTTPException(wire.UNKNOWN)  # It then asks to come in again, and hears why not.
         if (visitor := self.visitors[site]).process != process:
             raise HTTPException(wire.REFUSED, "Another lct join has come with this invitation.")
-        visitor.heard = -math.inf if action == "deactivate-node" else time.monotonic()
+        # It is not there until it asks for work: Flower drops a message that comes sooner.
+        if action != "activate-node":
+            visitor.heard = -math.inf if action == "deactivate-node" else time.monotonic()
         if action == "push-messages":
             senders = [message.metadata.src_node_id for message in sent.messages_list]
             if senders != [visitor.node_id]:

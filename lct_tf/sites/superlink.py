@@ -88,7 +88,7 @@ class SuperLink:
         visitor = self.gate.visitors.get(site)
         if not self.keyring.is_admitted(site):
             return "revoked"
-        if not visitor or not self.gate.is_admitted(site):
+        if not visitor or visitor.heard is None or not self.gate.is_admitted(site):
             return "invited"
         if time.monotonic() - visitor.heard > wire.SILENCE_SECONDS:
             return "gone"

@@ -122,6 +122,6 @@ def test_sites_match_the_simulation(options, tmp_path):
     if options.get("algorithm") == "fedkd":
         shutil.rmtree(tmp_path / "client 1" / "state")
         with pytest.raises(InputError, match="lacks what this site kept"):
-            sites.run_round(RunFolder(tmp_path / "at sites").kept_checkpoint())
+            sites.run_round(RunFolder(tmp_path / "at sites").checkpoints.latest())
     is_pruned = ours["trainable/encoder_1.query.bias"].size < 16
     assert is_pruned == (options.get("algorithm") == "fedrev")

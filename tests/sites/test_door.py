@@ -70,6 +70,11 @@ def test_of_two_with_one_invitation_the_first_is_sent_away(roll, tmp_path):
     assert "Another lct join" in str(first[0])
 
 
+def test_a_site_is_not_there_before_flower_would_deliver_to_it(roll, tmp_path):
+    with node_of(tmp_path, "a").connected():
+        assert roll.present() == []
+
+
 def test_a_wrong_clock_is_named(roll, tmp_path, monkeypatch):
     ahead = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(minutes=1)
     monkeypatch.setattr("flwr.supernode.node_auth_http_interceptor.now", lambda: ahead)

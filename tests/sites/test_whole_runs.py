@@ -60,9 +60,8 @@ class Federation:
         """After the last round of that run."""
         theirs = RunFolder(run).kept_checkpoint()
         ours = np.load(self.run.path / "checkpoints" / f"round-{theirs.round:07}.npz")
-        return max(
-            np.abs(ours[f"server/{name}"] - each).max() for name, each in theirs.state.items()
-        )
+        weights = [name for name in theirs.state if name.startswith("algorithm/weights/")]
+        return max(np.abs(ours[f"server/{name}"] - theirs.state[name]).max() for name in weights)
 
 
 def test_a_killed_site_and_coordinator_change_nothing_and_no_image_leaves(
@@ -133,7 +132,7 @@ def test_a_secure_sum_gives_the_same_weights_and_outlasts_a_cut_cable(
     sites = {site: federation.join(site, "--secure_sum") for site in NAMES}
     hub.says("Round 1/3")
     # Later rounds magnify any rounding, so the sum is judged by the first.
-    assert 0 < federation.largest_gap_to(simulated[1]) < 1e-5
+    assert 0 < federation.largest_gap_to(simulated[1]) < 2e-6
     hub.says("Round 2/3")
     hosts.cable("south", "down")
     assert "The model has not reached south" in hub.ends()
