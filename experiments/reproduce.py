@@ -28,7 +28,7 @@ def read_preset(name: str) -> Grid:
         raise InputError(f"There is no preset or flagfile {name!r}.{hint}")
     options = [*PresetSettings.declared(), *VARIED_OPTIONS]
     try:
-        given, operands = parse_flags(options, [f"--flagfile={path}"], repeated=("row", "column"))
+        given, operands = parse_flags(options, _lines(path), repeated=("row", "column"))
     except InputError as error:
         raise InputError(f"In {path}: {error}") from None
     if operands:
@@ -37,6 +37,15 @@ def read_preset(name: str) -> Grid:
     given = accept(given, options)
     common = {each.name: given[each.name] for each in VARIED_OPTIONS if each.name in given}
     return Grid(path.stem, PresetSettings.pick(given), common, rows, columns)
+
+
+def _lines(path: Path) -> list[str]:
+    """absl would read the file in the locale's encoding, and stumble over Notepad's mark."""
+    try:
+        lines = map(str.strip, path.read_text("utf-8-sig").splitlines())
+    except (OSError, UnicodeError) as error:
+        raise InputError("it cannot be read as UTF-8 text.") from error
+    return [line for line in lines if line and not line.startswith(("#", "//"))]
 
 
 def call(name: str, **flags: Any) -> dict[str, Any]:

@@ -84,9 +84,8 @@ def _origin(chosen: Mapping[str, Any], earlier: RunConfig | None) -> tuple[dict[
         size = {"image_size": height} if height == width else {}
         return {name: values[name] for name in _INHERITED} | size, theirs.architecture
     if is_pretrained(model):
-        return {
-            "image_size": json.loads(architecture := describe(model))["image_size"]
-        }, architecture
+        architecture = describe(model)
+        return {"image_size": json.loads(architecture)["image_size"]}, architecture
     return {}, ""
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import logging
-import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from lct_tf.federated.federation import Federation, OnClient, Record, training_r
 from lct_tf.federated.plan import global_weights
 from lct_tf.federated.sampling import sample_cohort
 from lct_tf.runs.checkpoints import Checkpoint
-from lct_tf.sites import wire
+from lct_tf.sites import soundness, wire
 from lct_tf.sites.letters import Letter
 from lct_tf.sites.roll import Roll, Shortfall, persist, require
 from lct_tf.sites.secure_sum import SecureSum
@@ -23,7 +22,6 @@ from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
 
-_ABSURD = 10  # Times the other sites' updates, or the model's own norm.
 _COUNTED = "counted_round"  # All that the checkpoint has of a site's state.
 
 
@@ -51,12 +49,13 @@ class Sites(Federation):
         )
 
         roll = self.roll
-        if (
-            not roll.wait(lambda present: present == roll.admitted(), wire.SILENCE_SECONDS)
-            and waits_for_all
-        ):
+
+        def are_all(present: list[str]) -> bool:
+            return present == roll.admitted()
+
+        if not roll.wait(are_all, wire.SILENCE_SECONDS) and waits_for_all:
             _log.info("Waiting for all sites: %s.", roll.roll_call())
-            roll.wait(lambda present: present == roll.admitted(), roll.settings.patience)
+            roll.wait(are_all, roll.settings.patience)
 
         def attempt() -> None:
             needed = roll.quorum()
@@ -117,8 +116,8 @@ class Sites(Federation):
                 updates = self._updates(letters, state, 0 if is_sequential else needed)
             if not updates:
                 continue
-            after, sums = self.plan.close_round(state, self._completed(updates, state))
-            if _is_absurd(state, after):
+            after, sums = self.plan.close_round(state, self._completed(updates))
+            if soundness.would_wreck(state, after):
                 whose = ", ".join(updates)
                 if not is_sequential:
                     raise Shortfall(f"the updates of {whose} would wreck the model")
@@ -129,9 +128,8 @@ class Sites(Federation):
         require(counted, needed)
         marks = {self.names.index(site): {_COUNTED: np.asarray(number)} for site in counted}
         sent = sum(each.nbytes for each in trees.branch(self._like, "message").values())
-        record = training_record(len(counted), metrics, len(counted) * sent) | {
-            "sites": sorted(counted)
-        }
+        record = training_record(len(counted), metrics, len(counted) * sent)
+        record["sites"] = sorted(counted)
         return Checkpoint(number, state, before.client_states | marks), record
 
     def _requests(
@@ -152,13 +150,11 @@ class Sites(Federation):
 
     def _updates(self, letters: dict[str, Letter], state: Arrays, needed: int) -> dict[str, Arrays]:
         updates = self.roll.ask(letters, self._like, needed, self._false_claim)
-        norms = {site: trees.norm(trees.branch(each, "message")) for site, each in updates.items()}
-        # Whether a message grows with its site's weight or with its size is up to the algorithm.
-        by_weight = {site: norm / float(updates[site]["weight"]) for site, norm in norms.items()}
-        by_weight = norms if self.settings.aggregation.is_robust else by_weight
-        by_size = {site: norm / self._size(site) for site, norm in norms.items()}
-        outliers = _outliers(by_weight, trees.norm(global_weights(state))) & _outliers(by_size)
-        for site in sorted(outliers):
+        images, is_weighted = (
+            {s: self._size(s) for s in updates},
+            not self.settings.aggregation.is_robust,
+        )
+        for site in soundness.outsized(updates, images, state, is_weighted):
             self.roll.leave_out(site, "sent an update of an absurd size")
             del updates[site]
         require(updates, needed)
@@ -174,7 +170,7 @@ class Sites(Federation):
         updates = {site: self._like | attempt.answers[site] for site in others}
         return {first: total | attempt.answers[first], **updates}
 
-    def _completed(self, updates: dict[str, Arrays], state: Arrays) -> list[Arrays]:
+    def _completed(self, updates: dict[str, Arrays]) -> list[Arrays]:
         """A median takes whole results, of which sites keep a part to themselves."""
         if not self.settings.aggregation.is_robust:
             return list(updates.values())
@@ -182,12 +178,7 @@ class Sites(Federation):
         return [trees.branch(kept, "result") | update for update in updates.values()]
 
     def _false_claim(self, site: str, update: Arrays) -> str | None:
-        size = self._size(site)
-        most = size * self.settings.training.local_epochs + 1
-        counts = update["metrics/correct"], update["metrics/examples"]
-        if 0 < update["weight"] <= size and all(0 <= count <= most for count in counts):
-            return None
-        return "claims an absurd number of images"
+        return soundness.false_claim(update, self._size(site), self.settings.training.local_epochs)
 
     def _counts(self, site: str) -> list[int]:
         return self.partition.class_counts[self.names.index(site)].tolist()
@@ -198,16 +189,3 @@ class Sites(Federation):
     @functools.cached_property
     def _like(self) -> Arrays:
         return self.plan.zero()
-
-
-def _is_absurd(before: Arrays, after: Arrays) -> bool:
-    old, new = (trees.branch(global_weights(state), "trainable") for state in (before, after))
-    change = trees.norm({name: new[name] - old[name] for name in old})
-    return not (trees.all_finite(after) and change <= _ABSURD * trees.norm(old))
-
-
-def _outliers(norms: Mapping[str, float], least: float = 0) -> set[str]:
-    def usual(site: str) -> float:
-        return statistics.median_low([norms[other] for other in norms if other != site] or [np.inf])
-
-    return {site for site, norm in norms.items() if norm > max(least, _ABSURD * usual(site))}

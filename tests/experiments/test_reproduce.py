@@ -126,7 +126,7 @@ def test_presets_hold_the_papers_figures_in_the_right_cells():
 
 
 def test_own_preset_is_estimated_scored_by_the_papers_rule_and_reused(places, tmp_path):
-    (preset := tmp_path / "mine.flags").write_text(OWN)
+    (preset := tmp_path / "mine.flags").write_text(OWN, "utf-8-sig", newline="\r\n")
     options = places | {"out": tmp_path, "where": "even"}
     estimated = call(str(preset), estimate=True, **options)
     assert (estimated["estimate"]["runs"], estimated["estimate"]["examples"]) == (2, 2 * 7 * 240)

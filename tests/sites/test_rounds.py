@@ -12,7 +12,7 @@ from lct_tf.federated.plan import global_weights
 from lct_tf.federated.program import Program
 from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.settings import Settings
-from lct_tf.sites import wire
+from lct_tf.sites import soundness, wire
 from lct_tf.sites.federation import Sites
 from lct_tf.sites.letters import Letter
 from tests import toys
@@ -130,3 +130,13 @@ def test_a_secure_sum_widens_its_range_and_never_clips(plan, tmp_path, caplog):
         changes["b"] = 0
         with pytest.raises(RunError, match="would wreck the model"):
             sites.run_round(start)
+
+
+def test_a_head_that_starts_at_zero_may_move():
+    before = {
+        "algorithm/weights/trainable/head": np.zeros(2),
+        "algorithm/weights/frozen/x": np.ones(2),
+    }
+    for change, wrecks in (1, False), (100, True):
+        after = before | {"algorithm/weights/trainable/head": np.full(2, change)}
+        assert soundness.would_wreck(before, after) == wrecks
