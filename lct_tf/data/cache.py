@@ -10,16 +10,16 @@ from filelock import FileLock
 
 from lct_tf import files
 from lct_tf.data.dataset import Dataset
-from lct_tf.data.source import Source
+from lct_tf.data.source import FirstRelease, Source
 from lct_tf.data.storing import store
 from lct_tf.settings import DataSettings
 
-_READER_VERSION = 1  # Raise it whenever a reader would give another result for the same files.
+_READER_VERSION = 2  # Raise it whenever a reader would give another result for the same files.
 
 
-def cached(source: Source, settings: DataSettings) -> Dataset:
+def cached(source: Source, settings: DataSettings, release: FirstRelease | None = None) -> Dataset:
     """The dataset of `source`. Only the latest version under the same settings is kept."""
-    home = files.cache_folder("data") / _digest(settings)
+    home = files.cache_folder("data") / _digest((settings, release))
     folder = home / _digest((_READER_VERSION, source.version))
     with files.writing(home), FileLock(home.with_suffix(".lock")):
         with contextlib.suppress(OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):

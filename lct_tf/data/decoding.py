@@ -34,7 +34,7 @@ class Decoded(NamedTuple):
 
 
 def decode_files(
-    paths: Sequence[str], image_size: int | None, bits: int | None = None
+    paths: Sequence[Any], image_size: int | None, bits: int | None = None
 ) -> list[Decoded]:
     """Each file at the size that the model would get, with one channel if it shows no colour."""
     decoded = []

@@ -49,6 +49,21 @@ class Batch(NamedTuple):
     split: Any = Split.UNASSIGNED
     client: Any = ""
     patient: Any = ""
+    files: Sequence[str] = ()  # One for each example, where they come from files of their own.
+
+
+class Revised(str):
+    """A note on something that the first release read in another way.
+
+    It explains why a run of that release no longer finds the very data that it began with.
+    """
+
+
+@dataclasses.dataclass(frozen=True)
+class FirstRelease:
+    """Asks for the rows, classes, patients and splits that a run of the first release had."""
+
+    left_out: tuple[str, ...] = ()  # Files that it did not have, or could not read.
 
 
 class Skipped(NamedTuple):

@@ -30,7 +30,7 @@ def store(source: Source, settings: DataSettings, folder: Path) -> None:
         for batch in contents.batches:
             count += len(batch.images)
             limits.EXAMPLES.check(count, source.name)
-            for column, values in zip(columns, batch[1:], strict=True):
+            for column, values in zip(columns, batch[1:5], strict=True):
                 column.extend(values, len(batch.images))
             yield from _fitted(batch, settings.image_size)
         if not count:

@@ -12,7 +12,7 @@ class DataSettings(Options):
     dataset: str = option(
         "digits",
         "A folder of images; an npz file; a folder of npz, IDX, CIFAR or LEAF files; or a name: "
-        "digits, cifar10 or another of TFDS, femnist, pneumoniamnist, ... (see docs/data.md).",
+        "digits, cifar10 or another of TFDS, femnist, pneumoniamnist, ... (see docs/published.md).",
     )
     labels: str | None = option(None, "A CSV, TSV or xlsx file with a row for each image.")
     image_size: int | None = option(

@@ -26,6 +26,7 @@ class Picture(NamedTuple):
     split: Split = Split.UNASSIGNED
     client: str = ""
     patient: str = ""
+    content: bytes = b""  # For a picture that lies inside another file.
 
 
 def without_extension(name: str) -> str:

@@ -1,31 +1,18 @@
-"""A folder of image files, decoded in parallel."""
+"""A folder of image files."""
 
-import collections
-import contextlib
-import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from tqdm import tqdm
-
-from lct_tf.children import Children, available_cores
-from lct_tf.data.decoding import Decoded, decode_files
+from lct_tf.data.pictures.batches import decoded_batches
 from lct_tf.data.pictures.folders import pictures_by_folder
-from lct_tf.data.pictures.header import NO_COLUMN
 from lct_tf.data.pictures.label_sheet import pictures_by_sheet
-from lct_tf.data.pictures.listing import Picture, walk
-from lct_tf.data.source import Batch, Contents, Skipped, Source, reading, version_of
-from lct_tf.ordering import in_order
+from lct_tf.data.pictures.listing import walk
+from lct_tf.data.source import Contents, FirstRelease, Skipped, Source, version_of
 from lct_tf.settings import DataSettings
 
-# A chunk is a hundredth of the files, within these bounds: a few large photographs still
-# reach every core, and many small files cost few messages.
-_CHUNK_SIZES = (16, 512)
-_MOST_DECODERS = 16
 
-
-def source(folder: Path, settings: DataSettings) -> Source:
+def source(folder: Path, settings: DataSettings, release: FirstRelease | None = None) -> Source:
     root = str(folder)
     count = 0
 
@@ -44,67 +31,10 @@ def source(folder: Path, settings: DataSettings) -> Source:
             pictures = pictures_by_sheet(root, settings, skipped, notes)
         else:
             pictures = pictures_by_folder(root, settings.layout, skipped, notes)
-        return Contents(
-            _batches(root, pictures, count, settings, skipped, notes), None, skipped, notes
-        )
+        if release:
+            left_out = set(release.left_out)
+            pictures = (picture for picture in pictures if picture.file not in left_out)
+        batches = decoded_batches(root, pictures, count, settings, skipped, notes)
+        return Contents(batches, None, skipped, notes)
 
     return Source(folder.name, version_of(paths()), read)
-
-
-def _batches(
-    root: str,
-    pictures: Iterable[Picture],
-    count: int,
-    settings: DataSettings,
-    skipped: list[Skipped],
-    notes: list[str],
-) -> Iterator[Batch]:
-    uses_patients = settings.patient_column != NO_COLUMN
-    guesses: collections.Counter[int] = collections.Counter()
-    bar = tqdm(desc="Decoding", total=count, unit=" images", disable=None, leave=False, delay=1)
-    with reading(root), bar:
-        for chunk, decoded in _decoded(root, pictures, count, settings):
-            rows = []
-            for picture, (image, patient, problem, bits) in zip(chunk, decoded, strict=True):
-                if bits:
-                    guesses[bits] += 1
-                if image is None:
-                    skipped.append(Skipped(picture.file, problem))
-                else:
-                    patient = (picture.patient or patient) if uses_patients else ""
-                    rows.append((image, picture.label, picture.split, picture.client, patient))
-            bar.update(len(chunk))
-            if rows:
-                yield Batch(*zip(*rows, strict=True))
-    if len(guesses) > 1:
-        shares = ", ".join(f"{n:,} as {bits} bits" for bits, n in sorted(guesses.items()))
-        notes.append(
-            f"By their brightest pixels, 16-bit files were read in different ways ({shares}). "
-            "If they share one scale, give it as --bit_depth."
-        )
-
-
-def _decoded(
-    root: str, pictures: Iterable[Picture], count: int, settings: DataSettings
-) -> Iterator[tuple[list[Picture], list[Decoded]]]:
-    under_way: collections.deque[list[Picture]] = collections.deque()
-
-    def calls() -> Iterator[tuple[list[str], int | None, int | None]]:
-        waiting = iter(pictures)
-        size = min(max(count // 100, _CHUNK_SIZES[0]), _CHUNK_SIZES[1])
-        while chunk := list(itertools.islice(waiting, size)):
-            under_way.append(chunk)
-            yield (
-                [f"{root}/{picture.file}" for picture in chunk],
-                settings.image_size,
-                settings.bit_depth,
-            )
-
-    with contextlib.ExitStack() as stack:
-        results: Iterator[list[Decoded]] = itertools.starmap(decode_files, calls())
-        if count > 2 * _CHUNK_SIZES[0]:
-            environments = [{"OPENBLAS_NUM_THREADS": "1"}] * min(available_cores(), _MOST_DECODERS)
-            decoders = stack.enter_context(contextlib.closing(Children("Decoder", environments)))
-            results = in_order(decoders, ((decode_files, *call) for call in calls()))
-        for decoded in results:
-            yield under_way.popleft(), decoded
