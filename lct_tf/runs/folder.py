@@ -27,6 +27,7 @@ class RunFolder:
         self.path = files.user_path(path)
         self.config_file = self.path / "config.json"
         self.partition_file = self.path / "partition.npz"
+        self.splits_file = self.path / "splits.npz"
         self.scores_file = self.path / "scores.json"
         self.result_file = self.path / "result.json"
         self.model_file = self.exported_file("int8")
@@ -90,8 +91,9 @@ class RunFolder:
         ]
         ours += [*map(self.exported_file, FORMATS), *map(self.golden_file, FORMATS)]
         with contextlib.suppress(InputError):
-            self.partition()  # A run that was killed as it began leaves only this.
+            self.partition()  # A run that was killed as it began leaves only these.
             ours.remove(self.partition_file)
+            ours.remove(self.splits_file)
         for path in *ours, self.path / "checkpoints", self.path / "metrics.jsonl":
             if path.exists():
                 raise InputError(f"{self.path} holds {path.name} but no run. Choose another --out.")
@@ -100,7 +102,8 @@ class RunFolder:
 
     def discard(self) -> None:
         """Undoes `create`, for a run that turns out to be impossible before its first round."""
-        for path in self.config_file, self.partition_file, self.skipped_table, self.start_file:
+        made = self.partition_file, self.splits_file, self.skipped_table, self.start_file
+        for path in self.config_file, *made:
             path.unlink(missing_ok=True)
         shutil.rmtree(self.teacher_folder, ignore_errors=True)
         with contextlib.suppress(OSError):
