@@ -1,5 +1,6 @@
 """From an image file to the upright 8-bit picture that a viewer would show."""
 
+import io
 import os
 import warnings
 from collections.abc import Sequence
@@ -56,14 +57,19 @@ def _without_idle_channels(image: np.ndarray) -> np.ndarray:
     return image[..., :1] if is_grey else image
 
 
-def read_picture(path: str | os.PathLike[str], depth: pixels.Depth) -> tuple[Image.Image, str]:
-    """A grey or RGB image, and the patient's id if the file names one."""
-    if plain := read_plain_png(os.fspath(path)):
-        return plain, ""
-    if not os.path.isfile(path):  # Opening a pipe would wait for ever.
-        raise UnreadableImageError(path, "there is no such file")
+def read_picture(
+    source: str | os.PathLike[str] | bytes, depth: pixels.Depth
+) -> tuple[Image.Image, str]:
+    """Returns a grey or RGB image, and the patient's id, from a file's path or its content."""
+    path = "An embedded image" if isinstance(source, bytes) else source
+    if not isinstance(source, bytes):
+        if plain := read_plain_png(os.fspath(path)):
+            return plain, ""
+        if not os.path.isfile(path):  # Opening a pipe would wait for ever.
+            raise UnreadableImageError(path, "there is no such file")
     try:
-        with open(path, "rb") as file, warnings.catch_warnings():
+        file: IO[bytes] = io.BytesIO(source) if isinstance(source, bytes) else open(path, "rb")  # noqa: SIM115
+        with file, warnings.catch_warnings():
             warnings.simplefilter(
                 "ignore"
             )  # About odd metadata, and sizes that we check ourselves.

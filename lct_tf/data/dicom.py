@@ -13,14 +13,15 @@ def is_dicom(file: IO[bytes]) -> bool:
     start = file.read(132)
     file.seek(0)
     # Old files have no preamble, and begin with the first tag of group 8.
-    return start[128:] == b"DICM" or (start[:2] == b"\x08\0" and file.name.lower().endswith(".dcm"))
+    return start[128:] == b"DICM" or start[:2] == b"\x08\0"
 
 
 def read_dicom(file: IO[bytes], path: object, depth: pixels.Depth) -> tuple[Image.Image, str]:
     import pydicom
     from pydicom.pixels import apply_color_lut
 
-    limits.IN_MEMORY_BYTES.check(os.fstat(file.fileno()).st_size, path)
+    limits.IN_MEMORY_BYTES.check(file.seek(0, os.SEEK_END), path)
+    file.seek(0)
     dataset = pydicom.dcmread(file, force=True)
     if "Rows" not in dataset:
         raise NotImplementedError("a DICOM file without an image")
