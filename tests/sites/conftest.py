@@ -1,5 +1,4 @@
 import ctypes
-import importlib.util
 import os
 import shutil
 
@@ -11,9 +10,6 @@ from sklearn.datasets import load_digits
 from tests.isolation import bring_loopback_up
 from tests.sites.clinics import write_clinics
 from tests.sites.hosts import Hosts
-
-if not importlib.util.find_spec("flwr"):
-    collect_ignore_glob = ["test_*.py"]
 
 _NETWORK = 0x40000000
 
