@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from lct_tf.api import machinery
 from lct_tf.api.assembly import Run, assemble
 from lct_tf.api.configuration import configure
-from lct_tf.api.data import divide
+from lct_tf.api.division import divide
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import Execution
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @contextlib.contextmanager
 def federation_of(**options: Any) -> Iterator["Simulation"]:
     (config, dataset), execution = configure(options), Execution.pick(options)
-    _, partition = divide(dataset, config.settings)
+    partition = divide(dataset, config.settings).partition
     engine = machinery.choose_engine(execution.engine)
     with (
         tempfile.TemporaryDirectory() as scratch,

@@ -21,7 +21,7 @@ from absl import app, flags
 import lct_tf
 from benchmarks.bare_steps import product_rate
 from lct_tf.api.configuration import configure
-from lct_tf.api.data import divide
+from lct_tf.api.division import divide
 from lct_tf.federated.runner import worker_environment
 
 _CIFAR = flags.DEFINE_string("cifar10", "cifar10", "As for --dataset.")
@@ -41,7 +41,7 @@ _STAY_HOME = {
 def write_load(path: Path, clients: int, most_images: int, **options: str) -> dict[str, int]:
     """Writes the first clients of a partition, and gives the model's shape."""
     config, dataset = configure(options)
-    _, partition = divide(dataset, config.settings)
+    partition = divide(dataset, config.settings).partition
     held = [partition.share(client, 0).rows[:most_images] for client in range(clients)]
     rows, images = np.concatenate(held), dataset.image_file.map()
     np.savez(

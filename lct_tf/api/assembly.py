@@ -104,7 +104,7 @@ def _teacher_logits(run: Run) -> np.ndarray:
     if teaching.is_backbone(name):
         teacher = RunFolder(run.folder.teacher_folder)
         own = {"out": teacher.path, "engine": "direct", "progress": False}
-        with trained_run(teaching.backbone_options(run.config) | own, run.runner, True):
+        with trained_run(teaching.backbone_options(run.config) | own, run.runner, True, run.folder):
             pass
     return teaching.teacher_logits(run, teacher)
 

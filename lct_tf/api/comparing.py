@@ -5,13 +5,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from lct_tf.api import machinery
+import numpy as np
+
+from lct_tf.api import lineage, machinery
 from lct_tf.api.assembly import check_plan
 from lct_tf.api.configuration import configure, folder_name
-from lct_tf.api.data import divide
+from lct_tf.api.division import divide
 from lct_tf.api.teaching import check_teacher, is_backbone
 from lct_tf.api.training import run_trial
 from lct_tf.data.loading import with_stored_dataset
+from lct_tf.data.splits import split_dataset
 from lct_tf.errors import InputError
 from lct_tf.federated.algorithms import check_algorithm_name
 from lct_tf.federated.runner import Runner
@@ -39,7 +42,8 @@ def compare(
     every = [(each.name, _joined(common, c)) for each in variants for c in each.candidates()]
     for compiles in False, True:  # So that a slip in the last setting does not wait for the others.
         for name, candidate in every:
-            _check(name, candidate, seeds, compiles)
+            _check(name, candidate, seeds[0], compiles)
+    _check_pairing(every, seeds)
 
     out = RunFolder(execution.out or Path("runs", "compare"))
     if out.holds_run():
@@ -59,14 +63,13 @@ def compare(
     return summary
 
 
-def _check(name: str, given: dict[str, Any], seeds: list[int], compiles: bool) -> None:
+def _check(name: str, given: dict[str, Any], seed: int, compiles: bool) -> None:
     try:
         check_algorithm_name(MethodSettings.pick(given).algorithm)
-        for seed in seeds if "teacher" in given else seeds[:1]:
-            config, dataset = configure(given | {"seed": seed})
-            _, partition = divide(dataset, config.settings)
-            if "teacher" in given and not is_backbone(given["teacher"]):
-                check_teacher(RunFolder(given["teacher"]), config, partition)
+        config, dataset = configure(given | {"seed": seed})
+        partition = divide(dataset, config.settings).partition
+        if "teacher" in given and not is_backbone(given["teacher"]):
+            check_teacher(RunFolder(given["teacher"]), config, dataset)
         if not len(partition.validation):
             raise InputError("A comparison needs a --validation_fraction above 0.")
         if compiles:
@@ -75,6 +78,27 @@ def _check(name: str, given: dict[str, Any], seeds: list[int], compiles: bool) -
             )
     except InputError as error:
         raise InputError(f"In the setting {name!r}: {error}") from None
+
+
+def _check_pairing(every: list[tuple[str, dict[str, Any]]], seeds: list[int]) -> None:
+    """Refuses settings whose --start or --teacher would give them test images of their own."""
+    if len({(given.get("start"), given.get("teacher")) for _, given in every}) == 1:
+        return
+    for seed in seeds:
+        first: dict[object, tuple[str, np.ndarray]] = {}
+        for name, given in every:
+            config, dataset = configure(given | {"seed": seed})
+            history = lineage.inherited(config.settings, dataset).history
+            test = split_dataset(dataset, config.settings.splits, seed, history).test
+            other, theirs = first.setdefault(
+                (dataset.fingerprint, config.settings.splits), (name, test)
+            )
+            if not np.array_equal(test, theirs):
+                raise InputError(
+                    f"With seed {seed}, {other!r} and {name!r} would have different test images, "
+                    "because a --start or --teacher run was trained on some. Give the data a test "
+                    "split of its own, or give that run's --seed with --seeds=1."
+                )
 
 
 def _joined(common: dict[str, Any], candidate: dict[str, Any]) -> dict[str, Any]:

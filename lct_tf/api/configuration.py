@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from lct_tf import files, user_code
+from lct_tf.api import lineage, reopening
 from lct_tf.api.teaching import is_backbone
 from lct_tf.data import partitions
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import load_dataset, locate
-from lct_tf.data.splits import split_dataset
+from lct_tf.data.splits import Splits, split_dataset
 from lct_tf.errors import InputError
 from lct_tf.models.pretrained.architectures import describe
 from lct_tf.models.registry import check_model_name, is_pretrained
@@ -28,14 +29,23 @@ _INHERITED = "model", "normalization", "heads"  # From the run that another star
 
 
 def configure(
-    given: Mapping[str, Any], earlier: RunConfig | None = None
+    given: Mapping[str, Any], folder: RunFolder | None = None, parent: RunFolder | None = None
 ) -> tuple[RunConfig, Dataset]:
-    """Reads the data, and fills in the settings that depend on it."""
+    """Reads the data, and fills in the settings that depend on it.
+
+    A run that is already in `folder` keeps its defaults and splits, and a new one its `parent`'s.
+    """
+    earlier = folder.config() if folder and folder.holds_run() else None
     given, chosen, architecture = choices(given, earlier)
     settings = Settings.pick(chosen)
     data = locate(settings.data)
-    dataset = load_dataset(data)
-    splits = split_dataset(dataset, settings.splits, settings.method.seed)
+    dataset = reopening.dataset_of(folder, data) if folder and earlier else load_dataset(data)
+    if folder and earlier and earlier.data_fingerprint == dataset.fingerprint:
+        stored = folder.partition()
+        splits = Splits(stored.train, stored.validation, stored.test)
+    else:
+        history = None if earlier else lineage.inherited(settings, dataset, parent).history
+        splits = split_dataset(dataset, settings.splits, settings.method.seed, history)
     partition = partitions.complete(settings.partition, dataset, splits)
     draft = RunConfig(
         dataclasses.replace(settings, data=data, partition=partition),
@@ -125,6 +135,9 @@ def with_recipe(
     check_combinations(settings, draft.image_shape)
     fingerprint = user_code.fingerprint(settings.code_names)
     config = dataclasses.replace(draft, settings=settings, code_fingerprint=fingerprint)
+    if earlier:
+        kept = {"notes": earlier.notes, "reader_version": earlier.reader_version}
+        config = dataclasses.replace(config, **kept)
     if max(settings.method.cohort_sizes) > clients and not (earlier and earlier.changes_to(config)):
         raise InputError(
             f"--clients_per_round={settings.method.clients_per_round} is more than the "

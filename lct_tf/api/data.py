@@ -1,20 +1,16 @@
 """What a dataset and its partition hold."""
 
-import logging
 import os
 from typing import Any
 
 from lct_tf import files
-from lct_tf.data.dataset import Dataset
-from lct_tf.data.loading import announce, load_dataset, with_stored_dataset
-from lct_tf.data.partitions import Partition, partition_dataset
+from lct_tf.api.division import divide
+from lct_tf.data import duplicates
+from lct_tf.data.loading import load_dataset, with_stored_dataset
 from lct_tf.data.saving import save_npz
-from lct_tf.data.splits import Splits, split_dataset
 from lct_tf.options import accept
 from lct_tf.report.contact_sheet import write_contact_sheet
 from lct_tf.settings import DATA_OPTIONS, Settings
-
-_log = logging.getLogger(__name__)
 
 
 def describe_data(
@@ -28,7 +24,7 @@ def describe_data(
     npz_file = files.destination(save, ".npz") if save else None
     sheet_file = files.destination(contact_sheet, ".png") if contact_sheet else None
     dataset = load_dataset(settings.data)
-    splits, partition = divide(dataset, settings)
+    splits, partition, _, warnings = divide(dataset, settings)
     if npz_file:
         save_npz(npz_file, dataset, splits)
     sheet_file = sheet_file or files.cache_folder("sheets") / f"{dataset.fingerprint[:12]}.png"
@@ -45,23 +41,7 @@ def describe_data(
         "client_class_counts": partition.class_counts.tolist(),
         "ks_statistic": partition.ks_statistic(),
         "skipped": [{"file": file, "reason": reason} for file, reason in dataset.skipped],
+        "duplicates": duplicates.conflicts(dataset, splits),
+        "warnings": warnings,
         "contact_sheet": str(sheet_file),
     }
-
-
-def divide(dataset: Dataset, settings: Settings) -> tuple[Splits, Partition]:
-    """Splits and partitions, and says what the user should know of the data."""
-    announce(dataset)
-    splits = split_dataset(dataset, settings.splits, settings.method.seed)
-    partition = partition_dataset(dataset, splits, settings.partition, settings.method.seed)
-    for rows, purpose in (
-        (splits.train, "training"),
-        (splits.validation, "validation"),
-        (splits.test, "test"),
-    ):
-        present = set(dataset.labels[rows].tolist())
-        absent = [name for n, name in enumerate(dataset.class_names) if n not in present]
-        if present and absent:
-            more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
-            _log.warning("No %s image has the class %s%s.", purpose, str(absent[:5])[1:-1], more)
-    return splits, partition

@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from lct_tf.api import machinery
+from lct_tf.api import machinery, reopening
 from lct_tf.api.finishing import finish_run
 from lct_tf.api.prediction import read_model_file
 from lct_tf.api.result import Result
 from lct_tf.api.scoring import all_scores
 from lct_tf.data.dataset import Dataset
-from lct_tf.data.loading import load_dataset, with_stored_dataset
+from lct_tf.data.loading import with_stored_dataset
 from lct_tf.errors import InputError
 from lct_tf.options import accept
-from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import (
     EVALUATE_OPTIONS,
@@ -38,7 +37,8 @@ def export_run(run: str | os.PathLike[str], **options: Any) -> Result:
     config = folder.config()
     with folder.locked():
         folder.kept_checkpoint()
-        dataset = _data_of(config, MovedData.pick(given))
+        dataset = _data_of(folder, MovedData.pick(given))
+        reopening.record_splits(folder, dataset)
         with machinery.running_workers(config, dataset, execution) as runner:
             return finish_run(folder, dataset, runner, export)
 
@@ -60,7 +60,7 @@ def evaluate_run(run: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
             checkpoint.round,
         )
     model = read_model_file(folder.model_file).content if folder.model_file.exists() else None
-    dataset = _data_of(config, MovedData.pick(given))
+    dataset = _data_of(folder, MovedData.pick(given))
     labels = dataset.labels[rows]
     with machinery.running_workers(config, dataset, Execution.pick(given)) as runner:
         from lct_tf.federated import evaluation
@@ -94,12 +94,13 @@ def report_run(run: str | os.PathLike[str]) -> Path:
     return write_report(RunFolder(run))
 
 
-def _data_of(config: RunConfig, moved: MovedData) -> Dataset:
+def _data_of(folder: RunFolder, moved: MovedData) -> Dataset:
+    config = folder.config()
     if config.at_sites:
         raise InputError("This run's images are at its sites. Give its lct serve command again.")
     changes = {name: value for name, value in vars(moved).items() if value}
     settings = dataclasses.replace(config.settings.data, **changes)
-    dataset = load_dataset(settings)
+    dataset = reopening.dataset_of(folder, settings)
     if dataset.fingerprint != config.data_fingerprint:
         raise InputError(f"{settings.dataset} does not hold the data that this run was trained on.")
     return dataset

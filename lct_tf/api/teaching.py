@@ -8,9 +8,8 @@ import numpy as np
 
 from lct_tf import files
 from lct_tf.api import machinery
+from lct_tf.api.lineage import at_size_of
 from lct_tf.data.dataset import Dataset
-from lct_tf.data.loading import load_dataset
-from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
 from lct_tf.models.registry import is_pretrained
 from lct_tf.runs.config import RunConfig
@@ -43,10 +42,7 @@ def teacher_logits(run: "Run", teacher: RunFolder) -> np.ndarray:
     from lct_tf.federated.plan import global_weights
     from lct_tf.federated.worker import Worker
 
-    dataset, seed = (
-        check_teacher(teacher, run.config, run.partition),
-        run.config.settings.method.seed,
-    )
+    dataset, seed = check_teacher(teacher, run.config, run.dataset), run.config.settings.method.seed
     weights = global_weights(teacher.kept_checkpoint().state)
     _log.info("Asking the teacher about %s images.", f"{len(run.partition.train):,}")
     machinery.install(run.runner, dataset, teacher.config().model_spec)
@@ -56,11 +52,10 @@ def teacher_logits(run: "Run", teacher: RunFolder) -> np.ndarray:
     return logits
 
 
-def check_teacher(teacher: RunFolder, ours: RunConfig, partition: Partition) -> Dataset:
+def check_teacher(teacher: RunFolder, ours: RunConfig, dataset: Dataset) -> Dataset:
     """Gives our images as the teacher takes them."""
-    dataset = _at_size_of(teacher.config(), ours)
+    dataset = at_size_of(teacher.config(), ours.settings.data, dataset)
     check_fit(teacher, dataclasses.replace(ours, image_shape=dataset.image_shape))
-    check_unseen(teacher, "teacher", ours, partition)
     return dataset
 
 
@@ -73,28 +68,3 @@ def check_fit(teacher: RunFolder, ours: RunConfig) -> None:
             f"The teacher {teacher.path} takes images of {theirs.image_shape}, "
             f"and these are {ours.image_shape}."
         )
-
-
-def check_unseen(other: RunFolder, role: str, ours: RunConfig, partition: Partition) -> None:
-    """Refuses a run that has learned from what this one is to be scored on, or to protect."""
-    theirs = other.config()
-    if theirs.data_fingerprint != _at_size_of(theirs, ours).fingerprint:
-        return
-    if ours.settings.aggregation.is_private:
-        raise InputError(
-            f"A {role} that was trained on these images would void --noise_multiplier."
-        )
-    if seen := np.isin(partition.test, other.partition().train).sum():
-        raise InputError(
-            f"The {role} {other.path} was trained on {seen:,} of this run's test images. "
-            "Give both runs the same --seed and splits."
-        )
-    if np.isin(partition.validation, other.partition().train).any():
-        _log.warning("The %s was trained on validation images, whose scores will flatter.", role)
-
-
-def _at_size_of(theirs: RunConfig, ours: RunConfig) -> Dataset:
-    data = ours.settings.data
-    if theirs.image_shape[:2] != ours.image_shape[:2]:
-        data = dataclasses.replace(data, image_size=theirs.image_shape[0])
-    return load_dataset(data)

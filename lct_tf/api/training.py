@@ -1,6 +1,7 @@
 """The main job: from images to a run folder with a checked model."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 from collections.abc import Iterator
@@ -8,15 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from lct_tf import files
-from lct_tf.api import machinery
+from lct_tf.api import machinery, reopening
 from lct_tf.api.assembly import Run, assemble, refitted
 from lct_tf.api.configuration import configure, default_folder
-from lct_tf.api.data import divide
+from lct_tf.api.division import divide
 from lct_tf.api.finishing import finish_run
 from lct_tf.api.personalizing import personalize
 from lct_tf.api.result import Result
 from lct_tf.api.starting import first_weights
-from lct_tf.api.teaching import check_unseen
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import with_stored_dataset
 from lct_tf.errors import DivergenceError, InputError
@@ -68,19 +68,22 @@ def _run(given: dict[str, Any]) -> Result:
 
 @contextlib.contextmanager
 def trained_run(
-    given: dict[str, Any], shared_runner: Runner | None = None, tests_kept_rounds_only: bool = False
+    given: dict[str, Any],
+    shared_runner: Runner | None = None,
+    tests_kept_rounds_only: bool = False,
+    parent: RunFolder | None = None,
 ) -> Iterator[Run]:
     """The run after its last round, with its folder locked and its workers still there."""
     execution = Execution.pick(given)
     machinery.check_runner(execution)
     engine = machinery.choose_engine(execution.engine)
     folder = RunFolder(execution.out or default_folder(configure(given)[0]))
-    config, dataset = configure(given, folder.config() if folder.holds_run() else None)
+    config, dataset = configure(given, folder, parent)
     if folder.path.resolve() == Path(config.settings.data.dataset).resolve():
         raise InputError(f"--out={folder.path} is the dataset's own folder. Choose another.")
     with folder.locked(), contextlib.ExitStack() as stack:
         is_new = not folder.holds_run()
-        checkpoint = _begin_or_resume(folder, config, dataset)
+        checkpoint = _begin_or_resume(folder, config, dataset, parent)
         trains = not checkpoint or checkpoint.round < config.settings.method.rounds
         try:
             runner = shared_runner or stack.enter_context(
@@ -131,8 +134,6 @@ def _weights_to_go_on_from(run: Run, checkpoint: Checkpoint | None) -> Arrays | 
         return None
     if checkpoint:
         return global_weights(checkpoint.state)
-    if config.settings.start.start:
-        check_unseen(RunFolder(config.settings.start.start), "start", config, run.partition)
     machinery.install(run.runner, run.dataset, config.model_spec)
     files.write_arrays(
         run.folder.start_file, weights := first_weights(config, run.partition, run.runner)
@@ -140,10 +141,16 @@ def _weights_to_go_on_from(run: Run, checkpoint: Checkpoint | None) -> Arrays | 
     return weights
 
 
-def _begin_or_resume(folder: RunFolder, config: RunConfig, dataset: Dataset) -> Checkpoint | None:
+def _begin_or_resume(
+    folder: RunFolder, config: RunConfig, dataset: Dataset, parent: RunFolder | None
+) -> Checkpoint | None:
     if folder.holds_run():
-        return resume(folder, config)
-    folder.create(config, divide(dataset, config.settings)[1])
+        checkpoint = resume(folder, config)
+        reopening.record_splits(folder, dataset)
+        return checkpoint
+    division = divide(dataset, config.settings, parent)
+    folder.create(dataclasses.replace(config, notes=tuple(division.warnings)), division.partition)
+    division.history.write(folder.splits_file)
     if dataset.skipped:
         write_csv(folder.skipped_table, ("file", "reason"), dataset.skipped)
     _log.info("%s", introduction(folder, config))

@@ -1,53 +1,94 @@
 """Reads a source once into a folder that later runs, and all workers, only map."""
 
 import contextlib
+import fcntl
 import hashlib
+import logging
 import shutil
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from filelock import FileLock
 
 from lct_tf import files
-from lct_tf.data.dataset import Dataset
+from lct_tf.data.dataset import ABOUT_FILE, IMAGES_FILE, Dataset
 from lct_tf.data.source import FirstRelease, Source
 from lct_tf.data.storing import store
 from lct_tf.settings import DataSettings
 
-_READER_VERSION = 2  # Raise it whenever a reader would give another result for the same files.
+_log = logging.getLogger(__name__)
+
+READER_VERSION = 2  # Raise it whenever a reader would give another result for the same files.
 
 
 def cached(source: Source, settings: DataSettings, release: FirstRelease | None = None) -> Dataset:
-    """The dataset of `source`. Only the latest version under the same settings is kept."""
+    """Gives the dataset of `source`. Earlier versions are removed once no run uses them."""
     home = files.cache_folder("data") / _digest((settings, release))
-    folder = home / _digest((_READER_VERSION, source.version))
+    folder = home / _digest((READER_VERSION, source.version))
     with files.writing(home), FileLock(home.with_suffix(".lock")):
-        with contextlib.suppress(OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
-            return Dataset.open(folder)
-        shutil.rmtree(home, ignore_errors=True)
-        _fill(folder, source, settings)
+        for other in set(home.glob("*")) - {folder}:
+            _remove_if_unused(other)
+        if dataset := _intact(folder):
+            return dataset
+        if folder.exists():
+            _log.warning("The cached copy of %s is damaged, so it is read again.", source.name)
+        with _incoming(home) as incoming:
+            store(source, settings, incoming, release)
+            _replace(folder, incoming)
         return Dataset.open(folder)
 
 
 def kept(source: Source, settings: DataSettings) -> Path:
     """Stores a source that has no files to watch, in a folder named for its contents."""
     home = files.cache_folder("imported")
-    incoming = home / "incoming"
-    with files.writing(home), FileLock(home / "incoming.lock"):
-        shutil.rmtree(incoming, ignore_errors=True)
-        _fill(incoming, source, settings)
+    with files.writing(home), FileLock(home / "incoming.lock"), _incoming(home) as incoming:
+        store(source, settings, incoming)
         folder = home / Dataset.open(incoming).fingerprint[:16]
-        shutil.rmtree(folder, ignore_errors=True)
-        return incoming.rename(folder)
+        _replace(folder, incoming)
+        return folder
 
 
-def _fill(folder: Path, source: Source, settings: DataSettings) -> None:
+def with_fingerprint(fingerprint: str) -> Dataset | None:
+    """Finds a dataset that is still in the cache, whatever has become of its files."""
+    for about in files.cache_folder("data").glob(f"*/*/{ABOUT_FILE}"):
+        with contextlib.suppress(OSError):
+            if fingerprint.encode() in about.read_bytes():
+                return _intact(about.parent)
+    return None
+
+
+def _intact(folder: Path) -> Dataset | None:
+    with contextlib.suppress(
+        OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile
+    ):
+        return Dataset.open(folder)
+    return None
+
+
+@contextlib.contextmanager
+def _incoming(home: Path) -> Iterator[Path]:
+    folder = home / "incoming"
+    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     try:
-        store(source, settings, folder)
-    except BaseException:
+        yield folder
+    finally:
         shutil.rmtree(folder, ignore_errors=True)
-        raise
+
+
+def _replace(folder: Path, incoming: Path) -> None:
+    """Moves file by file, so that a run which uses `folder` never finds one missing."""
+    folder.mkdir(exist_ok=True)
+    for file in sorted(incoming.iterdir(), key=lambda file: file.name == ABOUT_FILE):
+        file.replace(folder / file.name)
+
+
+def _remove_if_unused(folder: Path) -> None:
+    with contextlib.suppress(BlockingIOError):
+        with contextlib.suppress(FileNotFoundError), (folder / IMAGES_FILE).open("rb") as images:
+            fcntl.flock(images, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _digest(value: object) -> str:

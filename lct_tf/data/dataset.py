@@ -1,12 +1,23 @@
 """A dataset that has been read: one memory-mapped array of images, and a column for each fact."""
 
 import dataclasses
+import fcntl
+import functools
+import hashlib
 import json
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from lct_tf.data.source import FirstRelease
+
 IMAGES_FILE, COLUMNS_FILE, ABOUT_FILE = "images.u8", "columns.npz", "about.json"
+NAMES_FILE = "files.jsonl"
+
+_FINGERPRINTED = "labels", "splits", "clients", "patients"
+_BLOCK = 2**22
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,7 +28,14 @@ class ImageFile:
     shape: tuple[int, int, int, int]
 
     def map(self) -> np.ndarray:
-        return np.asarray(np.memmap(self.path, np.uint8, "r", shape=self.shape))
+        """Maps the file. While the array lives, a shared lock keeps it in the cache."""
+        with self.path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            return np.asarray(np.memmap(file, np.uint8, "r", shape=self.shape))
+
+    def checksum(self) -> str:
+        status = self.path.stat()
+        return _sha256(self.path, status.st_ino, status.st_ctime_ns)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +46,7 @@ class Dataset:
     splits: np.ndarray  # Values of `Split`, as the source gave them.
     clients: np.ndarray  # Positions in `client_names`; -1 where the source names none.
     patients: np.ndarray  # Likewise, in `patient_names`.
+    digests: np.ndarray  # Of each image's pixels, so identical images have equal ones.
     class_names: list[str]
     client_names: list[str]
     patient_names: list[str]
@@ -35,15 +54,60 @@ class Dataset:
     skipped_counts: dict[str, int]  # By kind of reason.
     notes: list[str]  # What the reader had to decide.
     fingerprint: str  # Of the contents, wherever and however they were stored.
+    warnings: Sequence[str] = ()  # What looks wrong with the images.
+    revisions: Sequence[str] = ()  # Those notes on which the first release differed.
+    release: FirstRelease | None = None  # If it was read for a run of that release.
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
         return self.image_file.shape[1:]
 
+    def file_names(self) -> Iterator[str]:
+        """Yields each image's file, or nothing where the source has no file for each."""
+        if (path := self.image_file.path.with_name(NAMES_FILE)).exists():
+            with path.open("rb") as lines:
+                for line in lines:
+                    yield from json.loads(line)
+
     @classmethod
     def open(cls, folder: Path) -> "Dataset":
-        about = json.loads((folder / ABOUT_FILE).read_text())
+        """Opens a stored dataset. Raises ValueError if it is not what was stored."""
+        about = json.loads((folder / ABOUT_FILE).read_bytes())
         image_file = ImageFile(folder / IMAGES_FILE, tuple(about.pop("shape")))
-        image_file.map()  # Fails if the file was cut short.
-        with np.load(folder / COLUMNS_FILE) as columns:
-            return cls(image_file=image_file, **columns, **about)
+        images = image_file.map()
+        weakref.finalize(image_file, len, images)  # Holds the mapping, and so its lock.
+        with np.load(folder / COLUMNS_FILE) as stored:
+            columns = dict(stored)
+        found = fingerprint_of(image_file, about["class_names"], columns)
+        if found != about["fingerprint"]:
+            raise ValueError("its checksum is wrong")
+        if "digests" not in columns:  # The first release stored none.
+            columns["digests"] = np.array([digest_of(image) for image in images], np.uint64)
+        return cls(image_file=image_file, **columns, **about)
+
+
+def fingerprint_of(
+    images: ImageFile, class_names: Sequence[str], columns: Mapping[str, np.ndarray]
+) -> str:
+    """Hashes a dataset's contents. Run folders hold this value, so the formula is fixed."""
+    digest = hashlib.sha256(json.dumps([images.checksum(), images.shape[1:], class_names]).encode())
+    for name in _FINGERPRINTED:
+        digest.update(columns[name].data)
+    return digest.hexdigest()
+
+
+def digest_of(image: np.ndarray) -> int:
+    """Hashes an image to 64 bits. A grey image gets the same with one channel as with three."""
+    raw = image.tobytes()
+    if image.shape[2] == 3 and raw[0] == raw[1] and raw[0::3] == raw[1::3] == raw[2::3]:
+        raw = raw[0::3]
+    return int.from_bytes(hashlib.sha256(raw).digest()[:8], "little")
+
+
+@functools.lru_cache(maxsize=64)
+def _sha256(path: Path, *_version: int) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK):
+            digest.update(block)
+    return digest.hexdigest()

@@ -64,13 +64,15 @@ def load_part(settings: DataSettings, release: FirstRelease | None = None) -> Da
                 raise InputError(f"A dataset that is given as an object needs image_size={size}.")
             return stored
         source = source_of(settings, release)
-    return cache.cached(source, settings, release)
+    return dataclasses.replace(cache.cached(source, settings, release), release=release)
 
 
 def announce(dataset: Dataset) -> None:
     """Says what the reader decided and left out, also when the dataset comes from the cache."""
     for note in dataset.notes:
         _log.info("%s", printable(note))
+    for warning in dataset.warnings:
+        _log.warning("%s", printable(warning))
     if not dataset.skipped:
         return
     kinds = "; ".join(f"{count:,}: {kind}" for kind, count in dataset.skipped_counts.items())

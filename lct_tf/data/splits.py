@@ -1,11 +1,13 @@
 """Train, validation and test: as the data gives them, or drawn from the seed."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
 from lct_tf import seeds
 from lct_tf.data.dataset import Dataset
+from lct_tf.data.history import SplitHistory, splits_by_row
 from lct_tf.data.source import Split
 from lct_tf.errors import InputError
 from lct_tf.settings import SplitSettings
@@ -20,48 +22,29 @@ class Splits:
     test: np.ndarray
 
 
-def split_dataset(dataset: Dataset, settings: SplitSettings, seed: int) -> Splits:
-    """Splits patients, not images; an image without a patient stands for itself."""
-    people = dataset.patients.astype(np.int64)
-    if settings.local_patient_ids:
-        people = people * (len(dataset.client_names) + 1) + dataset.clients + 1
-    keys = np.where(
-        dataset.patients >= 0, people, max(people.max(), 0) + 1 + np.arange(len(people))
-    )
-    _, first_rows, patient_of = np.unique(keys, return_index=True, return_inverse=True)
-    splits = np.full(len(first_rows), Split.TRAIN)
-    if not settings.resplit:
-        _take_given(dataset, patient_of, splits)
+def split_dataset(
+    dataset: Dataset, settings: SplitSettings, seed: int, history: SplitHistory | None = None
+) -> Splits:
+    """Keeps the data's own splits and those of `history`, and draws whatever is missing.
 
-    # A patient's rarest class stands for them, so that rare classes reach every split.
-    labels = np.zeros(len(first_rows), int)
-    rarest_last = np.argsort(-np.bincount(dataset.labels)[dataset.labels], kind="stable")
-    labels[patient_of[rarest_last]] = dataset.labels[rarest_last]
-    for split, fraction in (
-        (Split.TEST, settings.test_fraction),
-        (Split.VALIDATION, settings.validation_fraction),
-    ):
-        pool = np.flatnonzero(splits == Split.TRAIN)
-        if fraction and len(pool) and not np.any(splits == split):
-            random = seeds.generator(seed, f"{split.name.lower()} split")
-            held = _hold_out(labels[pool], dataset.clients[first_rows[pool]], fraction, random)
-            if not len(held):
-                raise InputError(
-                    f"{dataset.name} is too small for a {split.name.lower()} split: it has "
-                    f"{len(pool)} {'patients' if dataset.patient_names else 'images'} to draw from."
-                )
-            splits[pool[held]] = split
-
-    train, validation, test = (
-        np.flatnonzero(splits[patient_of] == split)
-        for split in (Split.TRAIN, Split.VALIDATION, Split.TEST)
-    )
-    if not len(train):
-        raise InputError(f"No image of {dataset.name} is for training. --resplit draws new splits.")
-    if most := settings.most_images:
-        draw = seeds.generator(seed, "trial").permutation
-        return Splits(*(np.sort(draw(rows)[:most]) for rows in (train, validation, test)))
-    return Splits(train, validation, test)
+    What is drawn is a group: all images of a patient, and all duplicates of those.
+    """
+    patient_of = _patients(dataset, settings.local_patient_ids)
+    given = _given(dataset, patient_of, settings.resplit)
+    group_of = _with_duplicates(patient_of, dataset) if settings.group_duplicates else patient_of
+    draw = functools.partial(_draw, dataset, settings, seed, given)
+    nothing_known = np.full(len(given), Split.UNASSIGNED)
+    try:
+        splits = draw(group_of, nothing_known)
+    except InputError:  # There may be too few distinct images. The duplicates then get a warning.
+        group_of, splits = patient_of, draw(patient_of, nothing_known)
+    if history is None:
+        return splits
+    # Another dataset may reuse the ids, so they have no say against the data's own splits.
+    patients = np.where(given > Split.TRAIN, Split.UNASSIGNED, history.of_patients(dataset))
+    images = history.of_images(dataset)
+    earlier = np.where(images == Split.UNASSIGNED, patients, images)
+    return splits if _agrees(splits, earlier) else draw(group_of, earlier)
 
 
 def groups_of(keys: np.ndarray) -> list[np.ndarray]:
@@ -70,19 +53,117 @@ def groups_of(keys: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
 
-def _take_given(dataset: Dataset, patient_of: np.ndarray, splits: np.ndarray) -> None:
-    rows = np.flatnonzero(dataset.splits != Split.UNASSIGNED)
-    splits[patient_of[rows]] = dataset.splits[rows]
-    leaks = rows[splits[patient_of[rows]] != dataset.splits[rows]]
-    if len(leaks):
-        one, other = sorted([dataset.splits[leaks[0]], splits[patient_of[leaks[0]]]])
+def _patients(dataset: Dataset, are_local: bool) -> np.ndarray:
+    """Numbers the patients. An image without one stands for itself."""
+    people = dataset.patients.astype(np.int64)
+    if are_local:
+        people = people * (len(dataset.client_names) + 1) + dataset.clients + 1
+    alone = max(people.max(), 0) + 1 + np.arange(len(people))
+    return np.unique(np.where(dataset.patients >= 0, people, alone), return_inverse=True)[1]
+
+
+def _with_duplicates(patient_of: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """Numbers the groups of patients who are linked by identical images."""
+    _, first, image_of = np.unique(dataset.digests, return_index=True, return_inverse=True)
+    twin_of = patient_of[first[image_of]]
+    if not len(linked := np.flatnonzero(twin_of != patient_of)):
+        return patient_of
+    from scipy.sparse import coo_array, csgraph
+
+    ends = patient_of[linked].astype(np.int32), twin_of[linked].astype(np.int32)
+    links = coo_array((np.ones(len(linked), bool), ends), shape=[patient_of.max() + 1] * 2)
+    return csgraph.connected_components(links, directed=False)[1][patient_of]
+
+
+def _given(dataset: Dataset, patient_of: np.ndarray, resplit: bool) -> np.ndarray:
+    """Gives each image the split that the data names for it or for its patient, if any."""
+    stated = np.full(len(patient_of), Split.UNASSIGNED) if resplit else dataset.splits
+    given = _first_in_group(stated, patient_of)
+    if len(leaks := np.flatnonzero(stated > given)):
         raise InputError(
             f"The patient {dataset.patient_names[dataset.patients[leaks[0]]]!r} is in both the "
-            f"{Split(one).name.lower()} and the {Split(other).name.lower()} split "
-            f"({len(np.unique(patient_of[leaks]))} patients are in two), which would flatter the "
-            "scores. Mend the splits, or draw new ones with --resplit. If each client numbers its "
-            "own patients, give --local_patient_ids."
+            f"{Split(given[leaks[0]]).name.lower()} and the {Split(stated[leaks[0]]).name.lower()} "
+            f"split ({len(np.unique(patient_of[leaks]))} patients are in two), which would flatter "
+            "the scores. Mend the splits, or draw new ones with --resplit. If each client numbers "
+            "its own patients, give --local_patient_ids."
         )
+    return given
+
+
+def _first_in_group(splits: np.ndarray, group_of: np.ndarray) -> np.ndarray:
+    """Gives each image the first of train, validation and test that its group has, if any."""
+    first = np.full(group_of.max() + 1, Split.UNASSIGNED, np.int8)
+    for split in Split.TEST, Split.VALIDATION, Split.TRAIN:
+        first[group_of[splits == split]] = split
+    return first[group_of]
+
+
+def _agrees(splits: Splits, earlier: np.ndarray) -> bool:
+    """Tells whether no image has changed split. Only one of the runs need have validated."""
+    now = splits_by_row(splits, len(earlier))
+    has_moved = (earlier != now) & (earlier != Split.UNASSIGNED) & (now != Split.UNASSIGNED)
+    if not (len(splits.validation) and np.any(earlier == Split.VALIDATION)):
+        has_moved &= (earlier == Split.TEST) | (now == Split.TEST)
+    return not has_moved.any()
+
+
+def _draw(
+    dataset: Dataset,
+    settings: SplitSettings,
+    seed: int,
+    given: np.ndarray,
+    group_of: np.ndarray,
+    earlier: np.ndarray,
+) -> Splits:
+    earlier = _first_in_group(earlier, group_of)
+    splits = np.where(given == Split.UNASSIGNED, _first_in_group(given, group_of), given)
+    was_trained_on = (splits == Split.TEST) & (earlier == Split.TRAIN)
+    splits[(splits == Split.UNASSIGNED) | was_trained_on] = Split.TRAIN
+    for split, fraction in (
+        (Split.TEST, settings.test_fraction),
+        (Split.VALIDATION, settings.validation_fraction),
+    ):
+        if not fraction or np.any(splits == split) or not np.any(splits == Split.TRAIN):
+            continue
+        is_free = ~np.isin(group_of, group_of[splits != Split.TRAIN])
+        splits[(splits == Split.TRAIN) & (earlier == split)] = split
+        if split == Split.TEST or np.any(earlier == split):  # Else any image may validate.
+            is_free &= earlier == Split.UNASSIGNED
+        random = seeds.generator(seed, f"{split.name.lower()} split")
+        splits[np.isin(group_of, _held_groups(dataset, group_of, is_free, fraction, random))] = (
+            split
+        )
+        if not np.any(splits == split):
+            unit = "patients" if dataset.patient_names else "images"
+            which = " that the earlier run did not see" * bool(np.any(earlier >= 0))
+            raise InputError(
+                f"{dataset.name} is too small for a {split.name.lower()} split: it has "
+                f"{len(np.unique(group_of[is_free]))} {unit}{which} to draw from."
+            )
+    rows = [np.flatnonzero(splits == each) for each in (Split.TRAIN, Split.VALIDATION, Split.TEST)]
+    if not len(rows[0]):
+        raise InputError(f"No image of {dataset.name} is for training. --resplit draws new splits.")
+    if most := settings.most_images:
+        shuffled = seeds.generator(seed, "trial").permutation
+        rows = [np.sort(shuffled(each)[:most]) for each in rows]
+    return Splits(*rows)
+
+
+def _held_groups(
+    dataset: Dataset,
+    group_of: np.ndarray,
+    is_free: np.ndarray,
+    fraction: float,
+    random: np.random.RandomState,
+) -> np.ndarray:
+    if not len(pool := np.unique(group_of[is_free])):
+        return pool
+    # A group's rarest class stands for it, so that rare classes reach every split.
+    first_rows = np.unique(group_of, return_index=True)[1]
+    labels = np.zeros(len(first_rows), int)
+    rarest_last = np.argsort(-np.bincount(dataset.labels)[dataset.labels], kind="stable")
+    labels[group_of[rarest_last]] = dataset.labels[rarest_last]
+    return pool[_hold_out(labels[pool], dataset.clients[first_rows[pool]], fraction, random)]
 
 
 def _hold_out(

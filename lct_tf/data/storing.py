@@ -1,42 +1,57 @@
 """Writing what a source holds as a dataset folder, a batch at a time."""
 
+import array
 import collections
-import hashlib
 import itertools
 import json
 import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from lct_tf import files
 from lct_tf.data import limits, pixels
 from lct_tf.data.columns import Column, number_classes, number_names
-from lct_tf.data.dataset import ABOUT_FILE, COLUMNS_FILE, IMAGES_FILE
-from lct_tf.data.source import Batch, Contents, Source
+from lct_tf.data.dataset import (
+    ABOUT_FILE,
+    COLUMNS_FILE,
+    IMAGES_FILE,
+    NAMES_FILE,
+    ImageFile,
+    digest_of,
+    fingerprint_of,
+)
+from lct_tf.data.source import Batch, Contents, FirstRelease, Revised, Source
 from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
 
 Shape = tuple[int, ...]
 
 
-def store(source: Source, settings: DataSettings, folder: Path) -> None:
+def store(
+    source: Source, settings: DataSettings, folder: Path, release: FirstRelease | None = None
+) -> None:
     contents = source.read()
     labels, splits, clients, patients = columns = Column(), Column(), Column(), Column()
 
-    def images() -> Iterator[np.ndarray]:
+    def images(names: IO[bytes]) -> Iterator[np.ndarray]:
         count = 0
         for batch in contents.batches:
             count += len(batch.images)
             limits.EXAMPLES.check(count, source.name)
             for column, values in zip(columns, batch[1:5], strict=True):
                 column.extend(values, len(batch.images))
+            if batch.files:
+                names.write(json.dumps(batch.files).encode() + b"\n")
             yield from _fitted(batch, settings.image_size)
         if not count:
             raise InputError(f"{source.name} holds no images that can be used.{_why(contents)}")
 
-    shape, pixel_digest = _write_images(folder / IMAGES_FILE, images())
+    with files.replacing(folder / NAMES_FILE) as names:
+        shape, digests = _write_images(folder / IMAGES_FILE, images(names))
+    image_file = ImageFile(folder / IMAGES_FILE, (len(digests), shape[0], shape[1], shape[2]))
     numbers, class_names = number_classes(
         labels, contents.class_names, settings.label_case, contents.notes
     )
@@ -62,22 +77,19 @@ def store(source: Source, settings: DataSettings, folder: Path) -> None:
     ):
         if 0 < (count := np.sum(arrays[column] < 0)) < len(numbers):
             contents.notes.append(f"{count:,} of {len(numbers):,} images {lacking}.")
-    digest = hashlib.sha256(json.dumps([pixel_digest, shape, class_names]).encode())
-    for array in arrays.values():
-        digest.update(array.data)
-    files.write_arrays(folder / COLUMNS_FILE, arrays)
+    files.write_arrays(folder / COLUMNS_FILE, arrays | {"digests": digests})
     about = {
         "name": source.name,
-        "shape": [len(numbers), *shape],
+        "shape": image_file.shape,
         "class_names": class_names,
         "client_names": client_names,
         "patient_names": patient_names,
         "skipped": [(file, f"{why} {detail}".strip()) for file, why, detail in contents.skipped],
         "skipped_counts": collections.Counter(each.reason for each in contents.skipped),
         "notes": contents.notes,
-        "fingerprint": digest.hexdigest(),
+        "revisions": [note for note in contents.notes if isinstance(note, Revised)],
+        "fingerprint": fingerprint_of(image_file, class_names, arrays),
     }
-    # Last: the folder counts only once this is there.
     files.write_json(folder / ABOUT_FILE, about, indent=None)
 
 
@@ -86,22 +98,21 @@ def _fitted(batch: Batch, image_size: int | None) -> Iterator[np.ndarray]:
         yield pixels.fit(image, pixels.target_size(image.shape[0], image.shape[1], image_size))
 
 
-def _write_images(path: Path, images: Iterable[np.ndarray]) -> tuple[Shape, str]:
+def _write_images(path: Path, images: Iterable[np.ndarray]) -> tuple[Shape, np.ndarray]:
     """Writes images as they come. Only if their shapes then differ is the file gone over again."""
-    digest = hashlib.sha256()
+    digests = array.array("Q")
     runs: list[tuple[Shape, int]] = []
     with files.replacing(path) as file:
         for shape, alike in itertools.groupby(images, np.shape):
             count = 0
             for image in alike:
-                content = image.tobytes()
-                file.write(content)
-                digest.update(content)
+                file.write(image.tobytes())
+                digests.append(digest_of(image))
                 count += 1
             runs.append((shape, count))
     if len(runs) > 1:
         return _write_images(path, _unified(path, runs))
-    return runs[0][0], digest.hexdigest()
+    return runs[0][0], np.frombuffer(digests, np.uint64)
 
 
 def _unified(path: Path, runs: list[tuple[Shape, int]]) -> Iterator[np.ndarray]:

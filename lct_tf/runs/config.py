@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lct_tf import user_code
+from lct_tf.data.cache import READER_VERSION
 from lct_tf.errors import InputError
 from lct_tf.models.registry import ModelSpec
 from lct_tf.settings import Settings
@@ -25,6 +26,8 @@ class RunConfig:
     training_images: int = 0
     architecture: str = ""  # Of a pre-trained model, so that the run opens without its files.
     at_sites: bool = False  # Its images are at real sites, and its fingerprint is a random name.
+    notes: tuple[str, ...] = ()  # Warnings about its data, for the report.
+    reader_version: int = READER_VERSION  # Of the code that read its data when it began.
 
     @property
     def model_spec(self) -> ModelSpec:
@@ -91,7 +94,7 @@ class RunConfig:
                 f"this one reads up to format {FORMAT_VERSION}."
             )
         return cls(
-            Settings.pick(stored["settings"]),
+            Settings.pick({"group_duplicates": False} | stored["settings"]),
             tuple(stored["given"]),
             stored["dataset_name"],
             stored["data_fingerprint"],
@@ -102,4 +105,6 @@ class RunConfig:
             stored.get("training_images", 0),
             stored.get("architecture", ""),
             stored.get("at_sites", False),
+            tuple(stored.get("notes", ())),
+            stored.get("reader_version", 1),
         )

@@ -63,6 +63,7 @@ class SplitSettings(Options):
     )
     local_patient_ids: bool = option(False, "Each client numbers its patients by itself.")
     resplit: bool = option(False, "Set aside the data's own splits, and draw new ones.")
+    group_duplicates: bool = option(True, "Keep identical images together when drawing splits.")
     most_images: int | None = option(
         None, "For a trial: keep at most this many images of each split, at random.", at_least=2
     )

@@ -1,9 +1,11 @@
 """Small datasets, and a way to read one back whole."""
 
+from pathlib import Path
+
 import numpy as np
 from PIL import Image
 
-from lct_tf.data.dataset import Dataset
+from lct_tf.data.dataset import Dataset, ImageFile
 from lct_tf.data.loading import load_dataset
 from lct_tf.settings import DataSettings
 
@@ -25,16 +27,17 @@ def assert_holds(dataset, images=IMAGES, labels=LABELS):
     np.testing.assert_array_equal(dataset.labels, labels)
 
 
-def table_of(labels, clients=None, patients=None, splits=None):
+def table_of(labels, clients=None, patients=None, splits=None, digests=None):
     """A dataset without images, which is all that splits and partitions look at."""
     unknown = np.full(len(labels), -1)
     return Dataset(
         name="table",
-        image_file=None,
+        image_file=ImageFile(Path("/nowhere/images"), (len(labels), 1, 1, 1)),
         labels=np.array(labels),
         splits=unknown if splits is None else np.array(splits),
         patients=unknown if patients is None else np.array(patients),
         patient_names=[] if patients is None else [f"p{n}" for n in range(max(patients) + 1)],
+        digests=np.array(range(len(labels)) if digests is None else digests, np.uint64),
         skipped=[],
         skipped_counts={},
         notes=[],

@@ -59,5 +59,7 @@ def test_a_run_keeps_the_defaults_that_it_began_with(run_copy):
     stored["settings"]["label_smoothing"] = 0.25  # As if an earlier release had this default.
     (run_copy / "config.json").write_text(json.dumps(stored))
     earlier = RunFolder(run_copy).config()
-    config, _ = configure({name: stored["settings"][name] for name in stored["given"]}, earlier)
+    config, _ = configure(
+        {name: stored["settings"][name] for name in stored["given"]}, RunFolder(run_copy)
+    )
     assert config == earlier

@@ -7,7 +7,7 @@ import numpy as np
 from lct_tf import seeds
 from lct_tf.api import machinery
 from lct_tf.api.configuration import configure
-from lct_tf.api.data import divide
+from lct_tf.api.division import divide
 from lct_tf.api.reproducing.cost import costs_of
 from lct_tf.api.reproducing.trials import Store, Trial
 from lct_tf.data.loading import load_dataset
@@ -54,7 +54,7 @@ def figure(
 
 def _counts(trial: Trial) -> np.ndarray:
     config, dataset = configure(trial.given)
-    return divide(dataset, config.settings)[1].class_counts
+    return divide(dataset, config.settings).partition.class_counts
 
 
 def _curve(trial: Trial) -> np.ndarray:

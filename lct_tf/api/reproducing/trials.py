@@ -59,7 +59,7 @@ class Trial:
         try:
             if (algorithm := MethodSettings.pick(self.given).algorithm) != CENTRAL:
                 check_algorithm_name(algorithm)
-            config, _ = configure(self._without_unborn_start(), earlier)
+            config, _ = configure(self._without_unborn_start(), self.folder)
             if (
                 "teacher" in self.given
                 and not self.needs

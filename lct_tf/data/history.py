@@ -1,0 +1,110 @@
+"""Which split each image and patient had in earlier runs, so that later runs can keep it."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from lct_tf import files
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.source import Split, reading
+
+
+class HasSplits(Protocol):
+    """Rows of a dataset, as both `Splits` and `Partition` have them."""
+
+    @property
+    def train(self) -> np.ndarray: ...
+    @property
+    def validation(self) -> np.ndarray: ...
+    @property
+    def test(self) -> np.ndarray: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitHistory:
+    """Digests of images and of patients' ids, each with the first of train, validation and test
+    that it has ever been in. An image's digest depends on the size that it was read at."""
+
+    digests: np.ndarray  # Sorted and distinct.
+    splits: np.ndarray
+
+    @classmethod
+    def empty(cls) -> "SplitHistory":
+        return cls(np.zeros(0, np.uint64), np.zeros(0, np.int8))
+
+    @classmethod
+    def of(cls, dataset: Dataset, splits: HasSplits) -> "SplitHistory":
+        by_row = splits_by_row(splits, len(dataset.labels))
+        # Where the data's own splits share an image, that is no reason to take its test copy away.
+        given = dataset.digests[(by_row == Split.TEST) & (dataset.splits == Split.TEST)]
+        images = cls._tidied(
+            dataset.digests, np.where(np.isin(dataset.digests, given), Split.TEST, by_row)
+        )
+        named = dataset.patients >= 0
+        return images + cls._tidied(_patient_digests(dataset)[named], by_row[named])
+
+    @classmethod
+    def read(cls, path: Path) -> "SplitHistory":
+        with reading(path), np.load(path) as stored:
+            return cls(stored["digests"], stored["splits"])
+
+    def write(self, path: Path) -> None:
+        files.write_arrays(path, vars(self))
+
+    def __add__(self, other: "SplitHistory") -> "SplitHistory":
+        return self._tidied(
+            np.concatenate([self.digests, other.digests]),
+            np.concatenate([self.splits, other.splits]),
+        )
+
+    def resized(self, before: Dataset, after: Dataset) -> "SplitHistory":
+        """Extends what is known of the images of `before` to the same ones at another size."""
+        return self + self._tidied(after.digests, self.of_images(before))
+
+    def of_images(self, dataset: Dataset) -> np.ndarray:
+        """Gives each image's earlier split, or `UNASSIGNED` for a new one."""
+        return self._looked_up(dataset.digests)
+
+    def of_patients(self, dataset: Dataset) -> np.ndarray:
+        """Gives the earlier split of each image's patient, or `UNASSIGNED`."""
+        found = self._looked_up(_patient_digests(dataset))
+        return np.where(dataset.patients >= 0, found, Split.UNASSIGNED)
+
+    def _looked_up(self, digests: np.ndarray) -> np.ndarray:
+        splits = np.full(len(digests), Split.UNASSIGNED, np.int8)
+        known = np.isin(digests, self.digests)
+        splits[known] = self.splits[np.searchsorted(self.digests, digests[known])]
+        return splits
+
+    @classmethod
+    def _tidied(cls, digests: np.ndarray, splits: np.ndarray) -> "SplitHistory":
+        rows = np.flatnonzero(splits != Split.UNASSIGNED)
+        rows = rows[np.argsort(splits[rows], kind="stable")]
+        distinct, first = np.unique(digests[rows], return_index=True)
+        return cls(distinct, splits[rows[first]].astype(np.int8))
+
+
+def splits_by_row(splits: HasSplits, count: int) -> np.ndarray:
+    by_row = np.full(count, Split.UNASSIGNED, np.int8)
+    by_row[splits.train], by_row[splits.validation] = Split.TRAIN, Split.VALIDATION
+    by_row[splits.test] = Split.TEST
+    return by_row
+
+
+def _patient_digests(dataset: Dataset) -> np.ndarray:
+    """Hashes each image's patient together with its client, since clients may reuse ids."""
+    clients, patients = [*dataset.client_names, ""], [*dataset.patient_names, ""]
+    pairs, pair_of = np.unique(
+        (dataset.patients + 1).astype(np.int64) * len(clients) + dataset.clients + 1,
+        return_inverse=True,
+    )
+    names = (
+        json.dumps([clients[pair % len(clients) - 1], patients[pair // len(clients) - 1]])
+        for pair in pairs.tolist()
+    )
+    digests = b"".join(hashlib.sha256(name.casefold().encode()).digest()[:8] for name in names)
+    return np.frombuffer(digests, "<u8")[pair_of]
