@@ -1,5 +1,6 @@
 """Arrays of images and labels in files, read as batches without loading them whole."""
 
+import collections
 import contextlib
 import dataclasses
 import math
@@ -9,6 +10,7 @@ from typing import IO
 import numpy as np
 
 from lct_tf.data import layouts, limits, pixels
+from lct_tf.data.revisions import Revision, notes_on
 from lct_tf.data.source import Batch, Split, reading
 from lct_tf.errors import InputError
 
@@ -63,14 +65,14 @@ class Part:
     patients: StoredArray | None = None
 
 
-def batches_of(parts: Sequence[Part]) -> Iterator[Batch]:
+def batches_of(parts: Sequence[Part], notes: list[str]) -> Iterator[Batch]:
     for part in parts:
         _check(part)
     parts = [part for part in parts if part.images.shape[0]]
     peaks = [_brightest(part.images) for part in parts]
+    revisions: collections.Counter[Revision] = collections.Counter()
     for part, peak in zip(parts, peaks, strict=True):
-        # One depth for all splits keeps equal values equal; only 0 to 1 is a scale of its own.
-        brightest = peak if peak < pixels.UNIT_RANGE_END else max(peaks)
+        brightest = _scale(part.images.dtype, peak, max(peaks))
         labels = layouts.as_labels(part.labels.whole(), part.labels.name)
         clients, patients = (
             layouts.as_text(ids.whole()) if ids else np.full(len(labels), "")
@@ -79,13 +81,24 @@ def batches_of(parts: Sequence[Part]) -> Iterator[Batch]:
         start = 0
         for chunk in part.images.chunks():
             rows = slice(start, start + len(chunk))
-            images = layouts.as_pixels(chunk, brightest)
+            images = layouts.as_pixels(chunk, brightest, revisions)
             yield Batch(images, labels[rows], part.split, clients[rows], patients[rows])
             start = rows.stop
+    notes += notes_on(revisions)
 
 
 def _brightest(images: StoredArray) -> float:
-    return 255 if images.dtype == np.uint8 else layouts.brightest_of(images.chunks(), images.name)
+    if images.dtype == np.uint8 and any(chunk.max() > 1 for chunk in images.chunks()):
+        return 255  # Nearly always known from the first chunk.
+    return layouts.brightest_of(images.chunks(), images.name)
+
+
+def _scale(dtype: np.dtype, peak: float, highest_peak: float) -> float:
+    """One depth for all splits keeps equal values equal; only 0 to 1 is a scale of its own."""
+    if peak >= pixels.UNIT_RANGE_END:
+        return highest_peak
+    # Integers up to 1 are merely dark if another split has brighter ones.
+    return 255 if dtype.kind in "ui" and highest_peak >= pixels.UNIT_RANGE_END else peak
 
 
 def _check(part: Part) -> None:

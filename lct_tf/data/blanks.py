@@ -24,7 +24,7 @@ class Blanks:
         self._examples: dict[tuple[str, str], str] = {}
 
     def add(self, images: np.ndarray, files: Sequence[str] = ()) -> None:
-        """Takes uint8 `[count, height, width, channels]`, with their file names if they have any."""
+        """Takes uint8 `[count, height, width, channels]`, with their file names, if any."""
         brightest, darkest = images.max(axis=(1, 2, 3)), images.min(axis=(1, 2, 3))
         is_black = brightest < _BLACK_BELOW
         is_blank = ~is_black & (brightest - darkest <= _NOISE)

@@ -1,21 +1,38 @@
-"""From an image file to the upright 8-bit picture that a viewer would show."""
+"""From an image file to the upright 8-bit sRGB picture that a viewer would show."""
 
 import io
 import os
+import re
+import stat
 import warnings
 from collections.abc import Sequence
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from lct_tf.data import dicom, limits, pixels
-from lct_tf.data.plain_png import read_plain_png
+from lct_tf.data.formats import pillow, png, profiles
+from lct_tf.data.formats.picture import NotReadError, StoredPicture
+from lct_tf.data.revisions import Revision
 from lct_tf.errors import InputError
 
-# Pillow tries only these: some of its other readers run outside programs.
-_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
-_ORIENTATION = 0x0112
+File = str | os.PathLike[str] | bytes  # A path, or the content itself.
+
+_TO_UPRIGHT: dict[object, Image.Transpose] = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_MOST_BYTES = 10 * limits.PIXELS.most  # Uncompressed 16-bit RGBA takes 8 bytes a pixel.
+# How the decoders say that the data ended early.
+_ENDED_EARLY = re.compile(
+    "truncated|not enough|less than expected|end of file|failed to read", re.I
+)
 
 
 class UnreadableImageError(InputError):
@@ -27,28 +44,47 @@ class UnreadableImageError(InputError):
         return f"Cannot read {self.args[0]}: {self.reason}."
 
 
+class Shown(NamedTuple):
+    image: Image.Image  # Grey or RGB.
+    patient: str
+    revisions: tuple[Revision, ...]
+
+
 class Decoded(NamedTuple):
     pixels: np.ndarray | None
     patient: str = ""
     problem: str = ""
     guessed_bits: int | None = None
+    revisions: tuple[Revision, ...] = ()
 
 
 def decode_files(
-    paths: Sequence[Any], image_size: int | None, bits: int | None = None
+    files: Sequence[File], image_size: int | None, bits: int | None = None
 ) -> list[Decoded]:
-    """Each file at the size that the model would get, with one channel if it shows no colour."""
+    """Returns each file at the model's size, with one channel if it shows no colour."""
     decoded = []
-    for path in paths:
-        depth = pixels.Depth(bits)
+    for file in files:
         try:
-            image, patient = read_picture(path, depth)
+            decoded.append(_decode(file, image_size, bits))
         except UnreadableImageError as error:
             decoded.append(Decoded(None, problem=error.reason))
-            continue
-        fitted = pixels.fit_image(image, pixels.target_size(image.height, image.width, image_size))
-        decoded.append(Decoded(_without_idle_channels(fitted), patient, "", depth.guess))
     return decoded
+
+
+def read_picture(file: File, depth: pixels.Depth) -> Shown:
+    """Returns the picture at its own size."""
+    return _read(_content(file), _name(file), depth)
+
+
+def _decode(file: File, image_size: int | None, bits: int | None) -> Decoded:
+    content = _content(file)
+    if (plain := png.decode_if_plain(content)) is not None:
+        size = pixels.target_size(plain.shape[0], plain.shape[1], image_size)
+        return Decoded(_without_idle_channels(pixels.fit(plain, size)))
+    depth = pixels.Depth(bits)
+    image, patient, revisions = _read(content, _name(file), depth)
+    fitted = pixels.fit_image(image, pixels.target_size(image.height, image.width, image_size))
+    return Decoded(_without_idle_channels(fitted), patient, "", depth.guess, revisions)
 
 
 def _without_idle_channels(image: np.ndarray) -> np.ndarray:
@@ -57,88 +93,72 @@ def _without_idle_channels(image: np.ndarray) -> np.ndarray:
     return image[..., :1] if is_grey else image
 
 
-def read_picture(
-    source: str | os.PathLike[str] | bytes, depth: pixels.Depth
-) -> tuple[Image.Image, str]:
-    """Returns a grey or RGB image, and the patient's id, from a file's path or its content."""
-    path = "An embedded image" if isinstance(source, bytes) else source
-    if not isinstance(source, bytes):
-        if plain := read_plain_png(os.fspath(path)):
-            return plain, ""
-        if not os.path.isfile(path):  # Opening a pipe would wait for ever.
-            raise UnreadableImageError(path, "there is no such file")
+def _name(file: File) -> object:
+    return "an embedded image" if isinstance(file, bytes) else file
+
+
+def _content(file: File) -> bytes:
+    if isinstance(file, bytes):
+        return file
     try:
-        file: IO[bytes] = io.BytesIO(source) if isinstance(source, bytes) else open(path, "rb")  # noqa: SIM115
-        with file, warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore"
-            )  # About odd metadata, and sizes that we check ourselves.
-            if dicom.is_dicom(file):
-                return dicom.read_dicom(file, path, depth)
-            return _read_with_pillow(file, path, depth), ""
+        status = os.stat(file)
+        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
+            raise FileNotFoundError
+        if status.st_size > _MOST_BYTES:
+            raise UnreadableImageError(file, "it is too large to be a single image")
+        with open(file, "rb", buffering=0) as opened:
+            return opened.readall()
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise UnreadableImageError(file, "there is no such file") from None
+    except OSError as error:
+        raise UnreadableImageError(file, error.strerror or str(error)) from error
+
+
+def _read(content: bytes, name: object, depth: pixels.Depth) -> Shown:
+    read = dicom.read if dicom.is_dicom(io.BytesIO(content)) else pillow.read
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # They are about odd metadata, or sizes that we check.
+            return _shown(read(content, name, depth))
     except Image.DecompressionBombError:
-        raise limits.PIXELS.refusal(path) from None
-    except (InputError, MemoryError):
+        raise limits.PIXELS.refusal(name) from None
+    except (InputError, MemoryError, ImportError):
         raise
-    except NotImplementedError as error:
-        raise UnreadableImageError(path, str(error)) from error
     except Exception as error:  # A damaged file makes decoders raise nearly anything.
-        reason = getattr(error, "strerror", None) or "damaged, or not an image in a known format"
-        raise UnreadableImageError(path, reason) from error
+        raise UnreadableImageError(name, _reason(error, content)) from error
 
 
-def _read_with_pillow(file: IO[bytes], path: object, depth: pixels.Depth) -> Image.Image:
-    image: Any = Image.open(file, formats=_FORMATS)
-    limits.PIXELS.check(image.width * image.height, path)
-    if image.format == "TIFF" and _has_second_page(image):
-        raise NotImplementedError("it holds several pages")
-    low_byte_tiles = _low_byte_tiles(image)
-    image.load()
-    if low_byte_tiles:
-        image = _with_low_bytes(image, file, low_byte_tiles, depth)
-    if ("exif" in image.info or image.format == "TIFF") and image.getexif().get(
-        _ORIENTATION, 1
-    ) != 1:
-        ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith(("I", "F")):
-        return Image.fromarray(depth.reduce(np.nan_to_num(np.asarray(image), posinf=0, neginf=0)))
+def _reason(error: Exception, content: bytes) -> str:
+    """A decoder cannot tell a damaged file from a rare kind, so neither is called damaged."""
+    if isinstance(error, NotReadError):
+        return str(error)
+    if not content:
+        return "it is empty"
+    if isinstance(error, EOFError) or _ENDED_EARLY.search(str(error)):
+        return "it is cut short"
+    return "not a kind of image that can be read; if another program opens it, save it as PNG"
+
+
+def _shown(picture: StoredPicture) -> Shown:
+    image, revisions = _in_plain_mode(picture.image), picture.revisions
+    if picture.profile and (converted := profiles.to_srgb(image, picture.profile)):
+        image = converted
+        revisions.add(Revision.PROFILE)
+    if image.mode in ("LA", "RGBA"):
+        on_white = pixels.on_white(image)
+        if strokes := pixels.white_strokes(image, on_white):
+            revisions.add(Revision.WHITE_STROKES)
+        image = strokes or on_white
+    elif image.mode == "CMYK":
+        image = image.convert("RGB")
+    if picture.orientation in _TO_UPRIGHT:
+        image = image.transpose(_TO_UPRIGHT[picture.orientation])
+    return Shown(image, picture.patient, tuple(revisions))
+
+
+def _in_plain_mode(image: Image.Image) -> Image.Image:
+    """Returns the image in one of the modes that a profile can describe, with or without alpha."""
+    is_grey = image.mode in ("L", "LA", "La")
     if image.has_transparency_data:
-        return pixels.on_white(image)
-    return image if image.mode in ("L", "RGB") else image.convert("RGB")
-
-
-def _has_second_page(image: Any) -> bool:
-    """A thumbnail, which is smaller, does not count."""
-    if not image.is_animated:
-        return False
-    size = image.size
-    image.seek(1)
-    is_page = image.size == size
-    image.seek(0)
-    return is_page
-
-
-def _low_byte_tiles(image: Any) -> list[Any]:
-    """Of 16-bit colour Pillow keeps the high bytes, which turns 12-bit data black.
-
-    Decoding again in the other byte order gives the low ones.
-    """
-    swapped = []
-    for tile in image.tile if image.mode in ("RGB", "RGBA") else []:
-        raw_mode, *rest = tile.args if isinstance(tile.args, tuple) else (tile.args,)
-        if not str(raw_mode).endswith((";16B", ";16L", ";16N")):
-            return []
-        other = raw_mode[:-1] + ("L" if raw_mode[-1] == "B" else "B")
-        swapped.append(tile._replace(args=(other, *rest) if rest else other))
-    return swapped
-
-
-def _with_low_bytes(
-    image: Image.Image, file: IO[bytes], tiles: list[Any], depth: pixels.Depth
-) -> Image.Image:
-    again: Any = Image.open(file, formats=_FORMATS)
-    again.tile = tiles
-    high = np.array(image)
-    high[..., :3] = depth.reduce(high[..., :3].astype(np.uint16) << 8 | np.asarray(again)[..., :3])
-    image.paste(Image.fromarray(high))  # In place, to keep the metadata.
-    return image
+        return image.convert("LA" if is_grey else "RGBA")
+    return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")

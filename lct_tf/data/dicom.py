@@ -1,64 +1,86 @@
 """Single-frame DICOM files, through pydicom."""
 
-import os
+import io
+import re
 from typing import IO, Any
 
 import numpy as np
 from PIL import Image
 
 from lct_tf.data import limits, pixels
+from lct_tf.data.formats.picture import NotReadError, StoredPicture
+
+_PREAMBLE = 128
+_PREFIX = b"DICM"
+# Without a preamble a file begins with a tag of group 2 or 8, and then its type or its length.
+_BARE_START = re.compile(rb"(DICM)?[\x02\x08]\0..([A-Z]{2}|..\0\0)|\0\x08\0.[A-Z]{2}", re.DOTALL)
 
 
 def is_dicom(file: IO[bytes]) -> bool:
-    start = file.read(132)
+    start = file.read(_PREAMBLE + len(_PREFIX))
     file.seek(0)
-    # Old files have no preamble, and begin with the first tag of group 8.
-    return start[128:] == b"DICM" or start[:2] == b"\x08\0"
+    return start[_PREAMBLE:] == _PREFIX or bool(_BARE_START.match(start))
 
 
-def read_dicom(file: IO[bytes], path: object, depth: pixels.Depth) -> tuple[Image.Image, str]:
-    import pydicom
+def read(content: bytes, name: object, depth: pixels.Depth) -> StoredPicture:
     from pydicom.pixels import apply_color_lut
 
-    limits.IN_MEMORY_BYTES.check(file.seek(0, os.SEEK_END), path)
-    file.seek(0)
-    dataset = pydicom.dcmread(file, force=True)
+    from lct_tf.data.formats.dicom_greys import Greys
+
+    limits.IN_MEMORY_BYTES.check(len(content), name)
+    dataset = _parsed(content)
+    limits.PIXELS.check(dataset.Rows * dataset.Columns, name)
+    values = _frame(dataset)
+    patient = str(dataset.get("PatientID") or "").strip()
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        values = apply_color_lut(values, dataset)
+    if values.ndim == 3:
+        image = Image.fromarray(depth.reduce(values))
+        return StoredPicture(image, dataset.get("ICCProfile"), patient=patient)
+    greys = Greys(dataset, depth)
+    image = Image.fromarray(greys.shown(values))
+    return StoredPicture(image, patient=patient, revisions=greys.revisions)
+
+
+def _parsed(content: bytes) -> Any:
+    """Returns the dataset, with the usual values for what old and hand-made files leave out."""
+    import pydicom
+    from pydicom import uid
+
+    if content.startswith(_PREFIX) and not content.startswith(_PREFIX, _PREAMBLE):
+        content = bytes(_PREAMBLE) + content
+    dataset = pydicom.dcmread(io.BytesIO(content), force=True)
     if "Rows" not in dataset:
-        raise NotImplementedError("a DICOM file without an image")
+        raise NotReadError("a DICOM file without an image")
+    if not any(f"{kind}PixelData" in dataset for kind in ("", "Float", "DoubleFloat")):
+        raise NotReadError("it is cut short, or was saved without its pixels")
+    if not dataset.file_meta.get("TransferSyntaxUID"):
+        _, is_little_endian = dataset.original_encoding
+        dataset.file_meta.TransferSyntaxUID = (
+            uid.ImplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
+        )
+    usual = {"SamplesPerPixel": 1, "PixelRepresentation": 0, "BitsStored": dataset.BitsAllocated}
+    if dataset.get("SamplesPerPixel") == 3:
+        usual |= {"PhotometricInterpretation": "RGB", "PlanarConfiguration": 0}
+    else:
+        usual |= {"PhotometricInterpretation": "MONOCHROME2"}
+    dataset.update({key: value for key, value in usual.items() if not dataset.get(key)})
+    return dataset
+
+
+def _frame(dataset: Any) -> np.ndarray:
+    from lct_tf.data.formats import dicom_codecs
+
     if int(dataset.get("NumberOfFrames") or 1) > 1:
-        raise NotImplementedError("it holds several frames")
-    limits.PIXELS.check(dataset.Rows * dataset.Columns, path)
-    if "TransferSyntaxUID" not in dataset.file_meta:
-        dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+        raise NotReadError("it holds several frames")
+    dicom_codecs.register()
     try:
         values = dataset.pixel_array
     except RuntimeError as error:
         syntax = dataset.file_meta.TransferSyntaxUID.name
-        raise NotImplementedError(f"pydicom cannot unpack {syntax}; try its plugins") from error
-
-    kind = dataset.PhotometricInterpretation
-    if kind == "PALETTE COLOR":
-        values = apply_color_lut(values, dataset)
-    shown = _grey(values, dataset, depth) if values.ndim == 2 else depth.reduce(values)
-    image = Image.fromarray(255 - shown if kind == "MONOCHROME1" else shown)
-    return image, str(dataset.get("PatientID") or "").strip()
-
-
-def _grey(stored: np.ndarray, dataset: Any, depth: pixels.Depth) -> np.ndarray:
-    """Through the file's own window if it has one, else over the range of its bits or values."""
-    from pydicom.pixels import apply_modality_lut, apply_voi
-
-    values = apply_modality_lut(stored, dataset)
-    if dataset.get("WindowCenter") is not None and dataset.get("WindowWidth"):
-        centre, width = (
-            float(np.ravel(dataset[k].value)[0]) for k in ("WindowCenter", "WindowWidth")
-        )
-        return pixels.stretched(values, centre - width / 2, centre + width / 2 - 1)
-    if dataset.get("VOILUTSequence"):
-        bits = dataset.VOILUTSequence[0].LUTDescriptor[2]
-        return pixels.stretched(apply_voi(values.astype(np.int64), dataset), 0, 2**bits - 1)
-    if stored.dtype.kind != "u" or not np.array_equal(values, stored):
-        return pixels.stretched(values, float(values.min()), float(values.max()))
-    if 8 <= dataset.BitsStored < 16:
-        return pixels.to_8_bits(stored, dataset.BitsStored)
-    return depth.reduce(stored)
+        raise NotReadError(
+            f"its pixels ({syntax}) cannot be decoded; export it again without compression"
+        ) from error
+    if values.ndim > (2 if dataset.SamplesPerPixel == 1 else 3):
+        raise NotReadError("it holds several frames")
+    return values

@@ -1,11 +1,14 @@
 """Images and labels in the layouts that people give to arrays, brought to one."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
+from PIL import Image
 
 from lct_tf.data import limits, pixels
+from lct_tf.data.revisions import Revision
 from lct_tf.errors import InputError
 
 
@@ -35,9 +38,14 @@ def brightest_of(chunks: Iterable[np.ndarray], name: str) -> float:
     return high
 
 
-def as_pixels(images: np.ndarray, brightest: float) -> np.ndarray:
-    """uint8 `[count, height, width, 1 or 3]`."""
-    if pixels.is_unit_range(images, brightest):
+def as_pixels(
+    images: np.ndarray, brightest: float, revisions: Counter[Revision] | None = None
+) -> np.ndarray:
+    """Returns uint8 `[count, height, width, 1 or 3]`, given the brightest value of the dataset."""
+    revisions = Counter() if revisions is None else revisions
+    if brightest < pixels.UNIT_RANGE_END:
+        if images.dtype.kind in "ui" and brightest:
+            revisions[Revision.ZERO_AND_ONE] += len(images)
         images = pixels.stretched(images, 0, 1)
     elif images.dtype != np.uint8:
         images = pixels.to_8_bits(images, pixels.bits_for(brightest))
@@ -47,7 +55,14 @@ def as_pixels(images: np.ndarray, brightest: float) -> np.ndarray:
         return images
     if images.shape[1] in (1, 3):
         return images.transpose(0, 2, 3, 1)
-    return np.stack([np.asarray(pixels.on_white(pixels.as_image(image))) for image in images])
+    return np.stack([_opaque(pixels.as_image(image), revisions) for image in images])
+
+
+def _opaque(image: Image.Image, revisions: Counter[Revision]) -> np.ndarray:
+    shown = pixels.on_white(image)
+    if strokes := pixels.white_strokes(image, shown):
+        revisions[Revision.WHITE_STROKES] += 1
+    return np.asarray(strokes or shown)
 
 
 def as_labels(labels: np.ndarray, name: str) -> np.ndarray:

@@ -7,6 +7,7 @@ LARGEST_KEPT_SIDE = 64  # Attention's cost grows with the fourth power of the si
 DEFAULT_SIDE = 32
 UNIT_RANGE_END = 1.5  # Floats that stay under this run from 0 to 1.
 UNDERSHOOT = 0.1  # How far below 0 a pixel may lie and still be black.
+_NEARLY_WHITE = 250
 
 Size = tuple[int, int]  # Height and width.
 
@@ -55,6 +56,17 @@ def on_white(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
 
 
+def white_strokes(image: Image.Image, shown: Image.Image) -> Image.Image | None:
+    """Returns the image on black if all of it vanished when it was `shown` on white."""
+    if np.min(shown.getextrema()) < _NEARLY_WHITE:
+        return None
+    image = image.convert("RGBA")
+    alpha = np.asarray(image.getchannel("A"))
+    if alpha.all() or not alpha.any():
+        return None
+    return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image).convert("RGB")
+
+
 def bits_for(brightest: float) -> int:
     return 8 if brightest < 256 else 12 if brightest < 4096 else 16
 
@@ -90,5 +102,14 @@ class Depth:
 
 
 def stretched(values: np.ndarray, black: float, white: float) -> np.ndarray:
-    shares = (values.astype(np.float32) - black) / (white - black or 1)
-    return np.rint(255 * shares.clip(0, 1)).astype(np.uint8)
+    return levels(shares(values, black, white))
+
+
+def shares(values: np.ndarray, black: float, white: float) -> np.ndarray:
+    """Maps `black` to 0 and `white` to 1, and clips what lies outside."""
+    return ((values.astype(np.float32) - black) / (white - black or 1)).clip(0, 1)
+
+
+def levels(brightness: np.ndarray) -> np.ndarray:
+    """Rounds values from 0 to 1 to 8 bits."""
+    return np.rint(255 * brightness).astype(np.uint8)

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lct_tf.data.decoding import decode_files
-from lct_tf.data.plain_png import read_plain_png
 from tests.data.samples import IMAGES
 
 COLOUR, GREY = IMAGES[0], IMAGES[0, ..., :1]
@@ -127,17 +126,3 @@ def test_a_file_that_is_cut_short_is_reported(tmp_path_factory, kind, share):
     path = tmp_path_factory.mktemp("cut") / "a.png"
     path.write_bytes(whole.getvalue()[: int(share * len(whole.getvalue()))])
     assert decoded(path).problem
-
-
-@given(st.integers(1, 40), st.integers(1, 40), st.sampled_from(["L", "RGB"]), st.floats(0, 0.999))
-def test_the_png_short_cut_agrees_with_pillow_and_declines_any_damage(
-    tmp_path_factory, width, height, mode, place
-):
-    path = tmp_path_factory.mktemp("png") / "a.png"
-    image = Image.fromarray(COLOUR).convert(mode).resize((width, height))
-    image.save(path, dpi=(300, 300))
-    assert read_plain_png(path).tobytes() == image.tobytes()
-    content = bytearray(path.read_bytes())
-    content[int(place * len(content))] ^= 1
-    path.write_bytes(content)
-    assert read_plain_png(path) is None

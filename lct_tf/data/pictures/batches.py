@@ -11,6 +11,7 @@ from lct_tf.children import Children, available_cores
 from lct_tf.data.decoding import Decoded, decode_files
 from lct_tf.data.pictures.header import NO_COLUMN
 from lct_tf.data.pictures.listing import Picture
+from lct_tf.data.revisions import Revision, notes_on
 from lct_tf.data.source import Batch, Skipped, reading
 from lct_tf.ordering import in_order
 from lct_tf.settings import DataSettings
@@ -31,11 +32,15 @@ def decoded_batches(
 ) -> Iterator[Batch]:
     uses_patients = settings.patient_column != NO_COLUMN
     guesses: collections.Counter[int] = collections.Counter()
+    revisions: collections.Counter[Revision] = collections.Counter()
     bar = tqdm(desc="Decoding", total=count, unit=" images", disable=None, leave=False, delay=1)
     with reading(root), bar:
         for chunk, decoded in _decoded(root, pictures, count, settings):
             rows = []
-            for picture, (image, patient, problem, bits) in zip(chunk, decoded, strict=True):
+            for picture, result in zip(chunk, decoded, strict=True):
+                image, patient, problem, bits, revised = result
+                if revised:
+                    revisions.update(revised)
                 if bits:
                     guesses[bits] += 1
                 if image is None:
@@ -47,6 +52,7 @@ def decoded_batches(
             bar.update(len(chunk))
             if rows:
                 yield Batch(*zip(*rows, strict=True))
+    notes += notes_on(revisions)
     if len(guesses) > 1:
         shares = ", ".join(f"{n:,} as {bits} bits" for bits, n in sorted(guesses.items()))
         notes.append(

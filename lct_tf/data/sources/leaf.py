@@ -1,5 +1,6 @@
 """LEAF's JSON files of flat grey images (Caldas et al. 2018), such as its FEMNIST."""
 
+import collections
 import json
 import math
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ import numpy as np
 
 from lct_tf.data import layouts, limits
 from lct_tf.data.names import natural_order
+from lct_tf.data.revisions import Revision, notes_on
 from lct_tf.data.source import SPLIT_NAMES, Batch, Contents, Source, Split, reading, version_of
 from lct_tf.data.sources.tff_sqlite import CHARACTERS
 from lct_tf.errors import InputError
@@ -26,16 +28,27 @@ def find(folder: Path) -> list[Path]:
 def source(dataset: Path, paths: Sequence[Path]) -> Source:
     # LEAF's own layout is femnist/data/train.
     name = dataset.parent.name if dataset.name == "data" else dataset.stem
-    batches = (batch for path in paths for batch in _batches(path))
     names = CHARACTERS if name.lower().startswith("femnist") else None
-    return Source(name, version_of(paths), lambda: Contents(batches, names))
+
+    def read() -> Contents:
+        notes: list[str] = []
+        return Contents(_all_batches(paths, notes), names, notes=notes)
+
+    return Source(name, version_of(paths), read)
+
+
+def _all_batches(paths: Sequence[Path], notes: list[str]) -> Iterator[Batch]:
+    revisions: collections.Counter[Revision] = collections.Counter()
+    for path in paths:
+        yield from _batches(path, revisions)
+    notes += notes_on(revisions)
 
 
 def _split_of(path: Path) -> Split:
     return SPLIT_NAMES.get(path.parent.name, Split.UNASSIGNED)
 
 
-def _batches(path: Path) -> Iterator[Batch]:
+def _batches(path: Path, revisions: collections.Counter[Revision]) -> Iterator[Batch]:
     with reading(path):
         limits.IN_MEMORY_BYTES.check(path.stat().st_size, path)
         try:
@@ -52,7 +65,7 @@ def _batches(path: Path) -> Iterator[Batch]:
         layouts.check_images(x.shape, x.dtype, name)
         if len(x) != len(y):
             raise InputError(f"{name} has {len(x)} images and {len(y)} labels.")
-        images = layouts.as_pixels(x, brightest)
+        images = layouts.as_pixels(x, brightest, revisions)
         yield Batch(images, layouts.as_labels(y, name), _split_of(path), user)
 
 

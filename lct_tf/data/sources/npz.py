@@ -42,7 +42,7 @@ def read(paths: Sequence[Path]) -> Contents:
             class_names = names
         unused |= archive.unused
     notes = [f"These arrays are not used: {', '.join(sorted(unused))}."] * bool(unused)
-    batches = batches_of(sorted(parts, key=lambda part: part.split))
+    batches = batches_of(sorted(parts, key=lambda part: part.split), notes)
     return Contents(batches, class_names, notes=notes)
 
 

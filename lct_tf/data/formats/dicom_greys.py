@@ -1,0 +1,118 @@
+"""DICOM's way from stored values to shades of grey (PS3.4, N.2), with pydicom doing each step."""
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.pixels import apply_modality_lut, apply_voi, apply_windowing
+
+from lct_tf.data import pixels
+from lct_tf.data.revisions import Revision
+
+
+class Greys:
+    """Shows one frame, and records where that differs from what the first release showed."""
+
+    def __init__(self, dataset: Dataset, depth: pixels.Depth) -> None:
+        self._dataset, self._depth = dataset, depth
+        self.revisions: set[Revision] = set()
+        self._adopt_functional_groups()
+        self._complete_rescale()
+
+    def shown(self, stored: np.ndarray) -> np.ndarray:
+        shown = self._presented(self._brightness(stored))
+        padding = self._padding(stored)
+        if padding.any() and not padding.all():
+            filled = np.where(padding, stored[~padding].min(), stored)
+            plain, shown = shown, self._presented(self._brightness(filled)) * ~padding
+            if not np.array_equal(plain, shown):
+                self.revisions.add(Revision.PADDING)
+        return shown
+
+    def _adopt_functional_groups(self) -> None:
+        """Enhanced images keep their rescaling and window in nested sequences."""
+        for owner in "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence":
+            for groups in (self._dataset.get(owner) or [])[:1]:
+                for name in "PixelValueTransformationSequence", "FrameVOILUTSequence":
+                    for group in (groups.get(name) or [])[:1]:
+                        self._dataset.update(group)
+                        self.revisions.add(Revision.FUNCTIONAL_GROUPS)
+
+    def _complete_rescale(self) -> None:
+        slope, intercept = map(self._first, ["RescaleSlope", "RescaleIntercept"])
+        if slope == 0 or (slope is None and intercept) or (intercept is None and (slope or 1) != 1):
+            self.revisions.add(Revision.RESCALE)
+        self._dataset.RescaleSlope, self._dataset.RescaleIntercept = slope or 1, intercept or 0
+
+    def _padding(self, stored: np.ndarray) -> np.ndarray:
+        prefix = {"f": "Float", "d": "DoubleFloat"}.get(stored.dtype.char, "")
+        ends = [self._first(f"{prefix}PixelPadding{end}") for end in ("Value", "RangeLimit")]
+        if ends[0] is None:
+            return np.zeros(stored.shape, bool)
+        given = np.array([end for end in ends if end is not None])
+        if stored.dtype == np.int16:  # Writers often store a negative value as unsigned.
+            given = given.astype(np.int32).astype(np.int16)
+        return (given.min() <= stored) & (stored <= given.max())
+
+    def _brightness(self, stored: np.ndarray) -> np.ndarray:
+        """Runs from 0 to 1: through the file's window or LUT, else over its bits or its values."""
+        dataset = self._dataset
+        values = apply_modality_lut(stored, dataset)
+        centre, width = map(self._first, ["WindowCenter", "WindowWidth"])
+        if centre is not None and width:
+            return self._windowed(values, centre, width)
+        if dataset.get("VOILUTSequence"):
+            return self._looked_up(values, dataset.VOILUTSequence[0])
+        if stored.dtype.kind != "u" or not np.array_equal(values, stored):
+            return pixels.shares(values, float(values.min()), float(values.max()))
+        if dataset.BitsStored < 8:
+            self.revisions.add(Revision.FEW_BITS)
+            return pixels.shares(stored, 0, 2**dataset.BitsStored - 1)
+        if dataset.BitsStored < 16:
+            return pixels.to_8_bits(stored, dataset.BitsStored) / 255
+        return self._depth.reduce(stored) / 255
+
+    def _windowed(self, values: np.ndarray, centre: float, width: float) -> np.ndarray:
+        function = str(self._dataset.get("VOILUTFunction")).strip().upper()
+        if function not in ("SIGMOID", "LINEAR_EXACT"):
+            if width > 1 or width < 0:  # pydicom rounds ties otherwise than stored runs expect.
+                return pixels.shares(values, centre - width / 2, centre + width / 2 - 1)
+            function = "LINEAR" if width == 1 else "LINEAR_EXACT"  # LINEAR has no width under 1.
+        self.revisions.add(Revision.WINDOW)
+        window = Dataset()  # With one unsigned bit, its output runs from 0 to 1.
+        window.update({"BitsStored": 1, "PixelRepresentation": 0})
+        window.update({"PhotometricInterpretation": "MONOCHROME2", "VOILUTFunction": function})
+        window.update({"WindowCenter": centre, "WindowWidth": width})
+        return apply_windowing(values, window)
+
+    def _looked_up(self, values: np.ndarray, table: Dataset) -> np.ndarray:
+        entries, first, bits = table.LUTDescriptor
+        if bits == 8 and entries != 256:
+            self.revisions.add(Revision.SHORT_LUT)
+        # Always as 16-bit entries: pydicom looks 8-bit ones up by an index that wraps at 256.
+        wide = Dataset()
+        wide.add_new("LUTDescriptor", "SS", [entries, first, 16])
+        wide.add(table["LUTData"])
+        if isinstance(table.LUTData, bytes) and len(table.LUTData) < 2 * (entries or 2**16):
+            wide.add_new("LUTData", "US", list(table.LUTData))
+        holder = Dataset()
+        holder.file_meta, holder.VOILUTSequence = self._dataset.file_meta, [wide]
+        return pixels.shares(apply_voi(values.astype(np.int64), holder), 0, 2**bits - 1)
+
+    def _presented(self, brightness: np.ndarray) -> np.ndarray:
+        """A presentation LUT takes the place of MONOCHROME1's inversion, and is not added to it."""
+        dataset = self._dataset
+        if dataset.get("PresentationLUTSequence"):
+            self.revisions.add(Revision.PRESENTATION)
+            table = dataset.PresentationLUTSequence[0]
+            last = (table.LUTDescriptor[0] or 2**16) - 1
+            return pixels.levels(self._looked_up(np.rint(last * brightness), table))
+        is_inverse = by_default = dataset.PhotometricInterpretation == "MONOCHROME1"
+        if (shape := dataset.get("PresentationLUTShape")) in ("IDENTITY", "INVERSE"):
+            is_inverse = shape == "INVERSE"
+        if is_inverse != by_default:
+            self.revisions.add(Revision.PRESENTATION)
+        return 255 - pixels.levels(brightness) if is_inverse else pixels.levels(brightness)
+
+    def _first(self, keyword: str) -> float | None:
+        value = self._dataset.get(keyword)
+        first = None if value is None else np.ravel(value)[0]
+        return None if first is None or not str(first).strip() else float(first)
