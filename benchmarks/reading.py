@@ -3,7 +3,6 @@
 python -m benchmarks.reading --images=50000,500000
 """
 
-import io
 import os
 import subprocess
 import sys
@@ -32,16 +31,17 @@ print(time.perf_counter() - started)
 
 
 def write_pictures(folder: Path, numbers: range) -> None:
-    """Smooth random 32x32 pictures of about 2 kB, like CIFAR's, in ten classes."""
-    random, encoded = np.random.RandomState(0), []
-    for _ in range(1000):
-        coarse, content = random.randint(256, size=(8, 8, 3), dtype=np.uint8), io.BytesIO()
-        Image.fromarray(coarse).resize((32, 32)).save(content, "PNG")
-        encoded.append(content.getvalue())
+    """Smooth random 32x32 pictures of about 2 kB, like CIFAR's, in ten classes.
+
+    One in a hundred is a duplicate, in another class.
+    """
+    random = np.random.RandomState(numbers.start)
     for label in range(10):
         (folder / str(label)).mkdir(parents=True, exist_ok=True)
     for number in numbers:
-        (folder / f"{number % 10}/{number}.png").write_bytes(encoded[number % len(encoded)])
+        if number == numbers.start or number % 100:
+            coarse = random.randint(256, size=(8, 8, 3), dtype=np.uint8)
+        Image.fromarray(coarse).resize((32, 32)).save(folder / f"{number % 10}/{number}.png")
 
 
 def run_lct_data(folder: Path, cache: Path) -> str:

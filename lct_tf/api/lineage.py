@@ -105,7 +105,7 @@ def _candidates(folder: RunFolder, ours: Dataset) -> Iterator[Dataset]:
     now = load_dataset(data, reopening.release_of(folder, data))
     yield now
     began = folder.partition_file.stat().st_mtime
-    times = {file: os.stat(os.path.join(data.dataset, file)) for file in now.file_names()}
+    times = {file: os.stat(os.path.join(data.dataset, file)) for file in now.image_file.names()}
     for clock in "st_mtime", "st_ctime":  # A file that was moved in keeps the first of these.
         newer = tuple(file for file, status in times.items() if getattr(status, clock) > began)
         with contextlib.suppress(InputError):

@@ -33,6 +33,13 @@ class ImageFile:
             fcntl.flock(file, fcntl.LOCK_SH)
             return np.asarray(np.memmap(file, np.uint8, "r", shape=self.shape))
 
+    def names(self) -> Iterator[str]:
+        """Yields each image's file, or nothing where the source has no file for each."""
+        if (path := self.path.with_name(NAMES_FILE)).exists():
+            with path.open("rb") as lines:
+                for line in lines:
+                    yield from json.loads(line)
+
     def checksum(self) -> str:
         status = self.path.stat()
         return _sha256(self.path, status.st_ino, status.st_ctime_ns)
@@ -61,13 +68,6 @@ class Dataset:
     @property
     def image_shape(self) -> tuple[int, int, int]:
         return self.image_file.shape[1:]
-
-    def file_names(self) -> Iterator[str]:
-        """Yields each image's file, or nothing where the source has no file for each."""
-        if (path := self.image_file.path.with_name(NAMES_FILE)).exists():
-            with path.open("rb") as lines:
-                for line in lines:
-                    yield from json.loads(line)
 
     @classmethod
     def open(cls, folder: Path) -> "Dataset":

@@ -69,5 +69,5 @@ def _disagree(digests: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def _names(dataset: Dataset, rows: list[int]) -> list[str]:
     wanted = set(rows)
-    files = {row: file for row, file in enumerate(dataset.file_names()) if row in wanted}
+    files = {row: file for row, file in enumerate(dataset.image_file.names()) if row in wanted}
     return [files.get(row, f"image {row}") for row in rows]

@@ -13,6 +13,7 @@ import numpy as np
 
 from lct_tf import files
 from lct_tf.data import limits, pixels
+from lct_tf.data.blanks import Blanks
 from lct_tf.data.columns import Column, number_classes, number_names
 from lct_tf.data.dataset import (
     ABOUT_FILE,
@@ -28,6 +29,8 @@ from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
 
 Shape = tuple[int, ...]
+
+_ROWS_AT_ONCE = 1024
 
 
 def store(
@@ -87,6 +90,7 @@ def store(
         "skipped": [(file, f"{why} {detail}".strip()) for file, why, detail in contents.skipped],
         "skipped_counts": collections.Counter(each.reason for each in contents.skipped),
         "notes": contents.notes,
+        "warnings": _blank_images(image_file),
         "revisions": [note for note in contents.notes if isinstance(note, Revised)],
         "fingerprint": fingerprint_of(image_file, class_names, arrays),
     }
@@ -125,6 +129,13 @@ def _unified(path: Path, runs: list[tuple[Shape, int]]) -> Iterator[np.ndarray]:
                 image = np.frombuffer(file.read(math.prod(shape)), np.uint8).reshape(shape)
                 fitted = pixels.fit(image, size)
                 yield pixels.to_rgb(fitted) if has_colour else fitted
+
+
+def _blank_images(image_file: ImageFile) -> list[str]:
+    blanks, images, names = Blanks(), image_file.map(), image_file.names()
+    for chunk in np.split(images, range(_ROWS_AT_ONCE, len(images), _ROWS_AT_ONCE)):
+        blanks.add(chunk, list(itertools.islice(names, len(chunk))))
+    return blanks.notes()
 
 
 def _why(contents: Contents) -> str:
