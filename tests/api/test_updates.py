@@ -9,8 +9,17 @@ import pytest
 from PIL import Image, ImageCms
 
 import lct_tf
+from lct_tf.api.training import trained_run
+from lct_tf.options import accept
 from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import FEDERATE_OPTIONS
 from tests.data.samples import load
+
+
+def train(**options):
+    """As `federate`, without the export."""
+    with trained_run(accept(options, FEDERATE_OPTIONS)) as run:
+        return run.folder.kept_checkpoint()
 
 
 def numbers(run, split):
@@ -32,51 +41,51 @@ def as_of_first_release(run):
 def test_images_keep_their_split_down_a_line_of_runs(quick, add_photos, tmp_path):
     first, second, third = (tmp_path / name for name in ("first", "second", "third"))
     add_photos(range(50))
-    lct_tf.federate(**quick, out=first)
+    train(**quick, out=first)
     tested = numbers(first, "test")
     for number in range(20):
         next((tmp_path / "photos").glob(f"*/*-{number}.png")).unlink()
     add_photos(range(50, 70))
-    lct_tf.federate(**quick, algorithm="distill", teacher=first, image_size=6, seed=1, out=second)
+    train(**quick, algorithm="distill", teacher=first, image_size=6, seed=1, out=second)
     assert numbers(second, "test") & set(range(50)) == tested - set(range(20))
     assert len(numbers(second, "test") - tested) == 4
     tested |= numbers(second, "test")
 
     shutil.rmtree(first)
     add_photos(range(80))
-    lct_tf.federate(**quick, start=second, seed=2, out=third)
+    train(**quick, start=second, seed=2, out=third)
     assert numbers(third, "test") & set(range(70)) >= tested - set(range(20))
     assert not numbers(third, "test") & set(range(70)) - tested
 
     shutil.rmtree(second)
-    assert lct_tf.federate(**quick | {"rounds": 3}, start=second, seed=2, out=third).rounds == 3
+    assert train(**quick | {"rounds": 3}, start=second, seed=2, out=third).round == 3
 
 
 def test_the_images_of_a_run_of_the_first_release_are_found_again(
     quick, add_photos, tmp_path, monkeypatch, caplog
 ):
     add_photos(range(50))
-    lct_tf.federate(**quick, out=tmp_path / "old")
+    train(**quick, out=tmp_path / "old")
     tested = numbers(tmp_path / "old", "test")
     as_of_first_release(tmp_path / "old")
     monkeypatch.setenv("LCT_CACHE", str(tmp_path / "empty cache"))
     add_photos(range(50, 60))
 
-    lct_tf.federate(**quick, start=tmp_path / "old", out=tmp_path / "new")
+    train(**quick, start=tmp_path / "old", out=tmp_path / "new")
     assert numbers(tmp_path / "new", "test") & set(range(50)) == tested
 
     os.remove(tmp_path / "photos/red/0-0.png")
     monkeypatch.setenv("LCT_CACHE", str(tmp_path / "another cache"))
-    result = lct_tf.federate(**quick, start=tmp_path / "old", out=tmp_path / "unsure")
+    train(**quick, start=tmp_path / "old", out=tmp_path / "unsure")
     assert "It is not known which images the --start run was trained on" in caplog.text
-    assert "It is not known which images" in result.report_file.read_text()
+    assert "It is not known which images" in lct_tf.report_run(tmp_path / "unsure").read_text()
 
 
 def test_a_comparison_refuses_settings_that_would_have_other_test_images(
     quick, add_photos, tmp_path
 ):
     add_photos(range(50))
-    lct_tf.federate(**quick, out=tmp_path / "first")
+    train(**quick, out=tmp_path / "first")
     settings = {"new": {}, "onward": {"start": str(tmp_path / "first")}}
     with pytest.raises(lct_tf.InputError, match=r"With seed 1, .* different test images"):
         lct_tf.compare(settings, **quick, out=tmp_path / "both")
@@ -89,18 +98,19 @@ def test_a_run_of_the_first_release_opens_although_its_files_are_now_read_differ
     add_photos(range(40))
     unread = tmp_path / "photos/blue/=new format.png"
     unread.write_bytes(b"unknown")
-    accuracy = lct_tf.federate(**quick, out=run).test_accuracy
+    train(**quick, out=run)
+    scores = lct_tf.evaluate_run(run)
     as_of_first_release(run)
 
     # That release gave the same rows and pixels for these files as for those above.
     Image.fromarray(np.full((8, 8, 3), 77, np.uint8)).save(unread)
-    assert lct_tf.evaluate_run(run)["test_accuracy"] == accuracy
+    assert lct_tf.evaluate_run(run) == scores
     assert "earlier lct-tf" not in caplog.text
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     swapped = srgb.replace(b"rXYZ", b"....").replace(b"gXYZ", b"rXYZ").replace(b"....", b"gXYZ")
     add_photos([0], icc_profile=swapped)
 
-    assert lct_tf.federate(**quick | {"rounds": 3}, out=run).rounds == 3
+    assert train(**quick | {"rounds": 3}, out=run).round == 3
     assert "begun by an earlier lct-tf" in caplog.text
     assert "colour profile" in caplog.text
 
