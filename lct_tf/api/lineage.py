@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import os
 from collections.abc import Iterator
@@ -16,7 +17,6 @@ from lct_tf.data.history import HasSplits, SplitHistory
 from lct_tf.data.loading import load_dataset
 from lct_tf.data.source import Split
 from lct_tf.errors import InputError
-from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import DataSettings, Settings
 
@@ -32,17 +32,16 @@ def inherited(settings: Settings, dataset: Dataset, parent: RunFolder | None = N
     """Gathers the earlier runs' splits. A `parent` is a run that this one is a step of."""
     history, warnings = SplitHistory.empty(), []
     for flag, folder in _earlier_runs(settings, parent):
-        theirs = folder.config()
         if (known := _history_of(folder, dataset)) is None:
-            if theirs.class_names == tuple(dataset.class_names):
+            if folder.config().class_names == tuple(dataset.class_names):
                 warnings.append(_unknown_history(flag, folder))
             continue
-        as_theirs = at_size_of(theirs, settings.data, dataset)
-        if settings.aggregation.is_private and np.any(known.of_images(as_theirs) == Split.TRAIN):
+        known = known.at_size_of(dataset, functools.partial(resized, dataset, settings.data))
+        if settings.aggregation.is_private and np.any(known.of_images(dataset) == Split.TRAIN):
             raise InputError(
                 f"A {flag} that was trained on these images would void --noise_multiplier."
             )
-        history += known.resized(as_theirs, dataset)
+        history += known
     return Inheritance(history, warnings)
 
 
@@ -68,12 +67,9 @@ def warnings(history: SplitHistory, dataset: Dataset, splits: HasSplits) -> list
     return found
 
 
-def at_size_of(theirs: RunConfig, data: DataSettings, dataset: Dataset) -> Dataset:
-    """Gives the same rows as `dataset`, at the size that another run's model takes."""
-    if theirs.image_shape[:2] == dataset.image_shape[:2]:
-        return dataset
-    resized = dataclasses.replace(data, image_size=theirs.image_shape[0])
-    return load_dataset(resized, dataset.release)
+def resized(dataset: Dataset, data: DataSettings, side: int) -> Dataset:
+    """Reads the same rows again at another size."""
+    return load_dataset(dataclasses.replace(data, image_size=side), dataset.release)
 
 
 def _earlier_runs(settings: Settings, parent: RunFolder | None) -> Iterator[tuple[str, RunFolder]]:

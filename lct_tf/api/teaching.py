@@ -8,7 +8,7 @@ import numpy as np
 
 from lct_tf import files
 from lct_tf.api import machinery
-from lct_tf.api.lineage import at_size_of
+from lct_tf.api.lineage import resized
 from lct_tf.data.dataset import Dataset
 from lct_tf.errors import InputError
 from lct_tf.models.registry import is_pretrained
@@ -54,7 +54,8 @@ def teacher_logits(run: "Run", teacher: RunFolder) -> np.ndarray:
 
 def check_teacher(teacher: RunFolder, ours: RunConfig, dataset: Dataset) -> Dataset:
     """Gives our images as the teacher takes them."""
-    dataset = at_size_of(teacher.config(), ours.settings.data, dataset)
+    if (size := teacher.config().image_shape[:2]) != dataset.image_shape[:2]:
+        dataset = resized(dataset, ours.settings.data, size[0])
     check_fit(teacher, dataclasses.replace(ours, image_shape=dataset.image_shape))
     return dataset
 

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from lct_tf import files
 from lct_tf.data.dataset import Dataset
+from lct_tf.data.pixels import Size
 from lct_tf.data.source import Split, reading
 
 
@@ -31,6 +33,7 @@ class SplitHistory:
 
     digests: np.ndarray  # Sorted and distinct.
     splits: np.ndarray
+    sizes: frozenset[Size] = frozenset()  # At which the images were read.
 
     @classmethod
     def empty(cls) -> "SplitHistory":
@@ -45,21 +48,31 @@ class SplitHistory:
             dataset.digests, np.where(np.isin(dataset.digests, given), Split.TEST, by_row)
         )
         named = dataset.patients >= 0
-        return images + cls._tidied(_patient_digests(dataset)[named], by_row[named])
+        patients = cls._tidied(_patient_digests(dataset)[named], by_row[named])
+        return dataclasses.replace(images + patients, sizes=frozenset([dataset.image_shape[:2]]))
 
     @classmethod
     def read(cls, path: Path) -> "SplitHistory":
         with reading(path), np.load(path) as stored:
-            return cls(stored["digests"], stored["splits"])
+            sizes = frozenset((height, width) for height, width in stored["sizes"].tolist())
+            return cls(stored["digests"], stored["splits"], sizes)
 
     def write(self, path: Path) -> None:
-        files.write_arrays(path, vars(self))
+        files.write_arrays(path, vars(self) | {"sizes": sorted(self.sizes)})
 
     def __add__(self, other: "SplitHistory") -> "SplitHistory":
-        return self._tidied(
+        both = self._tidied(
             np.concatenate([self.digests, other.digests]),
             np.concatenate([self.splits, other.splits]),
         )
+        return dataclasses.replace(both, sizes=self.sizes | other.sizes)
+
+    def at_size_of(self, dataset: Dataset, read_at: Callable[[int], Dataset]) -> "SplitHistory":
+        """Adds the digests that known images have in `dataset`, which `read_at` can resize."""
+        history = self
+        for side, _ in self.sizes - {dataset.image_shape[:2]}:
+            history = history.resized(read_at(side), dataset)
+        return history
 
     def resized(self, before: Dataset, after: Dataset) -> "SplitHistory":
         """Extends what is known of the images of `before` to the same ones at another size."""
