@@ -2,11 +2,14 @@
 
 import copy
 
+import numpy as np
 from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.tools import flatbuffer_utils
 
 from lct_tf.export import metadata
 from lct_tf.export.interpreter import IMAGE, INFER, PROBABILITIES
+
+_PER_CHANNEL_DEQUANTIZE = 5  # The version of that operator.
 
 
 def unpacked(content: bytes) -> schema.ModelT:
@@ -86,6 +89,40 @@ def dense_layers_to_products(model: schema.ModelT) -> None:
                 steps.append(adding)
             place = graph.operators.index(dense)
             graph.operators[place : place + 1] = steps
+
+
+def constant(model: schema.ModelT, tensor: schema.TensorT) -> np.ndarray | None:
+    """Returns a float tensor's values, unless they are computed."""
+    data = model.buffers[tensor.buffer].data
+    if data is None or not len(data) or tensor.type != schema.TensorType.FLOAT32:
+        return None
+    return np.frombuffer(bytes(data), np.float32).reshape(tensor.shape)
+
+
+def add_constant(model: schema.ModelT, values: np.ndarray) -> int:
+    """Adds a float32 or int8 tensor, and returns its index."""
+    tensor, buffer, tensors = schema.TensorT(), schema.BufferT(), model.subgraphs[0].tensors
+    tensor.type = getattr(schema.TensorType, values.dtype.name.upper())
+    tensor.shape, tensor.buffer = values.shape, len(model.buffers)
+    buffer.data = np.frombuffer(values.tobytes(), np.uint8)
+    model.buffers.append(buffer)
+    tensors.append(tensor)
+    return len(tensors) - 1
+
+
+def store_in_int8(
+    model: schema.ModelT, index: int, steps: np.ndarray, scales: np.ndarray, axis: int
+) -> None:
+    """Makes a float constant the product of int8 steps and a scale for each channel."""
+    graph, stored = model.subgraphs[0], add_constant(model, steps)
+    parameters = graph.tensors[stored].quantization = schema.QuantizationParametersT()
+    parameters.scale, parameters.zeroPoint = scales.tolist(), [0] * len(scales)
+    parameters.quantizedDimension = axis
+    number, graph.tensors[index].buffer = graph.tensors[index].buffer, 0
+    if all(tensor.buffer != number for tensor in graph.tensors):
+        model.buffers[number].data = None
+    graph.operators.insert(0, unpacking := _operator(model, "DEQUANTIZE", [stored], [index]))
+    model.operatorCodes[unpacking.opcodeIndex].version = _PER_CHANNEL_DEQUANTIZE
 
 
 def _take_bytes(model: schema.ModelT) -> None:

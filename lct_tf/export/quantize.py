@@ -5,7 +5,7 @@ from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.python.convert import mlir_quantize
 
 from lct_tf.errors import InputError
-from lct_tf.export import flatbuffer
+from lct_tf.export import faint, flatbuffer
 from lct_tf.export.ranges import Ranges
 from lct_tf.layers.normalization import FLOAT_SCOPE
 
@@ -24,9 +24,11 @@ def to_int8(float_model: bytes, ranges: Ranges) -> bytes:
     dense = flatbuffer.operators(model, schema.BuiltinOperator.FULLY_CONNECTED, graph)
     if dense and np.prod(graph.tensors[dense[-1].inputs[1]].shape) <= _LARGEST_FLOAT_HEAD:
         kept.append(names[dense[-1].outputs[0]])
-    return mlir_quantize(
-        flatbuffer.packed(model), denylisted_ops=_FLOAT_OPERATORS, denylisted_nodes=kept
+    spared = [names[each.outputs[0]] for each in faint.operators(model, ranges)]
+    content = mlir_quantize(
+        flatbuffer.packed(model), denylisted_ops=_FLOAT_OPERATORS, denylisted_nodes=kept + spared
     )
+    return faint.with_int8_kernels(content, float_model, set(spared) - set(kept))
 
 
 def to_integer_only(float_model: bytes, ranges: Ranges) -> bytes:
@@ -48,7 +50,7 @@ def to_integer_only(float_model: bytes, ranges: Ranges) -> bytes:
 
 def _with_ranges(float_model: bytes, ranges: Ranges) -> schema.ModelT:
     model = flatbuffer.unpacked(float_model)
-    for index, (low, high) in ranges.items():
+    for index, (low, high, *_) in ranges.items():
         parameters = model.subgraphs[0].tensors[index].quantization = (
             schema.QuantizationParametersT()
         )

@@ -13,7 +13,8 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from lct_tf.data.pixels import to_rgb
 from lct_tf.trees import Arrays, branch, flatten
 
-Ranges = dict[int, np.ndarray]  # From a tensor's index to its lowest and highest value.
+# From a tensor's index to its lowest and highest value. Agreed ranges add its spread as a third.
+Ranges = dict[int, np.ndarray]
 
 _BINS = 1024
 _EMA_BATCH, _EMA_MOMENTUM = 8, 0.9
@@ -25,16 +26,17 @@ class Extremes(NamedTuple):
 
     overall: Ranges
     smoothed: Ranges  # A moving average over its batches.
+    changes: dict[int, np.ndarray]  # Mean squared differences from image to image, summed.
     images: int
 
     def to_arrays(self) -> Arrays:
         parts = {"overall": named(self.overall), "smoothed": named(self.smoothed)}
-        return flatten({**parts, "images": np.int64(self.images)})
+        return flatten({**parts, "changes": named(self.changes), "images": np.int64(self.images)})
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Extremes":
-        overall, smoothed = (numbered(branch(arrays, kind)) for kind in ("overall", "smoothed"))
-        return cls(overall, smoothed, max(int(arrays["images"]), 1))
+        overall, smoothed, changes = (numbered(branch(arrays, kind)) for kind in cls._fields[:3])
+        return cls(overall, smoothed, changes, max(int(arrays["images"]), 1))
 
 
 def named(by_tensor: Ranges) -> Arrays:
@@ -47,11 +49,15 @@ def numbered(arrays: Arrays) -> Ranges:
 
 def measure_extremes(float_model: bytes, images: np.ndarray) -> Extremes:
     by_image: dict[int, list[tuple[float, float]]] = {}
+    previous: dict[int, np.ndarray] = {}
+    changes: dict[int, np.ndarray] = {}
     for index, values in _activations(float_model, images):
         by_image.setdefault(index, []).append((values.min(), values.max()))
+        change = np.square(values - previous.get(index, values)).mean(dtype=np.float64)
+        previous[index], changes[index] = values, np.asarray(changes.get(index, 0) + change)
     overall = {index: _span(pairs) for index, pairs in by_image.items()}
     smoothed = {index: _moving_average(pairs) for index, pairs in by_image.items()}
-    return Extremes(overall, smoothed, len(images))
+    return Extremes(overall, smoothed, changes, len(images))
 
 
 def count_values(float_model: bytes, images: np.ndarray, bounds: Ranges) -> dict[int, np.ndarray]:
@@ -72,6 +78,15 @@ def mean_smoothed(reports: list[Extremes]) -> Ranges:
     return {
         index: np.average([each.smoothed[index] for each in reports], axis=0, weights=sizes)
         for index in reports[0].smoothed
+    }
+
+
+def with_spreads(found: Ranges, reports: list[Extremes]) -> Ranges:
+    """Adds each tensor's standard deviation over images, which is the signal that it carries."""
+    pairs = max(sum(each.images - 1 for each in reports), 1)
+    return {
+        index: np.append(bounds, np.sqrt(sum(each.changes[index] for each in reports) / pairs / 2))
+        for index, bounds in found.items()
     }
 
 
@@ -105,6 +120,14 @@ def pixel_ranges(float_model: bytes) -> Ranges:
                 break
             found.setdefault(index, []).append((values.min(), values.max()))
     return {index: _span(pairs) for index, pairs in found.items()}
+
+
+def channel_means(float_model: bytes, images: np.ndarray) -> dict[int, np.ndarray]:
+    means: dict[int, np.ndarray] = {}
+    for index, values in _activations(float_model, images):
+        rows = values.reshape(-1, *values.shape[-1:])
+        means[index] = means.get(index, 0) + rows.mean(axis=0) / len(images)
+    return means
 
 
 def _span(pairs: Iterable[Iterable[float]]) -> np.ndarray:

@@ -54,7 +54,7 @@ def agreed_ranges(
             index: choose(np.sum([each[index] for each in counts], axis=0), bounds)
             for index, bounds in found.items()
         }
-    return found | ranges.pixel_ranges(float_model)
+    return ranges.with_spreads(found, reports) | ranges.pixel_ranges(float_model)
 
 
 def _measure(worker: Worker, float_model: bytes, share: Part) -> ranges.Extremes:

@@ -1,0 +1,79 @@
+"""Activations whose signal is too faint for int8.
+
+After few steps of training, BatchNorm's moving statistics are still far from the data's. Later
+tensors are then large constants plus a signal below one int8 step, which a solved last layer
+magnifies along with the rounding. Operators on such tensors compute in float, from int8 kernels.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+from tensorflow.lite.python import schema_py_generated as schema
+
+from lct_tf.export import flatbuffer
+from lct_tf.export.golden import made_up_picture
+from lct_tf.export.interpreter import PhoneModel
+from lct_tf.export.ranges import Ranges, channel_means
+
+_LEAST_STEPS = 3  # Of int8, in a tensor's standard deviation over images.
+_PICTURES = 16
+_OUTPUT_AXES = {  # Of each operator's kernel.
+    schema.BuiltinOperator.FULLY_CONNECTED: 0,
+    schema.BuiltinOperator.CONV_2D: 0,
+    schema.BuiltinOperator.DEPTHWISE_CONV_2D: 3,
+}
+
+
+def operators(model: schema.ModelT, ranges: Ranges) -> list[schema.OperatorT]:
+    """Returns the operators that read or write a faint tensor."""
+    faint = {
+        index
+        for index, (low, high, *spread) in ranges.items()
+        if spread and spread[0] < _LEAST_STEPS * (max(high, 0) - min(low, 0)) / 255
+    }
+    return [each for each in model.subgraphs[0].operators if faint & {*each.inputs, *each.outputs}]
+
+
+def with_int8_kernels(content: bytes, float_model: bytes, outputs: Collection[str]) -> bytes:
+    """Stores in int8 the kernels of the float operators whose outputs have these names."""
+    if not outputs:
+        return content
+    model, means = flatbuffer.unpacked(content), _input_means(float_model)
+    [graph] = model.subgraphs
+    for kind, axis in _OUTPUT_AXES.items():
+        for operator in flatbuffer.operators(model, kind, graph):
+            if (name := graph.tensors[operator.outputs[0]].name.decode()) in outputs:
+                _round_kernel(model, operator, axis, means[name])
+    return flatbuffer.packed(model)
+
+
+def _round_kernel(
+    model: schema.ModelT, operator: schema.OperatorT, axis: int, input_means: np.ndarray
+) -> None:
+    """The bias makes up for the mean error (Nagel et al.: "Data-Free Quantization")."""
+    tensors, (_, kernel_index, bias_index) = model.subgraphs[0].tensors, operator.inputs
+    kernel = flatbuffer.constant(model, tensors[kernel_index])
+    if kernel is None or kernel.shape[-1] != len(input_means):  # Shared, or in groups.
+        return
+    others = tuple(n for n in range(kernel.ndim) if n != axis)
+    scales = np.maximum(np.abs(kernel).max(axis=others, keepdims=True), 1e-20) / 127
+    steps = np.rint(kernel / scales).astype(np.int8)
+    bias = flatbuffer.constant(model, tensors[bias_index]) if bias_index >= 0 else 0
+    if bias is not None:
+        bias = bias + np.sum((kernel - steps * scales) * input_means, axis=others)
+        corrected = flatbuffer.add_constant(model, bias.astype(np.float32))
+        operator.inputs = [*operator.inputs[:2], corrected]
+    flatbuffer.store_in_int8(model, kernel_index, steps, scales.ravel(), axis)
+
+
+def _input_means(float_model: bytes) -> dict[str, np.ndarray]:
+    """Returns each operator's, by its output's name. Any picture will do for a faint tensor."""
+    [graph] = flatbuffer.unpacked(float_model).subgraphs
+    random, size = np.random.RandomState(0), PhoneModel(float_model).image_size
+    pictures = np.stack([made_up_picture(random, size) for _ in range(_PICTURES)])
+    means = channel_means(float_model, pictures)
+    return {
+        graph.tensors[each.outputs[0]].name.decode(): means[each.inputs[0]]
+        for each in graph.operators
+        if each.inputs[0] in means
+    }
