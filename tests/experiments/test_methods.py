@@ -104,8 +104,8 @@ def test_a_run_of_litert_clients_learns(guide, tmp_path):
 def test_fedrev_sends_and_exports_a_smaller_model_also_after_resuming(tmp_path):
     options = SMALL | {"model": "vit-2/4", "algorithm": "fedrev", "engine": "direct"}
     options |= {"prune_every": 2, "prune_sigmas": 0, "local_epochs": 0.2, "out": tmp_path}
-    whole = lct_tf.federate(rounds=2, max_int8_drop=1, **options)
-    pruned = lct_tf.federate(rounds=3, max_int8_drop=1, **options)
+    whole = lct_tf.federate(rounds=2, **options)
+    pruned = lct_tf.federate(rounds=3, **options)
     first, second, third = (r["uplink_bytes"] for r in RunFolder(tmp_path).metrics.read())
     assert (
         first
@@ -125,7 +125,7 @@ def test_a_private_run_draws_fresh_noise_and_keeps_counting(guide, tmp_path):
         "clients_per_round": 2,
         "rounds": 2,
     }
-    options |= {"noise_multiplier": 1.5, "clipping_norm": 0.1, "max_int8_drop": 1, "out": tmp_path}
+    options |= {"noise_multiplier": 1.5, "clipping_norm": 0.1, "out": tmp_path}
     lct_tf.federate(**options)
     lost = lct_tf.load_model(tmp_path).get_weights()[0]
     (tmp_path / "checkpoints/round-0000002.npz").unlink()

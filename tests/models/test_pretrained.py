@@ -91,12 +91,7 @@ def test_a_published_resnet_knows_a_temple():
     from sklearn.datasets import load_sample_image
 
     photo = ImageOps.fit(Image.fromarray(load_sample_image("china.jpg")), (224, 224))
-    try:
-        model = lct_tf.build_model("timm/resnet18.a1_in1k")
-    except InputError as error:
-        if "did not give" in str(error):
-            pytest.skip(str(error))
-        raise
+    model = lct_tf.build_model("timm/resnet18.a1_in1k")
     logits = model(np.float32(photo)[None]).numpy()[0]
     bell_cote, monastery, palace, stupa = 442, 663, 698, 832
     assert logits.argmax() in (bell_cote, monastery, palace, stupa)
@@ -140,7 +135,6 @@ def test_head_only_then_a_new_head_then_a_student(checkpoints, tmp_path, in_one_
         "clients": 3,
         "workers": 1,
         "engine": "direct",
-        "max_int8_drop": 1,
         "most_images": 300,
     }
     student = lct_tf.federate(
