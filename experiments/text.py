@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from lct_tf.data.names import printable
 from lct_tf.report.ranking import mean_scores
+from lct_tf.runs.contributions import omissions
 
 if TYPE_CHECKING:
     from lct_tf import Result
@@ -25,6 +26,10 @@ def describe_result(result: "Result") -> str:
         ("Test accuracy", f"{result.test_accuracy:.2%} (float), {result.int8_accuracy:.2%} (int8)"),
         *score_rows(vars(result)),
     ]
+    if result.divergence:
+        rows.append(("Warning", result.divergence))
+    if left_out := omissions(result.sites):
+        rows.append(("Left out", left_out))
     if result.worst_client:
         rows.append(("Worst client", f"{result.worst_client_accuracy:.2%} ({result.worst_client})"))
     if result.validation_accuracy is not None:

@@ -1,10 +1,14 @@
-"""Writing files so that a crash or a full disk never leaves half of one."""
+"""Writing files so that a crash or a full disk never leaves half of one, and damage shows."""
 
 import concurrent.futures
 import contextlib
+import gzip
 import io
 import json
 import os
+import re
+import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -64,6 +68,14 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
                 partial.unlink()
 
 
+def remove_partials(folder: Path, name_pattern: str) -> None:
+    """Deletes what killed processes left of the files whose names match the pattern."""
+    for path in folder.glob(f".*{PARTIAL_SUFFIX}"):
+        if re.fullmatch(rf"\.({name_pattern})\.\d+", path.stem) and path.is_file():
+            with writing(path):
+                path.unlink()
+
+
 def write_bytes(path: Path, content: bytes, mode: int = 0o666) -> None:
     with replacing(path, mode) as file:
         file.write(content)
@@ -80,3 +92,28 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     with concurrent.futures.ThreadPoolExecutor(1) as thread:
         thread.submit(np.savez, packed, **arrays).result()
     write_bytes(path, packed.getvalue())
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Reads an npz file of ours. Unlike `np.load`, it checks each CRC before it parses anything."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {
+                name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(archive.read(name)))
+                for name in archive.namelist()
+            }
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(str(error)) from error
+
+
+def write_checked(path: Path, content: bytes) -> None:
+    """Writes a gzip file, for the sake of its checksum."""
+    write_bytes(path, gzip.compress(content, compresslevel=1, mtime=0))
+
+
+def read_checked(path: Path) -> bytes | None:
+    """Returns what `write_checked` stored, or None if that is missing, empty or damaged."""
+    try:
+        return gzip.decompress(path.read_bytes()) or None
+    except (OSError, EOFError, zlib.error):
+        return None

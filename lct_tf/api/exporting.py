@@ -64,4 +64,4 @@ def write_exports(folder: RunFolder, exports: dict[str, Export]) -> None:
     for form, export in exports.items():
         files.write_bytes(folder.exported_file(form), export.content)
         files.write_json(folder.golden_file(form), export.golden, indent=None)
-    files.write_json(folder.exports_file, {form: each.figures for form, each in exports.items()})
+    folder.save_json(folder.exports_file, {form: each.figures for form, each in exports.items()})

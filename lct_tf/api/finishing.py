@@ -1,5 +1,6 @@
 """The end of a run: score the kept checkpoint, export it, check the export, and report."""
 
+import contextlib
 import logging
 import statistics
 from collections.abc import Callable
@@ -7,15 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lct_tf import files
 from lct_tf.api.exporting import checked_exports, write_exports
 from lct_tf.api.result import Result
 from lct_tf.api.scoring import all_scores
 from lct_tf.data.dataset import Dataset
-from lct_tf.errors import LctError
+from lct_tf.errors import InputError, LctError
 from lct_tf.export import checks
 from lct_tf.federated.runner import Runner
 from lct_tf.report.tables import write_csv
+from lct_tf.runs.contributions import contributions
+from lct_tf.runs.divergence import divergence
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import ExportSettings
 from lct_tf.settings.learning import FINAL_ROUNDS
@@ -65,24 +67,22 @@ def export_and_report(
 ) -> Result:
     from lct_tf.report.page import write_model_card, write_report
 
+    config, records, kept = folder.config(), folder.history(), folder.kept_record()
+    costs, privacy = folder.costs(len(records)), folder.privacy()
     try:
         exports = checked_exports(folder, exporter, export, tally_of)
     except LctError:
-        write_report(folder)
+        with contextlib.suppress(InputError):
+            write_report(folder)
         raise
-    config, checkpoint = folder.config(), folder.kept_checkpoint()
     answers, labels = (np.sum(scores["confusion"], axis) for axis in (0, 1))
-    latest = folder.checkpoints.latest() or checkpoint
-    records = [record for record in folder.metrics.read() if record["round"] <= latest.round]
     recent = [r["test_accuracy"] for r in records[-FINAL_ROUNDS:] if "test_accuracy" in r]
-    kept = folder.kept_record()
     worst = scores["worst_client"] if len(scores["by_client"]) > 1 else None
-    costs = folder.costs(latest.round)
     result = Result(
         folder=folder.path,
         engine=kept.get("engine", "unknown"),
-        rounds=latest.round,
-        kept_round=checkpoint.round,
+        rounds=len(records),
+        kept_round=kept["round"],
         test_accuracy=scores["accuracy"],
         median_accuracy=statistics.median(recent or [scores["accuracy"]]),
         validation_accuracy=kept.get("validation_accuracy"),
@@ -96,18 +96,23 @@ def export_and_report(
         examples_trained=costs["examples"],
         uplink_bytes=costs["uplink_bytes"],
         train_seconds=costs["seconds"],
-        epsilon=(folder.privacy() or {}).get("epsilon"),
+        epsilon=privacy["epsilon"] if privacy else None,
+        divergence=divergence(records, config.settings, len(config.class_names)),
+        sites=contributions(folder, kept["round"], scores),
     )
     write_exports(folder, exports)
-    files.write_json(folder.scores_file, scores, indent=None)
+    folder.save_json(folder.scores_file, scores, indent=None)
     for path, rows in (
         (folder.class_table, scores["by_class"]),
         (folder.client_table, scores["by_client"]),
     ):
         write_csv(path, list(rows[0]), (row.values() for row in rows))
-    files.write_json(folder.result_file, result.to_json())
+    folder.save_json(folder.result_file, result.to_json())
+    folder.metrics.rewind(result.rounds)  # Puts back a log that was edited or removed.
     write_model_card(folder)
     write_report(folder)
+    if result.divergence:
+        _log.warning("%s Train again with lower learning rates.", result.divergence)
     if result.collapsed:
         _log.warning(
             "This model answers %r for every test image. Do not ship it: train for longer.",

@@ -56,18 +56,20 @@ def round_plan(engine: str, settings: Settings, model: ModelSpec) -> "RoundPlan"
     expected_clients = settings.method.cohort_sizes[0] if aggregation.is_private else 1
     recipe = settings.method.algorithm, settings.training, model, aggregation, expected_clients
     key = _plan_key((engine, recipe, user_code.fingerprint(settings.code_names)))
-    path = files.cache_folder("plans") / f"{key}.json"
+    path = files.cache_folder("plans") / f"{key}.json.gz"
     with FileLock(files.cache_folder("locks") / key[:2]):  # Runs often want the same plan.
         # A user's file may import others, whose changes the key would miss.
-        if not any(map(user_code.is_named, settings.code_names)) or path in _compiled_here:
-            with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-                return _parse(path.read_text())
+        is_reusable = path in _compiled_here or not any(
+            map(user_code.is_named, settings.code_names)
+        )
+        if is_reusable and (stored := files.read_checked(path)):
+            return _parse(stored.decode())
         _log.info("Compiling the round with the %s engine.", engine)
         with contextlib.closing(Child("The compiler", {"CUDA_VISIBLE_DEVICES": ""})) as child:
             child.start(_compile, engine, settings.code_names, recipe)
             quiet.import_tensorflow()  # Meanwhile.
             text = child.result()
-        files.write_bytes(path, text.encode())
+        files.write_checked(path, text.encode())
     _compiled_here.add(path)
     with contextlib.suppress(FileNotFoundError):  # Another run may be tidying up too.
         for old in sorted(path.parent.iterdir(), key=lambda p: -p.stat().st_mtime)[_CACHED_PLANS:]:

@@ -29,7 +29,7 @@ def personalize(run: Run) -> None:
         )
         holdings, stamp = Holdings(run.partition, settings), folder.personal_stamp()
         log.rewind(stamp["round"])  # Drops a line that a crash cut short.
-        start = folder.arrays(folder.start_file)
+        start = folder.start_weights()
         for record in client_results(run.runner, holdings, run.dataset, weights, clients, start):
             log.append(record | stamp)
     rows = ([record[name] for name in _COLUMNS] for record in folder.personal())

@@ -1,5 +1,7 @@
 """Classifying image files with an exported model."""
 
+import hashlib
+import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +14,7 @@ from lct_tf.data import pixels
 from lct_tf.data.decoding import read_picture
 from lct_tf.data.source import reading
 from lct_tf.errors import InputError
+from lct_tf.export import checksum
 from lct_tf.export.labels import read_labels
 from lct_tf.options import accept
 from lct_tf.settings import PREDICT_OPTIONS
@@ -52,6 +55,7 @@ def read_model_file(path: Path) -> ModelFile:
 
     with reading(path):
         content = path.read_bytes()
+    _check_whole(path, content)  # First, since LiteRT can abort on a damaged file.
     try:
         model = PhoneModel(content)
         if model.takes_plain_pixels:  # Some damage shows only now.
@@ -62,3 +66,20 @@ def read_model_file(path: Path) -> ModelFile:
     if not class_names or len(class_names) != model.classes or not model.takes_plain_pixels:
         raise InputError(f"{path} was not exported by lct-tf: it lacks our labels or our input.")
     return ModelFile(content, model, class_names)
+
+
+def _check_whole(path: Path, content: bytes) -> None:
+    """Uses the file's own checksum or, for an older file, the one in its golden answers."""
+    golden = path.with_suffix(".golden.json")
+    if checksum.has_checksum(content):
+        if not checksum.matches_checksum(content):
+            raise InputError(f"{path} is damaged: it fails its checksum. Copy or export it again.")
+    elif golden.exists():
+        with reading(golden):
+            stored = json.loads(golden.read_bytes())
+        digest = hashlib.sha256(content).hexdigest()
+        if not isinstance(stored, dict) or stored.get("model_sha256") != digest:
+            raise InputError(
+                f"{path} is damaged, or is not the model that {golden.name} was made for. "
+                "Copy or export both again."
+            )

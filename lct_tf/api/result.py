@@ -35,6 +35,8 @@ class Result:
     uplink_bytes: int
     train_seconds: float  # The rounds alone, without start-up, evaluation and export.
     epsilon: float | None  # Of a private run, at its --delta.
+    divergence: str | None = None  # A warning, if the training loss ended far above its lowest.
+    sites: list[dict[str, Any]] | None = None  # At real sites: the rounds and images that counted.
 
     @property
     def model_file(self) -> Path:

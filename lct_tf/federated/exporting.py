@@ -10,6 +10,7 @@ import numpy as np
 from lct_tf.data.partitions import Partition
 from lct_tf.errors import RunError
 from lct_tf.export import flatbuffer, quantize
+from lct_tf.export.checksum import with_checksum
 from lct_tf.export.convert import to_float_model
 from lct_tf.export.labels import with_labels
 from lct_tf.export.ranges import Ranges
@@ -63,7 +64,7 @@ class Exporter:
             content = self._run(_quantized, form, self.float_model, self.ranges, self._title)
         else:
             content = self._run(_unquantized, self.weights, form == "float16", self._title)
-        return with_labels(content, self.config.class_names)
+        return with_checksum(with_labels(content, self.config.class_names))
 
     @property
     def _title(self) -> str:

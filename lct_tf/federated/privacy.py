@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from lct_tf import files
 from lct_tf.data.partitions import Partition
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import Settings
@@ -32,7 +31,7 @@ def spend_a_round(folder: RunFolder, settings: Settings, rounds_done: int) -> No
         "delta": settings.aggregation.delta,
         "epsilon": epsilon(settings, rounds),
     }
-    files.write_json(folder.privacy_file, ledger)
+    folder.save_json(folder.privacy_file, ledger)
 
 
 def known_class_shares(partition: Partition, settings: Settings) -> np.ndarray:

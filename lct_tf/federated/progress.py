@@ -46,6 +46,10 @@ class Progress:
             left = tqdm.format_interval(pace * (self._total - done))
             print(f"{self._title(done)}: {status}, {left} left", file=sys.stderr, flush=True)
 
+    def clear(self) -> None:
+        """Makes room for a message."""
+        self._bar.clear()
+
     def close(self) -> None:
         self._bar.close()
 

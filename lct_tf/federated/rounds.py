@@ -1,22 +1,24 @@
 """The loop over rounds: train, evaluate, save."""
 
 import contextlib
+import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
 from lct_tf import trees
 from lct_tf.federated import evaluation, privacy
-from lct_tf.federated.federation import Federation
+from lct_tf.federated.federation import Federation, Record
 from lct_tf.federated.plan import global_weights
 from lct_tf.federated.progress import Progress
 from lct_tf.models import pruning
 from lct_tf.runs.checkpoints import Checkpoint
-from lct_tf.runs.folder import RunFolder
+from lct_tf.runs.divergence import divergence
+from lct_tf.runs.folder import BEST_BY, RunFolder
 from lct_tf.settings import Execution
 from lct_tf.settings.learning import FINAL_ROUNDS
 from lct_tf.trees import Arrays
 
-_CRITERION = "validation_balanced_accuracy"
+_log = logging.getLogger(__name__)
 
 
 class Loop(NamedTuple):
@@ -36,9 +38,9 @@ def run_rounds(federation: Federation, checkpoint: Checkpoint | None, loop: Loop
     )
     final_rounds = 1 if loop.tests_kept_rounds_only else FINAL_ROUNDS
     checkpoint = checkpoint or federation.start()
-    folder.metrics.rewind(checkpoint.round)
-    keeps_best = settings.scoring.keep == "best"
-    best = max((record.get(_CRITERION, 0) for record in folder.metrics.read()), default=0)
+    keeps_best, classes = settings.scoring.keep == "best", len(federation.partition.class_shares)
+    records, best = _rewind(folder, checkpoint.round, keeps_best)
+    has_warned = False
     progress = Progress(settings.round_name, checkpoint.round, last, execution.progress)
     with contextlib.closing(progress):
         while checkpoint.round < last:
@@ -50,17 +52,35 @@ def run_rounds(federation: Federation, checkpoint: Checkpoint | None, loop: Loop
             is_due = is_final or checkpoint.round % interval == 0
             if is_due or keeps_best:
                 record |= federation.accuracies(checkpoint, "validation")
-            is_best = keeps_best and record[_CRITERION] >= best
+            is_best = keeps_best and record[BEST_BY] >= best
             if is_final or is_best or (is_due and not loop.tests_kept_rounds_only):
                 record |= federation.accuracies(checkpoint, "test")
             # The checkpoint comes last: whatever is cut short before it is simply done again.
             if is_best:
-                best = record[_CRITERION]
+                best = record[BEST_BY]
                 folder.checkpoints.save_best(checkpoint)
             folder.metrics.append(record | {"engine": loop.engine})
             folder.checkpoints.save(checkpoint)
             progress.end_round(record)
+            records.append(record)
+            if not has_warned and (warning := divergence(records, settings, classes)):
+                progress.clear()
+                _log.warning("%s It may recover; if not, lower the learning rates.", warning)
+                has_warned = True
     return checkpoint
+
+
+def _rewind(folder: RunFolder, done: int, keeps_best: bool) -> tuple[list[Record], float]:
+    """Takes the folder back to a round. Returns the records and the best score up to there."""
+    records, best = folder.metrics.through(done), 0.0
+    if keeps_best and done:
+        best = folder.best_record(done)[BEST_BY]
+        folder.checkpoints.save_best(folder.best_checkpoint(done))
+    if (finished := folder.last_round()) > done:
+        _log.warning("Round %d has no whole checkpoint; going on after round %d.", finished, done)
+    folder.checkpoints.rewind(done)
+    folder.metrics.rewind(done)
+    return records, best
 
 
 def _after_pruning(

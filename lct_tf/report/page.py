@@ -1,5 +1,7 @@
 """`report.html`, one file that needs no script, font or network, and the model card."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +9,13 @@ import jinja2
 import numpy as np
 
 from lct_tf import __version__, files, user_code
+from lct_tf.errors import InputError
 from lct_tf.report import figures
 from lct_tf.report.ranking import mean_scores, worst_first
 from lct_tf.report.tables import as_markdown_text
+from lct_tf.runs import copies
+from lct_tf.runs.contributions import contributions, omissions
+from lct_tf.runs.divergence import divergence
 from lct_tf.runs.folder import RunFolder
 
 _MOST_ROWS = 15
@@ -17,7 +23,13 @@ _MOST_ROWS = 15
 
 def write_report(folder: RunFolder) -> Path:
     """Shows as much as the run has got to, so it also serves one that is still going."""
-    facts, records = _facts(folder), folder.metrics.read()
+    with _refusing_edits(folder):
+        _write_report(folder)
+    return folder.report_file
+
+
+def _write_report(folder: RunFolder) -> None:
+    facts, records = _facts(folder), folder.history()
     config, partition, scores = facts["config"], facts["partition"], facts["scores"]
     names, samples = config.class_names, folder.arrays(folder.samples_file)
     _render(
@@ -34,7 +46,6 @@ def write_report(folder: RunFolder) -> Path:
         personal_means=mean_scores(personal),
         confusion_figure=scores and figures.confusion_matrix(np.array(scores["confusion"]), names),
     )
-    return folder.report_file
 
 
 def write_model_card(folder: RunFolder) -> None:
@@ -42,16 +53,40 @@ def write_model_card(folder: RunFolder) -> None:
 
 
 def _facts(folder: RunFolder) -> dict[str, Any]:
-    config = folder.config()
+    config, result, scores = folder.config(), folder.result(), folder.scores()
+    sites = contributions(folder, result["kept_round"] if result else None, scores)
     return {
         "config": config,
         "settings": config.settings,
         "partition": folder.partition(),
-        "result": folder.result(),
-        "scores": folder.scores(),
+        "result": result,
+        "scores": scores,
         "exports": folder.exports(),
         "privacy": folder.privacy(),
+        "divergence": divergence(folder.history(), config.settings, len(config.class_names)),
+        "sites": sites,
+        "omissions": omissions(sites),
     }
+
+
+@contextlib.contextmanager
+def _refusing_edits(folder: RunFolder) -> Iterator[None]:
+    """Guards folders without copies, whose files are read as they are found."""
+    refusal = InputError(
+        f"result.json, scores.json or exports.json in {folder.path} was changed or removed. "
+        "lct export writes them again."
+    )
+    result, scores, exports = folder.result(), folder.scores(), folder.exports()
+    if (result or scores or exports) and not (
+        result and scores and exports and result["test_accuracy"] == scores["accuracy"]
+    ):
+        raise refusal
+    try:
+        yield
+    except (jinja2.UndefinedError, KeyError, TypeError, ValueError) as error:
+        if copies.saved(folder.result_file) or not result:
+            raise
+        raise refusal from error
 
 
 def _render(path: Path, **facts: Any) -> None:

@@ -1,16 +1,15 @@
 """Checkpoints: plain npz files of named arrays, which both stacks read."""
 
+import contextlib
 import dataclasses
 import logging
-import zipfile
 from pathlib import Path
 
-import numpy as np
-
 from lct_tf import files, trees
-from lct_tf.data.source import reading
 from lct_tf.errors import InputError
 from lct_tf.trees import Arrays
+
+NAME_PATTERN = r"(round-\d{7}|best)\.npz"
 
 _log = logging.getLogger(__name__)
 _KEPT = 2
@@ -29,37 +28,49 @@ class Checkpoints:
         self._folder = folder
 
     def save(self, checkpoint: Checkpoint) -> None:
-        self._write(f"round-{checkpoint.round:07d}.npz", checkpoint)
-        current = f"round-{checkpoint.round:07d}"
-        for path in [path for path in self._paths() if path.stem <= current][:-_KEPT]:
-            path.unlink()
+        self._write(self.path_of(checkpoint.round).name, checkpoint)
+        for number in [each for each in self.rounds() if each <= checkpoint.round][:-_KEPT]:
+            self.path_of(number).unlink()
+
+    def rewind(self, last_round: int) -> None:
+        """Deletes the damaged ones after the checkpoint that the run goes on from."""
+        for number in self.rounds():
+            if number > last_round:
+                self.path_of(number).unlink()
 
     def save_best(self, checkpoint: Checkpoint) -> None:
         self._write(_BEST, dataclasses.replace(checkpoint, client_states={}))
 
     def best(self) -> Checkpoint | None:
-        path = self._folder / _BEST
-        with reading(path):
-            return _load(path) if path.exists() else None
+        """Returns None if it is missing or damaged."""
+        return _load(self._folder / _BEST)
+
+    def of_round(self, number: int) -> Checkpoint | None:
+        """Returns None if it is missing or damaged."""
+        checkpoint = _load(self.path_of(number))
+        return checkpoint if checkpoint and checkpoint.round == number else None
 
     def latest(self) -> Checkpoint | None:
-        """The newest that is whole."""
-        paths = self._paths()
-        for path in reversed(paths):
-            try:
-                return _load(path)
-            except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-                _log.warning("%s is damaged; trying the checkpoint before it.", path)
-        if paths:
+        """Returns the newest that is whole. Only training may fall back so, as it catches up."""
+        rounds = self.rounds()
+        for number in reversed(rounds):
+            if checkpoint := self.of_round(number):
+                return checkpoint
+            _log.warning("%s is damaged; trying the checkpoint before it.", self.path_of(number))
+        if rounds:
             raise InputError(f"Every checkpoint in {self._folder} is damaged.")
         return None
 
-    def latest_round(self) -> int:
-        """By the files' names, without reading any."""
-        return max((int(path.stem.removeprefix("round-")) for path in self._paths()), default=0)
+    def rounds(self) -> list[int]:
+        """Goes by the files' names, without reading any."""
+        paths = self._folder.glob("round-" + "[0-9]" * 7 + ".npz")
+        return sorted(int(path.stem.removeprefix("round-")) for path in paths)
 
-    def _paths(self) -> list[Path]:
-        return sorted(self._folder.glob("round-" + "[0-9]" * 7 + ".npz"))
+    def latest_round(self) -> int:
+        return max(self.rounds(), default=0)
+
+    def path_of(self, number: int) -> Path:
+        return self._folder / f"round-{number:07d}.npz"
 
     def _write(self, name: str, checkpoint: Checkpoint) -> None:
         clients = {str(client): state for client, state in checkpoint.client_states.items()}
@@ -69,11 +80,12 @@ class Checkpoints:
         files.write_arrays(self._folder / name, trees.flatten(tree))
 
 
-def _load(path: Path) -> Checkpoint:
-    with path.open("rb") as file, np.load(file) as stored:
-        arrays = dict(stored)
-    client_states: dict[int, Arrays] = {}
-    for key, array in trees.branch(arrays, "clients").items():
-        client, name = key.split("/", 1)
-        client_states.setdefault(int(client), {})[name] = array
-    return Checkpoint(int(arrays["round"]), trees.branch(arrays, "server"), client_states)
+def _load(path: Path) -> Checkpoint | None:
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        arrays = files.read_arrays(path)
+        client_states: dict[int, Arrays] = {}
+        for key, array in trees.branch(arrays, "clients").items():
+            client, name = key.split("/", 1)
+            client_states.setdefault(int(client), {})[name] = array
+        return Checkpoint(int(arrays["round"]), trees.branch(arrays, "server"), client_states)
+    return None

@@ -3,10 +3,12 @@
 import contextlib
 import dataclasses
 import fcntl
+import functools
 import json
+import logging
 import os
+import re
 import shutil
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,10 +18,15 @@ import numpy as np
 from lct_tf import files
 from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
+from lct_tf.runs import checkpoints, copies
 from lct_tf.runs.checkpoints import Checkpoint, Checkpoints
 from lct_tf.runs.config import RunConfig
-from lct_tf.runs.metrics import MetricsLog
+from lct_tf.runs.metrics import COSTS, MetricsLog, Record
 from lct_tf.settings.running import FORMATS
+
+BEST_BY = "validation_balanced_accuracy"
+
+_warn_once = functools.cache(logging.getLogger(__name__).warning)
 
 
 class RunFolder:
@@ -48,7 +55,9 @@ class RunFolder:
         self.measures_file = self.path / "measures.json"
         self.teacher_folder = self.path / "teacher"
         self.vae_folder = self.path / "vae"
-        self.checkpoints = Checkpoints(self.path / "checkpoints")
+        self.copies_folder = self.path / copies.FOLDER
+        self.checkpoints_folder = self.path / "checkpoints"
+        self.checkpoints = Checkpoints(self.checkpoints_folder)
         self.metrics = MetricsLog(self.path / "metrics.jsonl")
 
     @property
@@ -75,9 +84,10 @@ class RunFolder:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise InputError(f"{self.path} is in use by a run that is still going.") from None
-            for folder in self.path, self.path / "checkpoints":
-                for leftover in folder.glob(f".*{files.PARTIAL_SUFFIX}"):
-                    leftover.unlink()
+            names = "|".join(re.escape(path.name) for path in (*self._own_paths(), self.sites_file))
+            files.remove_partials(self.path, names)
+            files.remove_partials(self.copies_folder, rf"({names})\.gz")
+            files.remove_partials(self.checkpoints_folder, checkpoints.NAME_PATTERN)
             yield
         finally:
             os.close(descriptor)
@@ -86,15 +96,12 @@ class RunFolder:
         return os.path.exists(self.config_file)
 
     def create(self, config: RunConfig, partition: Partition) -> None:
-        ours = [
-            path for path in vars(self).values() if isinstance(path, Path) and path != self.path
-        ]
-        ours += [*map(self.exported_file, FORMATS), *map(self.golden_file, FORMATS)]
+        ours = self._own_paths()
         with contextlib.suppress(InputError):
             self.partition()  # A run that was killed as it began leaves only these.
             ours.remove(self.partition_file)
             ours.remove(self.splits_file)
-        for path in *ours, self.path / "checkpoints", self.path / "metrics.jsonl":
+        for path in ours:
             if path.exists():
                 raise InputError(f"{self.path} holds {path.name} but no run. Choose another --out.")
         files.write_arrays(self.partition_file, dataclasses.asdict(partition))
@@ -105,12 +112,18 @@ class RunFolder:
         made = self.partition_file, self.splits_file, self.skipped_table, self.start_file
         for path in self.config_file, *made:
             path.unlink(missing_ok=True)
-        shutil.rmtree(self.teacher_folder, ignore_errors=True)
+        for folder in self.teacher_folder, self.copies_folder:
+            shutil.rmtree(folder, ignore_errors=True)
         with contextlib.suppress(OSError):
             self.path.rmdir()
 
     def save_config(self, config: RunConfig) -> None:
-        files.write_json(self.config_file, config.to_json())
+        self._check_model_unchanged(config)
+        self.save_json(self.config_file, config.to_json())
+
+    def save_json(self, path: Path, value: dict[str, Any], indent: int | None = 2) -> None:
+        files.write_json(path, value, indent)
+        copies.save(path, path.read_bytes())
 
     def config(self) -> RunConfig:
         if not self.holds_run():
@@ -119,38 +132,84 @@ class RunFolder:
             return RunConfig.from_json(json.loads(self.config_file.read_bytes()))
 
     def partition(self) -> Partition:
-        with _reading(self.partition_file), self.partition_file.open("rb") as file:
-            return Partition(**np.load(file))
+        with _reading(self.partition_file):
+            return Partition(**files.read_arrays(self.partition_file))
+
+    def last_round(self) -> int:
+        """Returns the last round that the run ever finished, even if its checkpoint is gone."""
+        exported = 0
+        with contextlib.suppress(InputError):  # Exporting again is what mends result.json.
+            exported = (self.result() or {}).get("rounds", 0)
+        return max(exported, self._rounds_on_record())
+
+    def history(self) -> list[Record]:
+        """Returns the record of every finished round."""
+        return self.metrics.through(self._rounds_on_record())
+
+    def best_record(self, last_round: int) -> Record:
+        return max(reversed(self.metrics.through(last_round, BEST_BY)), key=lambda r: r[BEST_BY])
+
+    def best_checkpoint(self, last_round: int) -> Checkpoint:
+        number, stored = self.best_record(last_round)["round"], self.checkpoints.best()
+        if stored and stored.round == number:
+            return stored
+        if recent := self.checkpoints.of_round(number):
+            return recent
+        if stored and stored.round > number:  # It is saved before its round is finished.
+            return stored
+        raise InputError(
+            f"{self.checkpoints_folder / 'best.npz'}, which held round {number}, is damaged or "
+            "missing. Put it back, or train again with a new --out."
+        )
 
     def kept_checkpoint(self) -> Checkpoint:
-        """The one that is scored and exported."""
-        keeps_best = self.config().settings.scoring.keep == "best"
-        checkpoint = self.checkpoints.best() if keeps_best else self.checkpoints.latest()
-        if checkpoint is None:
+        """Returns the one that is scored and exported, and never another in its place."""
+        config, last = self.config(), self.last_round()
+        unit = config.settings.round_name
+        self._check_model_unchanged(config)
+        if not last:
             raise InputError(f"{self.path} has not finished a round yet.")
-        return checkpoint
+        if last < (planned := config.settings.method.rounds):
+            _warn_once(f"{self.path} has finished only {last} of its {planned} {unit}s.")
+        if config.settings.scoring.keep == "best" and last == self._rounds_on_record():
+            return self.best_checkpoint(last)
+        if checkpoint := self.checkpoints.of_round(last):
+            return checkpoint
+        raise InputError(
+            f"{self.checkpoints.path_of(last)} is damaged or missing. Put it back, or give the "
+            f"run's training command again, which redoes {unit} {last}."
+        )
 
-    def kept_record(self) -> dict[str, Any]:
-        kept = self.kept_checkpoint().round
-        return next((record for record in self.metrics.read() if record["round"] == kept), {})
+    def kept_record(self) -> Record:
+        return self.metrics.through(self.kept_checkpoint().round)[-1]
 
     def result(self) -> dict[str, Any] | None:
-        return _optional_json(self.result_file)
+        return _optional_json(self.result_file, "rounds", "kept_round", "test_accuracy")
 
     def scores(self) -> dict[str, Any] | None:
-        return _optional_json(self.scores_file)
+        return _optional_json(self.scores_file, "accuracy")
 
     def measures(self) -> dict[str, float]:
         """Accuracies under quantization, which `lct reproduce` keeps."""
         return _optional_json(self.measures_file) or {}
 
     def privacy(self) -> dict[str, Any] | None:
-        return _optional_json(self.privacy_file)
+        """Returns a private run's ledger, which must count at least every finished round."""
+        finished = self.checkpoints.latest_round()
+        ledger = _optional_json(self.privacy_file, "noised_rounds", "epsilon", "delta")
+        is_private = self.config().settings.aggregation.is_private
+        if is_private and (ledger["noised_rounds"] if ledger else 0) < finished:
+            raise InputError(
+                f"{self.privacy_file} was changed or removed, so the privacy that this run has "
+                "spent is unknown. Put the file back."
+            )
+        return ledger
 
     def personal(self) -> list[dict[str, Any]]:
         """A record for each client that is done, for the model that the run keeps now."""
-        stamp = self.personal_stamp() if self.personal_file.exists() else {}
-        return [r for r in MetricsLog(self.personal_file).read() if stamp.items() <= r.items()]
+        records = MetricsLog(self.personal_file).read()
+        stamp = self.personal_stamp() if records else {}
+        return [record for record in records if stamp.items() <= record.items()]
 
     def personal_stamp(self) -> dict[str, int]:
         rounds = self.config().settings.scoring.personalize
@@ -158,30 +217,73 @@ class RunFolder:
 
     def arrays(self, path: Path) -> dict[str, np.ndarray] | None:
         with _reading(path):
-            return dict(np.load(path)) if path.exists() else None
+            return files.read_arrays(path) if path.exists() else None
+
+    def start_weights(self) -> dict[str, np.ndarray] | None:
+        """Returns None for a run that started at random."""
+        with _reading(self.start_file):
+            return files.read_arrays(self.start_file) if self.config().starts_trained else None
 
     def costs(self, last_round: int) -> dict[str, Any]:
         """Sums over the rounds so far, and over any that trained a VAE or a teacher."""
-        records = [record for record in self.metrics.read() if record["round"] <= last_round]
+        records = self.metrics.through(last_round)
         for helper in self.vae_folder, self.teacher_folder:
-            records += RunFolder(helper).metrics.read()
-        return {
-            key: sum(r[key] for r in records) for key in ("examples", "uplink_bytes", "seconds")
-        }
+            records += RunFolder(helper).history()
+        return {key: sum(record[key] for record in records) for key in COSTS}
 
     def exports(self) -> dict[str, Any]:
-        return _optional_json(self.exports_file) or {}
+        exports = _optional_json(self.exports_file) or {}
+        with _reading(self.exports_file):
+            for figures in exports.values():
+                _check_numbers(figures, "bytes", "accuracy", "latency_seconds")
+        return exports
+
+    def _rounds_on_record(self) -> int:
+        logged = max((record["round"] for record in self.metrics.read()), default=0)
+        saved = self.checkpoints.rounds()
+        # A round is logged just before it is saved, and until then the two before it are there.
+        is_being_saved = saved[-2:] == [n for n in (logged - 2, logged - 1) if n > 0]
+        return max([0, logged - is_being_saved, *saved])
+
+    def _own_paths(self) -> list[Path]:
+        named = [path for path in vars(self).values() if isinstance(path, Path)]
+        exported = [*map(self.exported_file, FORMATS), *map(self.golden_file, FORMATS)]
+        return [path for path in (*named, *exported, self.metrics.path) if path != self.path]
+
+    def _check_model_unchanged(self, config: RunConfig) -> None:
+        """Refuses an edit of config.json under which the same weights would give other answers."""
+        if not (copy := copies.saved(self.config_file)):
+            return
+        was, now = (_model_terms(each) for each in (RunConfig.from_json(json.loads(copy)), config))
+        if changed := [name for name in was if was[name] != now[name]]:
+            raise InputError(
+                f"{self.config_file} was changed: this run's {changed[0]} was {was[changed[0]]}."
+            )
 
 
-def _optional_json(path: Path) -> dict[str, Any] | None:
+def _model_terms(config: RunConfig) -> dict[str, Any]:
+    terms = config.settings.values() | vars(config)
+    names = "model", "normalization", "heads", "architecture", "image_shape", "class_names", "keep"
+    return {name: terms[name] for name in names}
+
+
+def _optional_json(path: Path, *numbers: str) -> dict[str, Any] | None:
     with _reading(path):
-        return json.loads(path.read_bytes()) if path.exists() else None
+        if (content := copies.read(path)) is None:
+            return None
+        _check_numbers(stored := json.loads(content), *numbers)
+        return stored
+
+
+def _check_numbers(stored: Any, *keys: str) -> None:
+    if not isinstance(stored, dict) or not all(isinstance(stored[k], int | float) for k in keys):
+        raise TypeError
 
 
 @contextlib.contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         cause = getattr(error, "strerror", None) or "it is damaged, or was not written by lct-tf"
         raise InputError(f"Cannot read {path}: {cause}.") from error

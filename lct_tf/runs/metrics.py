@@ -1,33 +1,68 @@
 """`metrics.jsonl`: one line a round."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
 from typing import Any
 
 from lct_tf import files
+from lct_tf.data.source import reading
+from lct_tf.errors import InputError
+from lct_tf.runs import copies
+
+Record = dict[str, Any]
+
+COSTS = "examples", "uplink_bytes", "seconds"
 
 
 class MetricsLog:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
 
-    def append(self, record: dict[str, Any]) -> None:
-        with files.writing(self._path), self._path.open("a") as file:
-            file.write(json.dumps(record) + "\n")
+    def append(self, record: Record) -> None:
+        before, line = self._content(), _as_line(record)
+        with files.writing(self.path), self.path.open("ab") as file:
+            file.write(line)
             file.flush()
             os.fsync(file.fileno())
+        copies.save(self.path, before + line)
 
-    def read(self) -> list[dict[str, Any]]:
+    def read(self) -> list[Record]:
         records = []
-        for line in self._path.read_bytes().splitlines() if self._path.exists() else []:
-            try:
+        for line in self._content().splitlines():
+            with contextlib.suppress(ValueError):  # A crash can leave part of a line.
                 records.append(json.loads(line))
-            except ValueError:
-                continue  # A crash can leave part of a line.
+        return [each for each in records if isinstance(each, dict) and _has_numbers(each, "round")]
+
+    def through(self, last_round: int, *required: str) -> list[Record]:
+        """Returns the records of rounds 1 to `last_round`, and refuses a log that lacks any."""
+        records = [record for record in self.read() if record["round"] <= last_round]
+        for number, record in enumerate([*records, *[{}] * (last_round - len(records))], 1):
+            scores = [key for key in record if key.endswith(("accuracy", "loss"))]
+            if record.get("round") != number or not _has_numbers(
+                record, *COSTS, *required, *scores
+            ):
+                raise InputError(
+                    f"{self.path} was changed or removed: the line of round {number} is not as "
+                    "the run wrote it. Put the file back, or train again with a new --out."
+                )
         return records
 
     def rewind(self, last_round: int) -> None:
         """Drops what was logged after the checkpoint that the run goes on from."""
-        kept = [record for record in self.read() if record["round"] <= last_round]
-        files.write_bytes(self._path, "".join(json.dumps(r) + "\n" for r in kept).encode())
+        kept = b"".join(_as_line(each) for each in self.read() if each["round"] <= last_round)
+        files.write_bytes(self.path, kept)
+        copies.save(self.path, kept)
+
+    def _content(self) -> bytes:
+        with reading(self.path):
+            return copies.read(self.path) or b""
+
+
+def _as_line(record: Record) -> bytes:
+    return (json.dumps(record) + "\n").encode()
+
+
+def _has_numbers(record: Record, *keys: str) -> bool:
+    return all(isinstance(record.get(key), int | float) for key in keys)
