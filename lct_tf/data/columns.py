@@ -1,6 +1,7 @@
 """Labels, clients and patients, gathered over all splits and numbered once."""
 
 import collections
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from lct_tf.data import limits
-from lct_tf.data.names import folded, natural_order, tidy
+from lct_tf.data.names import canonical, folded, lookalikes, natural_order, tidy
+from lct_tf.data.source import Revised
 from lct_tf.errors import InputError
+
+_LOOKALIKES_SHOWN = 5
 
 
 class Column:
@@ -40,23 +44,59 @@ class Column:
 
 
 def number_names(
-    column: Column, key: Callable[[str], str] = folded
+    column: Column,
+    key: Callable[[str], str] = folded,
+    *,
+    notes: list[str] | None = None,
+    noun: str = "site",
+    first_release: bool = False,
 ) -> tuple[np.ndarray, list[str], list[list[str]]]:
-    """Positions in a list of names (-1 for a blank), that list, and the spellings of each name."""
+    """Returns positions in a list of names (-1 for a blank), that list, and each name's spellings.
+
+    Given `notes`, it also merges `north.` with `north`, and reports what it merged or suspects.
+    """
+    cleaned = tidy if notes is None or first_release else canonical
     spellings: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for value, count in column.counts().items():
-        spellings[key(value)][tidy(value)] += count
+        spellings[key(cleaned(value))][tidy(value)] += count
     spellings.pop("", None)
-    keys = sorted(spellings, key=natural_order)
-    numbers = {each: number for number, each in enumerate(keys)}
-    # The commonest spelling names the class; of equally common ones, that in lower case.
-    ranked = [sorted(spellings[k], key=lambda s: (spellings[k][s], s), reverse=True) for k in keys]
-    positions = column.numbered(lambda value: numbers.get(key(value), -1))
-    return positions, [each[0].encode(errors="replace").decode() for each in ranked], ranked
+    # The commonest clean spelling gives the name; of equally common ones, that in lower case.
+    ranked = [
+        sorted(counts, key=lambda s: (cleaned(s) == s, counts[s], s), reverse=True)
+        for counts in spellings.values()
+    ]
+    ranked.sort(key=lambda each: natural_order(key(each[0])))
+    numbers = {spelling: number for number, each in enumerate(ranked) for spelling in each}
+    positions = column.numbered(lambda value: numbers.get(tidy(value), -1))
+    names = [each[0].encode(errors="replace").decode() for each in ranked]
+    if notes is not None:
+        notes += [_merge_note(each, noun) for each in ranked if len(each) > 1]
+        sizes = np.bincount(positions[positions >= 0]).tolist()
+        notes += _lookalike_notes(dict(zip(names, sizes, strict=True)), noun)
+    return positions, names, ranked
+
+
+def _merge_note(spellings: list[str], noun: str) -> str:
+    first, *others = spellings
+    note = f"{' and '.join(map(repr, others))} counted as the {noun} {first!r}."
+    return note if len(set(map(folded, spellings))) == 1 else Revised(note)
+
+
+def _lookalike_notes(sizes: dict[str, int], noun: str) -> list[str]:
+    return [
+        f"{one!r} ({sizes[one]:,} images) and {other!r} ({sizes[other]:,}) look alike, and are "
+        f"kept apart. If they are one {noun}, spell them the same."
+        for one, other in itertools.islice(lookalikes(sizes), _LOOKALIKES_SHOWN)
+    ]
 
 
 def number_classes(
-    labels: Column, class_names: Sequence[str] | None, label_case: str | None, notes: list[str]
+    labels: Column,
+    class_names: Sequence[str] | None,
+    label_case: str | None,
+    notes: list[str],
+    *,
+    first_release: bool = False,
 ) -> tuple[np.ndarray, list[str]]:
     """Each label as a position in the one list of classes, and that list."""
     limits.CLASSES.check(len(class_names or labels.values), "The number of different labels")
@@ -69,26 +109,28 @@ def number_classes(
     if are_text == {False}:
         return _from_numbers(labels, class_names)
     if class_names is None:
-        return _from_names(labels, label_case, notes)
+        return _from_names(labels, label_case, notes, first_release)
     if unknown := [name for name in labels.values if name not in class_names]:
         raise InputError(f"The label {unknown[0]!r} is not among the class names.")
     return labels.numbered(class_names.index), list(class_names)
 
 
 def _from_names(
-    labels: Column, label_case: str | None, notes: list[str]
+    labels: Column, label_case: str | None, notes: list[str], first_release: bool
 ) -> tuple[np.ndarray, list[str]]:
-    positions, names, spellings = number_names(labels, tidy if label_case == "respect" else folded)
+    key = tidy if label_case == "respect" else folded
+    positions, names, spellings = number_names(
+        labels, key, notes=notes, noun="class", first_release=first_release
+    )
     if positions.min() < 0:
         raise InputError(f"{np.sum(positions < 0)} images have a blank label.")
     for first, *others in spellings:
-        if others and len(first) == 1 and label_case is None:
+        other_case = [other for other in others if canonical(other) != canonical(first)]
+        if other_case and len(first) == 1 and label_case is None:
             raise InputError(
-                f"Are the labels {first!r} and {others[0]!r} one class or two? "
+                f"Are the labels {first!r} and {other_case[0]!r} one class or two? "
                 "Give --label_case=ignore or --label_case=respect."
             )
-        if others:
-            notes.append(f"{' and '.join(map(repr, others))} counted as the class {first!r}.")
     _refuse_several_labels(names)
     return positions, names
 

@@ -11,10 +11,13 @@ class DataSettings(Options):
 
     dataset: str = option(
         "digits",
-        "A folder of images; an npz file; a folder of npz, IDX, CIFAR or LEAF files; or a name: "
+        "A folder of images; an npz or Parquet file; a folder of npz, Parquet, IDX, CIFAR or LEAF "
+        "files; a zip archive of such a folder; or a name: "
         "digits, cifar10 or another of TFDS, femnist, pneumoniamnist, ... (see docs/published.md).",
     )
-    labels: str | None = option(None, "A CSV, TSV or xlsx file with a row for each image.")
+    labels: str | None = option(
+        None, "A CSV, TSV, xlsx, JSON Lines or space-separated file with a row for each image."
+    )
     image_size: int | None = option(
         None,
         "Crop and resize images to a square of this side. By default images up to 64 pixels "
@@ -45,6 +48,16 @@ class DataSettings(Options):
     client_column: str | None = option(None, "The heading of the clients or sites, or none.")
     patient_column: str | None = option(None, "The heading of the patients' ids, or none.")
     split_column: str | None = option(None, "The heading of train, val and test, or none.")
+    patient_pattern: str | None = option(
+        None,
+        "A regular expression that finds the patient's id in an image's path, such as "
+        "'patient[0-9]+'. If it has parentheses, the first pair holds the id.",
+    )
+    encoding: str | None = option(
+        None,
+        "The text encoding of --labels, such as cp1251, shift_jis or gbk. By default it is "
+        "detected.",
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,40 +1,72 @@
 """Labels, clients and splits from the names of the folders that images lie in."""
 
+import collections
+import dataclasses
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from lct_tf.data.names import folded, natural_order
-from lct_tf.data.pictures.listing import Folder, Picture, walk
-from lct_tf.data.source import SPLIT_NAMES, Skipped, Split, split_named
+from lct_tf.data.pictures.listing import Folder, Listing, Picture, prefix_of
+from lct_tf.data.pictures.masks import IMAGE_FOLDER, MASK_FOLDER
+from lct_tf.data.source import SPLIT_NAMES, Revised, Skipped, Split, split_named
 from lct_tf.errors import InputError
 
 _ROLES = ("class", "client", "patient", "*")
+_NUMBERED = re.compile(r"(patient|subject|case|study|series|visit|part|batch|fold)[-_ ]?\d+|\d+x")
+_RENDITION = re.compile(r"colou?r|gr[ae]y(scale)?|segmented|raw|originals?|augmented|resized")
+
+
+@dataclasses.dataclass(frozen=True)
+class FolderPictures:
+    """Makes the pictures anew on each pass, so that only their names take memory."""
+
+    folders: list[tuple[Picture, list[str]]]  # What a folder's pictures share, and their names.
+
+    def __iter__(self) -> Iterator[Picture]:
+        for (prefix, *facts), names in self.folders:
+            yield from (Picture._make([prefix + name, *facts]) for name in names)
 
 
 def pictures_by_folder(
-    root: str, layout: str | None, skipped: list[Skipped], notes: list[str]
-) -> Iterator[Picture]:
-    folders = [folder for folder, _ in walk(root)]
-    depth = split_level(folders)
+    listing: Listing,
+    layout: str | None,
+    skipped: list[Skipped],
+    notes: list[str],
+    first_release: bool = False,
+) -> FolderPictures:
+    depth = split_level(listing.images)
+    placed = {folder: split_off(folder, depth) for folder in listing.images}
+    inside = {
+        folder: levels
+        for folder, (split, levels) in placed.items()
+        if depth is None or split != Split.UNASSIGNED
+    }
     if layout:
         roles = parse_layout(layout)
         if "class" not in roles:
             raise InputError(f"--layout={layout} has no class, and there is no --labels.")
+    elif first_release:
+        roles = _infer_roles(listing.root, list(inside.values()), notes)
     else:
-        placed = (split_off(folder, depth) for folder in folders)
-        inside = [levels for split, levels in placed if depth is None or split != Split.UNASSIGNED]
-        roles = _infer_roles(root, inside, notes)
-    for folder, names in walk(root):
-        split, levels = split_off(folder, depth)
-        facts = dict(zip(roles, levels, strict=False))
-        prefix = "".join(f"{level}/" for level in folder)
-        for name in sorted(names, key=natural_order):
-            if depth is not None and split == Split.UNASSIGNED:
-                skipped.append(Skipped(prefix + name, "outside the train, val and test folders"))
-            elif "class" not in facts:
-                skipped.append(Skipped(prefix + name, "not in a class's folder"))
-            else:
-                client, patient = facts.get("client", ""), facts.get("patient", "")
-                yield Picture(prefix + name, facts["class"], split, client, patient)
+        inside = _without_wrappers(inside, depth, notes)
+        roles = _infer_roles(listing.root, list(inside.values()), notes)
+        _refuse_unlikely_roles(listing.root, roles, inside.values())
+
+    labelled = []
+    for folder, names in listing.images.items():
+        facts = dict(zip(roles, inside.get(folder, ()), strict=False))
+        prefix = prefix_of(folder)
+        names.sort(key=natural_order)
+        if "class" in facts:
+            client, patient = facts.get("client", ""), facts.get("patient", "")
+            shared = Picture(prefix, facts["class"], placed[folder][0], client, patient)
+            labelled.append((shared, names))
+        elif folder in inside:
+            skipped.extend(Skipped(prefix + name, "not in a class's folder") for name in names)
+        else:
+            reason = "outside the train, val and test folders"
+            skipped.extend(Skipped(prefix + name, reason) for name in names)
+    return FolderPictures(labelled)
 
 
 def parse_layout(layout: str) -> list[str]:
@@ -62,6 +94,66 @@ def split_off(folder: Folder, depth: int | None) -> tuple[Split, Folder]:
     if depth is None or depth >= len(folder) or (split := split_named(folder[depth])) is None:
         return Split.UNASSIGNED, folder
     return split, folder[:depth] + folder[depth + 1 :]
+
+
+def _without_wrappers(
+    inside: dict[Folder, Folder], depth: int | None, notes: list[str]
+) -> dict[Folder, Folder]:
+    """Drops the levels that only wrap others, as in `val/images` and `train/train`."""
+    children = collections.defaultdict(set)
+    for folder in inside:
+        for level, name in enumerate(folder):
+            children[folder[:level]].add(name)
+
+    def is_wrapper(parent: Folder, name: str) -> bool:
+        if len(children[parent]) > 1:
+            return False
+        split = split_named(name)
+        repeats = any(
+            folded(name) == folded(above) or (split is not None and split == split_named(above))
+            for above in parent[-1:]
+        )
+        return repeats or bool(IMAGE_FOLDER.fullmatch(folded(name)))
+
+    kept, wrappers = {}, {}
+    for folder in inside:
+        levels = [(n, name) for n, name in enumerate(folder) if n != depth]
+        wrappers[folder] = tuple((n, name) for n, name in levels if is_wrapper(folder[:n], name))
+        kept[folder] = tuple(name for n, name in levels if (n, name) not in wrappers[folder])
+    if len({wrappers[folder] for folder in inside if folder}) < 2 and any(kept.values()):
+        return inside  # The same levels throughout, which `*` stands for.
+    for folder in filter(wrappers.get, inside):
+        example = "/".join(folder[: wrappers[folder][-1][0] + 1])
+        notes.append(Revised(f"Folders such as {example!r} only wrap others, and name no class."))
+        break
+    return kept
+
+
+def _refuse_unlikely_roles(root: str, roles: list[str], folders: Collection[Folder]) -> None:
+    """Refuses `client/class` where the names show that the levels mean something else."""
+    if "client" not in roles:
+        return
+    clients, classes = (
+        sorted({folded(folder[level]) for folder in folders if level < len(folder)})
+        for level in map(roles.index, ("client", "class"))
+    )
+    inferred, above = "/".join(roles), "*/" * roles.index("client")
+    masks = [name for name in classes if MASK_FOLDER.fullmatch(name)]
+    if masks and sum("mask" in name for name in classes if name not in masks) == 0:
+        raise InputError(
+            f"In {root}, the folders {masks[0]!r} seem to hold masks. Move them away, or give "
+            f"--layout={inferred} if that is a class."
+        )
+    if any(map(IMAGE_FOLDER.fullmatch, classes)) or all(map(_NUMBERED.fullmatch, classes)):
+        raise InputError(
+            f"In {root}, {', '.join(map(repr, classes[:3]))} do not look like classes. Give "
+            f"--labels, or --layout={above}class/patient, {above}class/* or {inferred}."
+        )
+    if all(map(_RENDITION.fullmatch, clients)):
+        raise InputError(
+            f"In {root}, {', '.join(map(repr, clients))} seem to be versions of the same images. "
+            f"Give one of those folders as --dataset, or --layout={inferred} if they are clients."
+        )
 
 
 def _infer_roles(root: str, folders: Sequence[Folder], notes: list[str]) -> list[str]:

@@ -1,29 +1,26 @@
 """Labels, clients, patients and splits from a spreadsheet, joined to the files by name."""
 
+import collections
 import itertools
-import re
-from collections.abc import Iterator
-from pathlib import Path
+import sys
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lct_tf.data import limits
-from lct_tf.data.names import folded, natural_order
-from lct_tf.data.pictures import folders, sheets
-from lct_tf.data.pictures.header import Header, read_header
-from lct_tf.data.pictures.listing import Picture, walk
-from lct_tf.data.pictures.locating import locate_table
-from lct_tf.data.pictures.matching import FileIndex, closeness
-from lct_tf.data.source import SPLIT_NAMES, Skipped, split_named
+from lct_tf.data.names import folded
+from lct_tf.data.pictures import folders
+from lct_tf.data.pictures.cells import known, patient_in, split_in
+from lct_tf.data.pictures.header import cell_at
+from lct_tf.data.pictures.listing import Picture, folder_of
+from lct_tf.data.pictures.matching import closeness
+from lct_tf.data.pictures.table import Table
+from lct_tf.data.source import SPLIT_NAMES, Revised, Skipped
 from lct_tf.errors import InputError
-from lct_tf.settings import DataSettings
 
-_ROWS_INSPECTED = 300
-_MISSING = re.compile(r"n/?a|nan|null|\?|#.*[!?]|#n/a")  # Excel's errors among them.
-_NO_PATIENT = ("unknown", "none", "anonymous", "-")
+Columns = dict[str, list[str]]  # By heading, a cell for each picture.
 
 
 class _Entry(NamedTuple):
-    """One row of the sheet."""
+    """One row of a sheet."""
 
     row: int
     file: str
@@ -31,113 +28,90 @@ class _Entry(NamedTuple):
     split: str
     client: str
     patient: str
+    spare: tuple[str, ...]
 
 
-def pictures_by_sheet(
-    root: str, settings: DataSettings, skipped: list[Skipped], notes: list[str]
-) -> Iterator[Picture]:
-    """In the order of the files' names, so that the order of the rows changes nothing."""
-    files = [
-        "/".join([*folder, name])
-        for folder, names in walk(root)
-        for name in sorted(names, key=natural_order)
-    ]
-    limits.EXAMPLES.check(len(files), root)
-    index = FileIndex(files)
-    claims: dict[str, list[_Entry]] = {}
-    for entry in _entries(index, settings, notes):
-        found = index.find(entry.file, [entry.label, entry.client, entry.patient, entry.split])
-        if len(found) > 1:
-            raise InputError(
-                f"{settings.labels}, row {entry.row}: {entry.file!r} could be {found[0]!r} or "
-                f"{found[1]!r}. Write its folder and extension too."
-            )
-        if found:
-            claims.setdefault(found[0], []).append(entry)
-        else:
-            skipped.append(_without_file(entry))
+def pictures_by_sheets(
+    files: Sequence[str],
+    tables: Sequence[Table],
+    layout: str | None,
+    skipped: list[Skipped],
+    notes: list[str],
+) -> tuple[list[Picture], Columns]:
+    """Returns the pictures in the order of `files`, and the columns that have no role yet."""
+    spare: Columns = {heading: [] for table in tables for heading in table.header.spare.values()}
+    claims = collections.defaultdict(list)
+    for table in tables:
+        for file, entry in _claims(table, list(spare), skipped, notes):
+            claims[file].append(entry)
 
-    roles = folders.parse_layout(settings.layout) if settings.layout else []
-    depth = folders.split_level({tuple(file.split("/")[:-1]) for file in claims})
+    roles = folders.parse_layout(layout) if layout else []
+    depth = folders.split_level(set(map(folder_of, claims)))
+    pictures = []
     for file in files:
-        entries = _closest(claims.get(file, []), file, skipped)
+        entries = _closest(claims.pop(file, []), file, skipped)
         if problem := _problem(file, entries):
             skipped.append(problem)
             continue
         entry = next(each for each in entries if each.label)
-        split, levels = folders.split_off(tuple(file.split("/")[:-1]), depth)
+        split, levels = folders.split_off(folder_of(file), depth)
         facts = dict(zip(roles, levels, strict=False))
+        client = entry.client or facts.get("client", "")
+        patient = entry.patient or facts.get("patient", "")
         split = SPLIT_NAMES.get(entry.split, split)
-        client, patient = facts.get("client", ""), facts.get("patient", "")
-        yield Picture(file, entry.label, split, entry.client or client, entry.patient or patient)
+        pictures.append(Picture(file, entry.label, split, client, patient))
+        for column, cell in zip(spare.values(), entry.spare, strict=True):
+            column.append(cell)
+    return pictures, spare
 
 
-def _entries(index: FileIndex, settings: DataSettings, notes: list[str]) -> Iterator[_Entry]:
-    title, rows, header, head = _table(index, settings, notes)
-    notes.append(header.describe())
-    dash_is_label = any(header.cell(cells, "label").startswith("+") for _, cells in head)
-    for number, cells in rows():
+def _claims(
+    table: Table, spare: list[str], skipped: list[Skipped], notes: list[str]
+) -> Iterator[tuple[str, _Entry]]:
+    """Yields each file that a row names, with that row."""
+    is_noted = False
+    for entry in _entries(table, spare):
+        path = table.index.path_in(entry.file)
+        found = table.index.find(path, [entry.label, entry.client, entry.patient, entry.split])
+        if len(found) > 1:
+            raise InputError(
+                f"{table.path}, row {entry.row}: {entry.file!r} could be {found[0]!r} or "
+                f"{found[1]!r}. Write its folder and extension too."
+            )
+        if not found:
+            skipped.append(_without_file(entry))
+            continue
+        if path != entry.file and not is_noted:
+            notes.append(Revised(f"Addresses name the files: {entry.file!r} is {found[0]!r}."))
+            is_noted = True
+        yield table.prefix + found[0], entry._replace(file=path)
+
+
+def _entries(table: Table, spare: list[str]) -> Iterator[_Entry]:
+    header = table.header
+    positions = {heading: column for column, heading in header.spare.items()}
+    dash_is_label = any(header.cell(row.cells, "label").startswith("+") for row in table.head)
+    for number, cells, width in table.rows():
         if number <= header.last_row or cells == header.headings:  # Joined sheets repeat it.
             continue
-        where = f"{settings.labels}, row {number}"
-        if len(cells) > header.width and not title:  # In a workbook, cells cannot slip.
+        where = f"{table.path}, row {number}"
+        # In a workbook, cells cannot slip.
+        if len(cells) > header.width and width > header.full_width and not table.title:
             raise InputError(
                 f"{where}: {len(cells)} cells under {header.width} headings. "
                 "Head every column, and put quotes around a cell that holds the separator."
             )
-        label, split, patient = (
-            _known(header.cell(cells, r)) for r in ("label", "split", "patient")
-        )
+        label = known(header.cell(cells, "label"))
+        heading = cell_at(header.headings, header.columns.get("split"))
         yield _Entry(
             number,
             file=header.cell(cells, "file"),
             label="" if label == "-" and not dash_is_label else label,
-            split=_split_word(split, where),
+            split=split_in(header.cell(cells, "split"), heading, where) or table.split,
             client=header.cell(cells, "client"),
-            patient="" if folded(patient) in _NO_PATIENT else patient,
+            patient=patient_in(header.cell(cells, "patient")),
+            spare=tuple(sys.intern(cell_at(cells, positions.get(each))) for each in spare),
         )
-
-
-def _table(
-    index: FileIndex, settings: DataSettings, notes: list[str]
-) -> tuple[str, sheets.Rows, Header, list[sheets.Row]]:
-    """The worksheet's title, all its rows, its header and its first rows."""
-    worksheets = sheets.worksheets(Path(str(settings.labels)), notes)
-    if settings.sheet and settings.sheet not in worksheets:
-        raise InputError(f"--sheet={settings.sheet}, but {settings.labels} has {list(worksheets)}.")
-    tables = {}
-    for title in [settings.sheet] if settings.sheet else worksheets:
-        for rows in worksheets[title]:
-            head = list(itertools.islice(rows(), _ROWS_INSPECTED))
-            if place := locate_table(head, index, settings):
-                tables[title] = rows, head, place
-                break
-    if len(tables) > 1:
-        raise InputError(
-            f"{settings.labels} has tables on {list(tables)}. Choose one with --sheet."
-        )
-    if not tables:
-        wanted = f"called {settings.file_column!r}" if settings.file_column else "of file names"
-        raise InputError(
-            f"{settings.labels} has no column {wanted} with a column of labels beside it. "
-            "Head them `file` and `label`, or give --file_column and --label_column."
-        )
-    [(title, (rows, head, place))] = tables.items()
-    return title, rows, read_header(head, *place, settings), head
-
-
-def _known(cell: str) -> str:
-    return "" if _MISSING.fullmatch(cell.lower()) else cell
-
-
-def _split_word(cell: str, where: str) -> str:
-    split = split_named(cell)
-    if split is None and cell:
-        raise InputError(
-            f"{where}: the split {cell!r} is not train, validation or test. "
-            "Give --split_column=none if this column is about something else."
-        )
-    return "" if split is None else split.name.lower()
 
 
 def _closest(entries: list[_Entry], file: str, skipped: list[Skipped]) -> list[_Entry]:

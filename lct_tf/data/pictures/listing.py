@@ -1,5 +1,6 @@
 """Finding the image files under a folder, in an order that does not depend on the system."""
 
+import dataclasses
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,8 +13,11 @@ from lct_tf.data.source import Split
 EXTENSIONS = {
     *("png", "jpg", "jpeg", "jpe", "jfif", "bmp", "tif", "tiff", "webp", "gif", "pgm", "ppm"),
     *("dcm", "dicom", "heic", "heif", "avif", "jp2", "jxl"),
+    *("hif", "j2k", "jpx", "jpf", "ima"),
 }
-_CLUTTER = ("__MACOSX", "@eaDir", "DICOMDIR")
+SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
+_TABLE_SUFFIXES = (*SHEET_SUFFIXES, ".txt", ".parquet")
+CLUTTER = ("__MACOSX", "@eaDir", "DICOMDIR")
 
 Folder = tuple[str, ...]  # From the root down.
 
@@ -34,27 +38,60 @@ def without_extension(name: str) -> str:
     return stem if dot and extension.lower() in EXTENSIONS else name
 
 
-def walk(
-    root: str, folder: Folder = (), above: frozenset[str] = frozenset()
-) -> Iterator[tuple[Folder, list[str]]]:
-    """Each folder that holds images, with their names, unsorted. Links are followed."""
-    path = os.path.join(root, *folder)
+@dataclasses.dataclass(frozen=True)
+class Listing:
+    """What one walk through a folder found."""
+
+    root: str
+    images: dict[Folder, list[str]]  # Each folder that holds images, with their names, unsorted.
+    tables: list[str]  # Spreadsheets, lists and Parquet files, from the root.
+
+    def __len__(self) -> int:
+        return sum(map(len, self.images.values()))
+
+    def files(self) -> Iterator[str]:
+        """Yields each image's path from the root, in the order of the dataset's rows."""
+        for folder, names in self.images.items():
+            prefix = prefix_of(folder)
+            yield from (prefix + name for name in sorted(names, key=natural_order))
+
+
+def prefix_of(folder: Folder) -> str:
+    return "".join(f"{level}/" for level in folder)
+
+
+def folder_of(file: str) -> Folder:
+    return tuple(file.split("/")[:-1])
+
+
+def list_folder(root: str) -> Listing:
+    """Walks the tree once. Links are followed."""
+    listing = Listing(root, {}, [])
+    _walk(listing, (), frozenset())
+    return listing
+
+
+def _walk(listing: Listing, folder: Folder, above: frozenset[str]) -> None:
+    path = os.path.join(listing.root, *folder)
     real_path = os.path.realpath(path)
     if real_path in above:  # A link back up.
         return
-    names, inner = [], []
+    names, tables, inner = [], [], []
     with os.scandir(path) as entries:
         for entry in entries:
-            if entry.name.startswith(".") or entry.name in _CLUTTER:
+            if entry.name.startswith(".") or entry.name in CLUTTER:
                 continue
             if entry.is_dir():
                 inner.append(entry.name)
             elif _is_image(entry):
                 names.append(entry.name)
+            elif entry.name.lower().endswith(_TABLE_SUFFIXES) and entry.is_file():
+                tables.append(prefix_of(folder) + entry.name)
     if names:
-        yield folder, names
+        listing.images[folder] = names
+    listing.tables.extend(sorted(tables, key=natural_order))
     for name in sorted(inner, key=natural_order):
-        yield from walk(root, (*folder, name), above | {real_path})
+        _walk(listing, (*folder, name), above | {real_path})
 
 
 def _is_image(entry: os.DirEntry[str]) -> bool:

@@ -1,5 +1,8 @@
 """Finding where a spreadsheet's table begins, and which of its columns names the files."""
 
+import collections
+from collections.abc import Iterator
+
 from lct_tf.data.pictures.header import cell_at, headed, listed
 from lct_tf.data.pictures.listing import without_extension
 from lct_tf.data.pictures.matching import FileIndex
@@ -7,19 +10,44 @@ from lct_tf.data.pictures.sheets import Row
 from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
 
+ROWS_INSPECTED = 300
+
+
+def rows_naming_files(head: list[Row], rest: Iterator[Row], index: FileIndex) -> list[Row]:
+    """Finds later rows to inspect, for a sheet whose first rows are about files that are absent."""
+    table = [row.cells for row in head if _is_wide(row.cells)]
+    found = _files_by_column(table, index)
+    if any(_holds_file_names(table, column) for column in found):
+        return []
+    wanted = collections.Counter(
+        {
+            column: ROWS_INSPECTED
+            for column in range(max(map(len, table), default=0))
+            if column not in found and len(_values(table, column)) > len(head) / 10
+        }
+    )
+    later = []
+    for row in rest:
+        if not wanted:
+            break
+        if naming := [column for column in wanted if index.find(cell_at(row.cells, column))]:
+            later.append(row)
+            wanted -= collections.Counter(naming)
+    return later
+
 
 def locate_table(
-    rows: list[Row], index: FileIndex, settings: DataSettings
+    rows: list[Row], index: FileIndex, settings: DataSettings, first_release: bool = False
 ) -> tuple[int, int] | None:
     """Where in `rows` the data begins, and the column of files; None if no table is there."""
-    table = [cells for _, cells in rows]
+    table = [row.cells for row in rows]
     start = _after_known_header(table, index, settings)
     if start is None and not settings.file_column:
         start = _first_row_of_data(table, index)
     if start is None:
         return None
     headings = table[start - 1] if start else []
-    column = _file_column(headings, table[start:], index, settings)
+    column = _file_column(headings, table[start:], index, settings, first_release)
     return None if column is None else (start, column)
 
 
@@ -53,7 +81,11 @@ def _first_row_of_data(table: list[list[str]], index: FileIndex) -> int | None:
 
 
 def _file_column(
-    headings: list[str], data: list[list[str]], index: FileIndex, settings: DataSettings
+    headings: list[str],
+    data: list[list[str]],
+    index: FileIndex,
+    settings: DataSettings,
+    first_release: bool,
 ) -> int | None:
     """Row numbers name 1.png and 2.png as well as the real column does, so rivals are weighed."""
     tiers = headed("file", headings, settings)
@@ -71,18 +103,57 @@ def _file_column(
         for tier in headed(role, headings, settings)
         for column in tier
     ]
+    candidates = [column for column in rivals if column not in other_roles]
     for preferred in (
         [c for c in rivals if any(_has_extension(cell_at(cells, c)) for cells in data)],
         *tiers[:2],
-        [column for column in rivals if column not in other_roles],
+        candidates,
     ):
         rivals = [column for column in rivals if column in preferred] or rivals
     first, *others = rivals
+    if not first_release:
+        others += _doubts(first, [c for c in candidates if c in found], clearly_named, data)
     for other in others:
         if any(_files([cells], first, index) != _files([cells], other, index) for cells in data):
             both = listed([cell_at(headings, c) or f"column {c + 1}" for c in (first, other)])
-            raise InputError(f"In {settings.labels}, {both} both name files. Give --file_column.")
+            examples = " and ".join(repr(cell_at(data[0], c)) for c in (first, other))
+            raise InputError(
+                f"In {settings.labels}, {both} both name files, and they disagree (they begin "
+                f"with {examples}). Give --file_column."
+            )
     return first
+
+
+def _doubts(
+    chosen: int, rivals: list[int], clearly_named: list[int], data: list[list[str]]
+) -> list[int]:
+    """Lists the columns that have as good a claim as the chosen one, whatever their headings."""
+    columns = range(max(map(len, data)))
+    with_extensions = [column for column in columns if _holds_file_names(data, column)]
+    if chosen in with_extensions:
+        return [column for column in rivals if column in with_extensions]
+    doubts = [c for c in rivals if c in clearly_named or not _counts_rows(data, c)]
+    # Numbers fit 1.png and 2.png by chance, so even a column whose files are absent is a rival.
+    if all(map(str.isdecimal, _values(data, chosen))):
+        if chosen not in clearly_named:
+            doubts += [column for column in clearly_named if _values(data, column)]
+        if chosen not in clearly_named or _counts_rows(data, chosen):
+            doubts += with_extensions
+    return doubts
+
+
+def _values(data: list[list[str]], column: int) -> set[str]:
+    return {cell_at(cells, column) for cells in data} - {""}
+
+
+def _holds_file_names(data: list[list[str]], column: int) -> bool:
+    names = [name.partition("?")[0] for name in _values(data, column)]
+    return sum(map(_has_extension, names)) > len(names) / 2
+
+
+def _counts_rows(data: list[list[str]], column: int) -> bool:
+    cells = [cell_at(row, column) for row in data[: ROWS_INSPECTED // 2]]
+    return any(cells == [str(n) for n in range(first, first + len(cells))] for first in (0, 1))
 
 
 def _files_by_column(data: list[list[str]], index: FileIndex) -> dict[int, set[str]]:
@@ -93,8 +164,7 @@ def _files_by_column(data: list[list[str]], index: FileIndex) -> dict[int, set[s
 
 
 def _files(data: list[list[str]], column: int, index: FileIndex) -> set[str]:
-    names = {cell_at(cells, column) for cells in data} - {""}
-    return {file for name in names for file in index.find(name)}
+    return {file for name in _values(data, column) for file in index.find(name)}
 
 
 def _is_wide(cells: list[str]) -> bool:

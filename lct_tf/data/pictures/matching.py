@@ -1,17 +1,22 @@
 """Finding the file that a spreadsheet's cell means, by name and never by position."""
 
 import collections
+import re
+import urllib.parse
 from collections.abc import Callable, Collection
 
 from lct_tf.data.names import folded, tidy
 from lct_tf.data.pictures.listing import without_extension
 from lct_tf.data.source import split_named
 
+_UPLOAD = re.compile(r"(?:^|/)upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)$")  # Label Studio renames so.
+
 
 class FileIndex:
     """Forgives a missing or changed extension, case, lost leading zeros and other path prefixes."""
 
-    def __init__(self, files: Collection[str]) -> None:
+    def __init__(self, files: Collection[str], reads_urls: bool = True) -> None:
+        self._reads_urls = reads_urls
         self._count = len(files)
         self._by_key: dict[str, list[str]] = collections.defaultdict(list)
         for file in files:
@@ -30,6 +35,16 @@ class FileIndex:
 
     def find(self, cell: str, hints: Collection[str] = ()) -> list[str]:
         """The files that fit best. `hints` are the row's other cells, which may name folders."""
+        return self._find(self.path_in(cell), hints)
+
+    def path_in(self, cell: str) -> str:
+        """The cell itself, or the path in it if it is a URL that names no file as it stands."""
+        if not self._reads_urls or not ("/" in cell or "%" in cell):
+            return cell
+        path = _path_of_url(cell)
+        return cell if path == cell or self._find(cell, ()) else path
+
+    def _find(self, cell: str, hints: Collection[str]) -> list[str]:
         *folders, name = _parts(cell)
         wanted = [folded(folder) for folder in folders]
         required = set() if folders else self._telling & set(map(_place, hints))
@@ -55,6 +70,14 @@ def closeness(cell: str, file: str) -> int:
     name, actual = _parts(cell)[-1], tidy(file.rpartition("/")[2])
     names = actual, without_extension(actual)
     return (name in names) + (folded(name) in map(folded, names))
+
+
+def _path_of_url(url: str) -> str:
+    path, _, query = url.partition("?")
+    if path.endswith("/local-files/"):  # Label Studio again.
+        path = query.removeprefix("d=")
+    path = urllib.parse.unquote(path)
+    return upload[1] if (upload := _UPLOAD.search(path)) else path
 
 
 def _parts(path: str) -> list[str]:

@@ -1,31 +1,45 @@
 """The rows of a spreadsheet, however it was saved."""
 
-import codecs
 import contextlib
 import csv
 import functools
 import io
+import json
 import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lct_tf.data import limits
 from lct_tf.data.names import tidy
+from lct_tf.data.pictures.listing import EXTENSIONS
+from lct_tf.data.pictures.text import encoding_of
 from lct_tf.data.source import reading
 from lct_tf.errors import InputError
 
-Row = tuple[int, list[str]]  # Its number as an editor shows it, and its cells.
+
+class Row(NamedTuple):
+    number: int  # As an editor shows it.
+    cells: list[str]  # Without the empty ones at the end.
+    width: int  # With them.
+
+
 Rows = Callable[[], Iterator[Row]]
 
 _DELIMITERS = ",;\t|"
+_WORD = re.compile(r'"([^"]*)"|(\S+)')
+_LEADING_FILE = re.compile(
+    rf'^\s*([^\s"][^"]*?\.(?:{"|".join(sorted(EXTENSIONS))}))(?=\s+\S)', re.I
+)
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
 _FORCED_TEXT = re.compile(r'="(.*)"|\'([^\']*)')  # Ways to keep Excel from making 007 a number.
 
 
-def worksheets(path: Path, notes: list[str]) -> dict[str, list[Rows]]:
+def worksheets(
+    path: Path, encoding: str | None, notes: list[str], first_release: bool = False
+) -> dict[str, list[Rows]]:
     """For each sheet, the ways in which it might be cut into cells."""
     with reading(path):
         limits.SHEET_BYTES.check(path.stat().st_size, path)
@@ -35,31 +49,23 @@ def worksheets(path: Path, notes: list[str]) -> dict[str, list[Rows]]:
             return _workbook(path)
         if magic == b"\xd0\xcf\x11\xe0":
             raise InputError(f"{path} is an old or locked Excel file. Save it as xlsx or CSV.")
-        encoding = _encoding(path)
-    if encoding == "cp1252":
-        notes.append(f"{path.name} is read as Windows-1252. If names look wrong, save it as UTF-8.")
-    return {"": [functools.partial(_text_rows, path, encoding, each) for each in _DELIMITERS]}
+        if magic == b"PAR1":
+            raise InputError(f"{path} is a Parquet file. Give it as --dataset, or save it as CSV.")
+        _check_line_count(path)
+        encoding = encoding_of(path, encoding, notes, first_release)
+    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+        return {"": [functools.partial(_json_rows, path, encoding)]}
+    delimited = [functools.partial(_text_rows, path, encoding, each) for each in _DELIMITERS]
+    spaced = [functools.partial(_spaced_rows, path, encoding, each) for each in (True, False)]
+    return {"": [*delimited, *spaced]}
 
 
-def _encoding(path: Path) -> str:
-    """Also refuses too many lines, before any is parsed."""
+def _check_line_count(path: Path) -> None:
+    line_feeds = returns = 0
     with path.open("rb") as file:
-        start = file.read(4)
-        file.seek(0)
-        utf_8, is_utf_8 = codecs.getincrementaldecoder("utf-8")(), True
-        line_feeds = returns = 0
         while block := file.read(2**22):
             line_feeds, returns = line_feeds + block.count(b"\n"), returns + block.count(b"\r")
             limits.SHEET_ROWS.check(line_feeds or returns, path)
-            try:
-                utf_8.decode(block)
-            except UnicodeDecodeError:
-                is_utf_8 = False
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in start[:2]:
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return "utf-8-sig" if is_utf_8 else "cp1252"
 
 
 def _text_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
@@ -79,6 +85,46 @@ def _text_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
                 number = reader.line_num + 1
         except csv.Error as error:
             raise InputError(f"{path}, row {number}: {error}. Is a quote left open?") from None
+
+
+def _spaced_rows(path: Path, encoding: str, file_first: bool) -> Iterator[Row]:
+    """Reads a list such as `1.png cat`. A file name that begins the line may hold spaces."""
+    with path.open(encoding=encoding, errors="replace") as file:
+        for number, line in enumerate(_lines(file, path), start=1):
+            if not line.startswith("#"):
+                words = _WORD.findall(_LEADING_FILE.sub(r'"\1"', line) if file_first else line)
+                yield from _tidied(number, map("".join, words))
+
+
+def _json_rows(path: Path, encoding: str) -> Iterator[Row]:
+    keys = dict.fromkeys(key for _, record in _records(path, encoding) for key in record)
+    yield from _tidied(0, keys)
+    for number, record in _records(path, encoding):
+        yield from _tidied(number, (as_cell(record.get(key)) for key in keys))
+
+
+def _records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    with path.open(encoding=encoding, errors="replace") as file:
+        for number, line in enumerate(_lines(file, path), start=1):
+            if not line.strip():
+                continue
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                raise InputError(
+                    f"{path}, row {number} is not a JSON object. Write one object on each line, "
+                    "or save the table as CSV."
+                )
+            yield number, record
+
+
+def as_cell(value: Any) -> str:
+    """Writes a JSON or Parquet value as a spreadsheet would hold it."""
+    if isinstance(value, list):
+        return "|".join(map(str, value))
+    return "" if value is None else str(value)
 
 
 def _lines(file: io.TextIOBase, path: Path) -> Iterator[str]:
@@ -146,10 +192,11 @@ def _excel_errors(path: Path) -> Iterator[None]:
 def _tidied(number: int, cells: Iterable[str]) -> Iterator[Row]:
     """The row without its empty end, or nothing if it is blank."""
     tidied = [_cell(cell) for cell in cells]
+    width = len(tidied)
     while tidied and not tidied[-1]:
         tidied.pop()
     if tidied:
-        yield number, tidied
+        yield Row(number, tidied, width)
 
 
 def _cell(text: str) -> str:

@@ -2,39 +2,32 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from lct_tf.data.pictures.batches import decoded_batches
-from lct_tf.data.pictures.folders import pictures_by_folder
-from lct_tf.data.pictures.label_sheet import pictures_by_sheet
-from lct_tf.data.pictures.listing import walk
-from lct_tf.data.source import Contents, FirstRelease, Skipped, Source, version_of
+from lct_tf.data.pictures.discovery import sheets_in
+from lct_tf.data.pictures.labelling import label
+from lct_tf.data.pictures.listing import Listing
+from lct_tf.data.source import Contents, FirstRelease, Source, version_of
 from lct_tf.settings import DataSettings
 
 
-def source(folder: Path, settings: DataSettings, release: FirstRelease | None = None) -> Source:
-    root = str(folder)
-    count = 0
+def source(listing: Listing, settings: DataSettings, release: FirstRelease | None = None) -> Source:
+    root = listing.root
 
     def paths() -> Iterator[str]:
-        nonlocal count
-        for inner, names in walk(root):
-            count += len(names)
-            prefix = os.path.join(root, *inner, "")
+        for folder, names in listing.images.items():
+            prefix = os.path.join(root, *folder, "")
             yield from (prefix + name for name in sorted(names))
-        yield settings.labels or ""
+        sheets = [settings.labels] if settings.labels else sheets_in(listing)
+        yield from (os.path.join(root, sheet) for sheet in sheets)
 
     def read() -> Contents:
-        skipped: list[Skipped] = []
-        notes: list[str] = []
-        if settings.labels:
-            pictures = pictures_by_sheet(root, settings, skipped, notes)
-        else:
-            pictures = pictures_by_folder(root, settings.layout, skipped, notes)
+        labelled = label(listing, settings, first_release=release is not None)
+        pictures, skipped, notes = labelled.pictures, labelled.skipped, labelled.notes
         if release:
             left_out = set(release.left_out)
             pictures = (picture for picture in pictures if picture.file not in left_out)
-        batches = decoded_batches(root, pictures, count, settings, skipped, notes)
+        batches = decoded_batches(root, pictures, len(listing), settings, skipped, notes)
         return Contents(batches, None, skipped, notes)
 
-    return Source(folder.name, version_of(paths()), read)
+    return Source(os.path.basename(root), version_of(paths()), read)
