@@ -12,8 +12,10 @@ _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0{1,2}")
 _OTHER_WIDTH = re.compile("[\uff01-\uffee]+")
 _STRAY_END = re.compile(r"(?<=[\w)]) ?[.,;:。、]+$")
 # Separators, but not a sign as in `A-`, nor what stands between digits as in `1.5`.
-_SEPARATORS = re.compile(r"(?<=[^\W\d])[-\u2013_ ./]+(?=\w)|(?<=\d)[-\u2013_ ]+(?=[^\W\d])"
-    r"|['\u2019\"*!?]|^_|_$")
+_SEPARATORS = re.compile(
+    r"(?<=[^\W\d])[-\u2013_ ./]+(?=\w)|(?<=\d)[-\u2013_ ]+(?=[^\W\d])"
+    r"|['\u2019\"*!?]|^_|_$"
+)
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _CYRILLIC_TWINS = str.maketrans("\u0430\u0435\u043e\u0440\u0441\u0443\u0445", "aeopcyx")
 

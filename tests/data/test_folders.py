@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 from lct_tf import InputError
+from lct_tf.data.loading import load_dataset
+from lct_tf.data.source import FirstRelease
+from lct_tf.settings import DataSettings
 from tests.data.samples import IMAGES, assert_holds, load, names_of, save_pictures
 
 CLASSES = ["cat", "cat", "dog", "dog"]
@@ -64,6 +67,11 @@ def test_a_folder_for_each_client(tmp_path, folders, layout):
         ("images/cat images/dog figures", "unclear which names the classes"),
         ("north/cat south/cat south/dog test/cat", "looks like a split"),
         (". . .", "with --labels"),
+        ("cat/ct cat/masks dog/ct dog/masks", "seem to hold masks"),
+        ("cat/images cat/thumbs dog/images dog/thumbs", "do not look like classes"),
+        ("cat/patient1 cat/patient2 dog/patient1", "--layout=class/patient"),
+        ("color/cat color/dog segmented/cat segmented/dog", "versions of the same images"),
+        ("train/images test/images", "with --labels"),
         ("cat cat", "All images"),
         ("a A b", "one class or two"),
     ],
@@ -128,3 +136,49 @@ def test_deep_files_that_disagree_on_their_depth_are_announced_and_can_be_told(t
     save_pictures(tmp_path, ["a/1.png", "b/2.png"], images)
     assert "--bit_depth" in load(tmp_path).notes[0]
     assert load(tmp_path, bit_depth=12).image_file.map()[:, 0, 0, 0].tolist() == [15, 250]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        "cat/images/1 dog/images/1 cat/masks/1 dog/masks/1",
+        "train/cat/img/1 train/dog/img/1 train/cat/lung_masks/1 train/dog/lung_masks/1",
+        "images/cat/1 images/dog/1 segmentations/cat/1 segmentations/dog/1",
+        "cat/c(1) dog/d(1) cat/c(1)_mask cat/c(1)_mask_1 dog/d(1)_mask",
+        "cat/img_1 dog/img_2 cat/mask_1 dog/mask_2",
+    ],
+)
+def test_masks_are_left_out_with_a_notice(tmp_path, files):
+    names = [f"{file}.png" for file in files.split()]
+    save_pictures(tmp_path, names)
+    dataset = load(tmp_path)
+    assert_holds(dataset, IMAGES[:2], [0, 1])
+    assert (dataset.class_names, dataset.client_names) == (["cat", "dog"], [])
+    assert dict(dataset.skipped) == dict.fromkeys(names[2:], "a mask")
+
+
+def test_a_face_mask_may_be_a_class(tmp_path):
+    save_pictures(tmp_path, ["a/mask/1_mask.png", "a/no_mask/1.png", "b/mask/mask_1.png"])
+    assert names_of(load(tmp_path), "labels") == ["mask", "no_mask", "mask"]
+
+
+@pytest.mark.parametrize(
+    ("folders", "splits"),
+    [
+        ("train/cat/images train/dog/images val/images test/images", [0, 0]),
+        ("seg_test/seg_test/cat seg_train/seg_train/dog seg_pred/seg_pred", [2, 0]),
+        ("test/cat train/train/dog", [2, 0]),
+        ("cat/cat dog/dog", [-1, -1]),
+    ],
+)
+def test_folders_that_only_wrap_others_are_no_classes(tmp_path, folders, splits):
+    dataset = folder_of(tmp_path, folders)
+    assert_holds(dataset, IMAGES[:2], [0, 1])
+    assert (dataset.class_names, dataset.splits.tolist()) == (["cat", "dog"], splits)
+    assert len(dataset.skipped) == len(folders.split()) - 2
+
+
+def test_the_first_release_keeps_its_masks_and_its_names(tmp_path):
+    save_pictures(tmp_path, ["ant/1.png", "ant/1_mask.png", "ant./2.png"])
+    dataset = load_dataset(DataSettings(dataset=tmp_path), FirstRelease())
+    assert names_of(dataset, "labels") == ["ant", "ant", "ant."]

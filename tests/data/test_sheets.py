@@ -74,6 +74,15 @@ WAYS = {
     "unheaded row numbers": ",Bild,Klasse\n1,2.png,chién\n2,10.png,cat\n10,1.png,cat\n",
     "notes": 'file,label,note\n1.png,cat,"two\nlines, at least"\n2.png,chién\n10.png,cat,\n',
     "one-hot": "image,cat,chién\n1,1.0,0.0\n2,0.0,1.0\n10,1.0,0.0\n",
+    "a blank last heading": "file,label,\n1.png,cat,checked\n2.png,chién,\n10.png,cat,ask\n",
+    "labels under a blank heading": "age,file,\n,1.png,cat\n,2.png,chién\n,10.png,cat\n",
+    "a list with spaces": "# Made by hand\n1.png cat\n2.png  chién\n10.png cat\n",
+    "a list with spaces and a header": "label file\ncat 1.png\nchién 2.png\ncat 10.png\n",
+    "Label Studio": "id,image,choice\n1,/data/upload/3/0a1b2c3d-10.png,cat\n"
+    "2,/data/upload/3/ffee0011-1.png,cat\n10,/data/local-files/?d=pictures%2F2.png,chién\n",
+    "signed URLs": "id,url,label\n1,https://example.org/10.png?sig=a/b,cat\n"
+    "2,https://example.org/1.png?sig=c,cat\n10,https://example.org/%32.png?sig=d,chién\n",
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "xlsx": workbook(Notes=[["Read me", "first"]], Labels=TABLE),
 }
 
@@ -121,7 +130,8 @@ def test_each_misfit_is_named(tmp_path):
         "c.png": "two labels in rows 4 and 5: 'cat' and 'dog'",
         "d.png": "no label in row 6",
         "e.png": "no row in the spreadsheet",
-        "g.jpg": "damaged, or not an image in a known format",
+        "g.jpg": "not a kind of image that can be read; "
+        "if another program opens it, save it as PNG",
         "z": "no such image for row 8",
     }
 
@@ -159,6 +169,12 @@ def test_one_name_in_two_folders_needs_its_folder_or_a_cell_that_names_it(tmp_pa
     [
         ("", "no column of file names"),
         ("id,name,label\n1,2,a\n2,10,b\n10,1,a", "'id', 'name' both name files"),
+        ("file,was,label\n1.png,2.png,a\n2.png,1.png,b", "'file', 'was' both name files"),
+        ("id,image,label\n1,x.png,a\n2,y.png,b\n10,z.png,a", "'id', 'image' both name files"),
+        ("image_id,name,label\n1,2,a\n2,10,b\n10,1,a", "'image_id', 'name' both name files"),
+        ("file,age,\n1,40,cat\n2,50,dog", "last column needs a heading"),
+        ("file,usage\n1,train\n2,test", "Which column"),
+        ("1.png golden retriever\n2.png cat", "give its number as --label_column"),
         ("file,label\n1,a\n2,b\n10,a+b", "multi-label"),
         ("file,age,sex\n1,40,f\n2,50,m", "Give --label_column"),
         ("file,class,diagnosis\n1,a,b\n2,b,a", "Choose one with --label_column"),
@@ -201,3 +217,49 @@ def test_a_blank_split_comes_from_the_folder_and_an_unknown_patient_is_nobody(tm
     dataset = read(tmp_path / "p", "file,label,split,patient\n1,a,,unknown\n2,b,,p\n3,a,val,q")
     assert (dataset.splits.tolist(), dataset.patients.tolist()) == ([2, 0, 1], [-1, 0, 1])
     assert any("1 of 3 images have no patient" in note for note in dataset.notes)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [
+        ("cp1251", "кошка собака"),
+        ("koi8-r", "кошка собака"),
+        ("shift_jis", "正常 肺炎"),
+        ("shift_jis", "猫 犬"),
+        ("gbk", "猫 狗"),
+        ("gbk", "良性 恶性"),
+        ("cp1252", "größe klein"),
+        ("cp1252", "niño señal"),
+        ("cp1252", "naïve città"),
+    ],
+)
+def test_the_encoding_is_detected_and_announced(pictures, encoding, labels):
+    one, other = labels.split()
+    content = f"file,label\r\n1.png,{one}\r\n2.png,{other}\r\n10.png,{one}\r\n".encode(encoding)
+    dataset = read(pictures, content)
+    assert names_of(dataset, "labels") == [one, other, one]
+    assert any("--encoding" in note for note in dataset.notes)
+
+
+def test_a_given_encoding_is_used_or_refused(pictures):
+    content = "file,label\n1,ねこ\n2,りんご".encode("shift_jis")
+    assert read(pictures, content, encoding="shift_jis").class_names == ["ねこ", "りんご"]
+    for encoding, message in ("utf-8", "does not fit"), ("hex", "not a text encoding"):
+        with pytest.raises(InputError, match=message):
+            read(pictures, content, encoding=encoding)
+
+
+@pytest.mark.parametrize("place", [0, 350, 700])
+@pytest.mark.parametrize("header", [",X_ray_image_name,Label", ",Bild,Klasse"])
+def test_the_rows_of_the_files_may_lie_anywhere_in_a_long_sheet(pictures, header, place):
+    rows = [f"absent{n}.png,cat" for n in range(700)]
+    rows[place:place] = "10.png,cat", "2.png,dog", "1.png,cat"
+    dataset = read(pictures, "\n".join([header, *(f"{n},{row}" for n, row in enumerate(rows))]))
+    assert_holds(dataset, IMAGES[:3], [0, 1, 0])
+    assert dataset.skipped_counts == {"no such image": 700}
+
+
+def test_a_list_may_have_spaces_in_names_and_several_columns(tmp_path):
+    save_pictures(tmp_path / "p", ["a cat.png", "a dog.png"])
+    dataset = read(tmp_path / "p", "a dog.png 7 dog\na cat.png 9 cat\n", label_column="3")
+    assert names_of(dataset, "labels") == ["cat", "dog"]

@@ -11,7 +11,10 @@ from lct_tf.errors import InputError
 
 _FIRST_RELEASE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 # On a short table these are taken for the commoner encodings. --encoding still reads them.
-_RARE = ("cp1257", "cp1258", "cp874", "tis-620", "koi8-u")
+_RARE = ("cp1257", "cp1258", "cp874", "tis-620", "koi8-u", "utf-7")
+_SUPERSETS = {"ascii": "utf-8", "iso8859-1": "cp1252"}
+_CELL = re.compile(rb"[^,;\t\r\n]+")
+_ID = re.compile(rb"(?=.*[0-9])[ -~]+")
 
 
 def encoding_of(path: Path, given: str | None, notes: list[str], first_release: bool) -> str:
@@ -29,17 +32,20 @@ def encoding_of(path: Path, given: str | None, notes: list[str], first_release: 
 
 
 def detect(content: bytes, first_release: bool = False) -> str:
-    """Asks chardet about the distinct cells, because thousands of file names drown the labels."""
-    cells = (match[0] for match in re.finditer(rb"[^,;\t\r\n]+", content))
-    telling = dict.fromkeys(cell for cell in cells if not cell.isascii() or b"\0" in cell)
+    """Asks chardet about the distinct words, because thousands of file names drown the labels."""
+    cells = (match[0] for match in _CELL.finditer(content))
+    words = dict.fromkeys(b"0" if _ID.fullmatch(cell) else cell for cell in cells)
+    sample = b"\n".join(words) + b"\n"
     result = chardet.detect(
-        b" ".join(telling),
+        sample,
+        max_bytes=len(sample),
         encoding_era=chardet.EncodingEra.MODERN_WEB,
-        prefer_superset=True,
+        prefer_superset=False,
         include_encodings=_FIRST_RELEASE if first_release else None,
         exclude_encodings=_RARE,
     )
-    return codecs.lookup(result["encoding"] or "utf-8").name
+    name = codecs.lookup(result["encoding"] or "utf-8").name
+    return _SUPERSETS.get(name, name)
 
 
 def checked(encoding: str) -> str:
