@@ -147,7 +147,7 @@ def _values(data: list[list[str]], column: int) -> set[str]:
 
 
 def _holds_file_names(data: list[list[str]], column: int) -> bool:
-    names = [name.partition("?")[0] for name in _values(data, column)]
+    names = _values(data, column)
     return sum(map(_has_extension, names)) > len(names) / 2
 
 
@@ -172,7 +172,8 @@ def _is_wide(cells: list[str]) -> bool:
 
 
 def _has_extension(name: str) -> bool:
-    return without_extension(name) != name
+    path = name.partition("?")[0] if "://" in name else name
+    return without_extension(path) != path
 
 
 def _is_data(cells: list[str], file_column: int, below: list[list[str]]) -> bool:

@@ -9,11 +9,11 @@ from lct_tf.data.source import Revised, Skipped
 
 IMAGE_FOLDER = re.compile(r"(jpeg|all[-_ ]?)?(images?|imgs?)")
 MASK_FOLDER = re.compile(
-    r"(.*[-_ ])?(masks?|segs?|segmentations?(class|object)?|annotations?|trimaps?|labels?|gt"
-    r"|ground[-_ ]?truths?)"
+    r"(?!(no|non|with|without)[-_ ])(.*[-_ ])?"
+    r"(masks?|segs?|segmentations?(class|object)?|annotations?|trimaps?|labels?|gt|ground[-_ ]?truths?)"
 )
 _WORDS = "mask|seg|segmentation|superpixels|gt|groundtruth|anno|annotation|label|trimap"
-_MASK_NAME = re.compile(rf"[-_. ]?(?:{_WORDS})s?(?:[-_ ]?\d{{1,2}})?$|^(?:{_WORDS})[-_ ]?")
+_MASK_NAME = re.compile(rf"(?<=.)[-_. ]?(?:{_WORDS})s?(?:[-_ ]?\d{{1,2}})?$|^(?:{_WORDS})[-_ ]?")
 _IMAGE_NAME = re.compile(r"[-_. ](?:image|img)$|^(?:image|img)[-_ ]?")
 _HINTS = ("mask", "seg", "superpixels", "gt", "groundtruth", "anno", "label", "trimap")
 
