@@ -14,6 +14,7 @@ class Revision(enum.Enum):
     TRANSPARENT_COLOUR = "given white in place of the colour that the PNG file marks as transparent"
     WHITE_IS_ZERO = "inverted, since the TIFF file says that zero is white"
     TIFF_LAYOUT = "read from 16-bit TIFF colour that is stored in planes or premultiplied"
+    UNSIGNED = "read as the unsigned 32-bit numbers that the TIFF file holds"
     ZERO_AND_ONE = "stored as the integers 0 and 1, which are read as black and white"
     FUNCTIONAL_GROUPS = "shown with the rescaling or window of DICOM's functional groups"
     RESCALE = "rescaled with a DICOM slope of 1 or intercept of 0 in place of a missing one"

@@ -1,44 +1,15 @@
 import io
-import struct
-import zlib
 
 import numpy as np
-import pydicom
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from lct_tf.data.decoding import decode_files
+from tests.data.image_files import decoded, png_bytes, save_dicom
 from tests.data.samples import IMAGES
 
 COLOUR, GREY = IMAGES[0], IMAGES[0, ..., :1]
-
-
-def decoded(path, image_size=None):
-    [result] = decode_files([path], image_size)
-    return result
-
-
-def png_bytes(width, height, depth, colour_type, rows):
-    def chunk(kind, data):
-        return (
-            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-        )
-
-    header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
-    data = zlib.compress(b"".join(b"\0" + row for row in rows))
-    return (
-        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", data) + chunk(b"IEND", b"")
-    )
-
-
-def save_dicom(path, values, kind="MONOCHROME2", bits=8, **tags):
-    dataset = pydicom.Dataset()
-    dataset.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
-    dataset.set_pixel_data(values, kind, bits)
-    dataset.update(tags)
-    dataset.save_as(path, enforce_file_format=True)
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.bmp", "a.tiff", "a.webp"])
@@ -69,7 +40,7 @@ def test_deep_tiff_files(tmp_path, values):
     np.testing.assert_array_equal(decoded(tmp_path / "a.tif").pixels, GREY)
 
 
-@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp"])
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp", "a.avif"])
 def test_exif_orientation_6_is_turned_upright(tmp_path, name):
     upright = np.zeros((32, 16, 1), np.uint8)
     upright[:8, :8] = 255

@@ -7,7 +7,8 @@ from PIL import Image
 
 END = b"\xff\xd9"
 # Arbitrary image data, with each of the eight restart markers that a decoder may be waiting for.
-_FILLER = b"".join(bytes(range(37, 237)) + bytes([0xFF, 0xD0 + n]) for n in range(8)) * 2
+# It begins with ones, since a decoder that runs out of data carries on with zeros.
+_FILLER = b"".join(bytes(range(237, 37, -1)) + bytes([0xFF, 0xD0 + n]) for n in range(8)) * 2
 _PROGRESSIVE_FRAME = b"\xff\xc2"
 _SCAN_HEADER = re.compile(rb"\xff\xda\0.(\x01..|\x02.{4}|\x03.{6}|\x04.{8})(.)(.)(.)", re.DOTALL)
 

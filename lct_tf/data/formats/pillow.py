@@ -15,6 +15,7 @@ from lct_tf.data.revisions import Revision
 # Pillow tries only these: some of its other readers run outside programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF")
 _WHITE_IS_ZERO = 0
+_SIGNED = 2
 
 # Editors leave several megabytes of history in one chunk. The limit on all of them stays.
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
@@ -88,10 +89,12 @@ def _read_tiff(content: bytes, name: object, depth: pixels.Depth) -> StoredPictu
 
 
 def _needs_tifffile(image: Any) -> bool:
-    """Of deep samples Pillow keeps only the high byte of colour, and ignores WhiteIsZero."""
-    is_deep = max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, [1])) > 8
-    is_inverted = image.tag_v2.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO
-    return is_deep and (is_inverted or image.mode in ("RGB", "RGBA"))
+    """Past 8 bits Pillow drops colour's low byte, ignores WhiteIsZero and has no uint32."""
+    tags = image.tag_v2
+    is_deep = max(tags.get(TiffImagePlugin.BITSPERSAMPLE, [1])) > 8
+    is_uint32 = image.mode == "I" and _SIGNED not in tags.get(TiffImagePlugin.SAMPLEFORMAT, [])
+    is_inverted = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO
+    return is_deep and (is_inverted or is_uint32 or image.mode in ("RGB", "RGBA"))
 
 
 def _has_second_page(image: Any) -> bool:

@@ -3,7 +3,6 @@
 import logging
 import re
 
-import imagecodecs
 import numpy as np
 
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of harmless metadata.
@@ -26,6 +25,8 @@ def decode_if_plain(content: bytes) -> np.ndarray | None:
 
 def decode(content: bytes) -> np.ndarray:
     """Returns all bits of each sample. A colour that is marked as transparent becomes alpha."""
+    import imagecodecs
+
     return np.asarray(imagecodecs.png_decode(content))
 
 

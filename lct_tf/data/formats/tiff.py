@@ -34,8 +34,11 @@ def read(content: bytes, name: object, depth: pixels.Depth) -> StoredPicture:
 
     revisions = set()
     is_premultiplied = page.extrasamples[:1] == (EXTRASAMPLE.ASSOCALPHA,)
-    if colours == 3 and (is_premultiplied or page.planarconfig == PLANARCONFIG.SEPARATE):
+    is_planar = page.planarconfig == PLANARCONFIG.SEPARATE
+    if colours == 3 and page.bitspersample == 16 and (is_premultiplied or is_planar):
         revisions.add(Revision.TIFF_LAYOUT)
+    if samples.dtype == np.uint32 and samples.max() >= 2**31:
+        revisions.add(Revision.UNSIGNED)
     shown = _to_8_bits(samples[..., :colours], page.bitspersample, depth)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         shown = 255 - shown
@@ -63,6 +66,6 @@ def _has_alpha(page: tifffile.TiffPage, colours: int) -> bool:
 
 
 def _to_8_bits(samples: np.ndarray, bits: int | tuple[int, ...], depth: pixels.Depth) -> np.ndarray:
-    if isinstance(bits, int) and bits < 8:
+    if isinstance(bits, int) and bits % 8:  # Such a depth is never just a container for less.
         return pixels.stretched(samples, 0, 2**bits - 1)
     return depth.reduce(samples)
