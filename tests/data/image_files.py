@@ -54,7 +54,7 @@ def save_dicom(path, values, kind="MONOCHROME2", bits=8, **tags):
 
 
 def icc_profile(space):
-    """Linear light with sRGB's primaries, or for CMYK a press whose inks all print L* = 50."""
+    """Linear light with sRGB's primaries, or for CMYK a press on which each ink prints L* = 50."""
 
     def xyz(*values):
         return b"XYZ " + struct.pack(">4x3i", *(round(65536 * value) for value in values))
@@ -66,7 +66,7 @@ def icc_profile(space):
         tags[b"rXYZ"] = xyz(0.43607, 0.22249, 0.01392)
         tags[b"gXYZ"] = xyz(0.38515, 0.71687, 0.09708)
         tags[b"bXYZ"] = xyz(0.14307, 0.06061, 0.71410)
-    ramp, corners = bytes(range(256)), b"\xff\x80\x80" + b"\x80\x80\x80" * 15
+    ramp, corners = bytes(range(256)), b"\xff\x80\x80" + b"\x80\x80\x80" * 14 + b"\0\x80\x80"
     if space == "CMYK":
         header = struct.pack(">4s4x3Bx9i", b"mft1", 4, 3, 2, *[65536, 0, 0, 0] * 2, 65536)
         tags = {b"wtpt": white, b"A2B0": header + ramp * 4 + corners + ramp * 3}

@@ -78,9 +78,9 @@ class Greys:
             function = "LINEAR" if width == 1 else "LINEAR_EXACT"  # LINEAR has no width under 1.
         self.revisions.add(Revision.WINDOW)
         window = Dataset()  # With one unsigned bit, its output runs from 0 to 1.
-        window.update({"BitsStored": 1, "PixelRepresentation": 0})
-        window.update({"PhotometricInterpretation": "MONOCHROME2", "VOILUTFunction": function})
-        window.update({"WindowCenter": centre, "WindowWidth": width})
+        window.BitsStored, window.PixelRepresentation = 1, 0
+        window.PhotometricInterpretation, window.VOILUTFunction = "MONOCHROME2", function
+        window.WindowCenter, window.WindowWidth = centre, width
         return apply_windowing(values, window)
 
     def _looked_up(self, values: np.ndarray, table: Dataset) -> np.ndarray:

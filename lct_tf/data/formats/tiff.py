@@ -14,7 +14,11 @@ from lct_tf.data.revisions import Revision
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # The caller names a file that fails.
 
-_COLOUR_CHANNELS = {PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
+_COLOUR_CHANNELS: dict[int, int] = {
+    PHOTOMETRIC.MINISWHITE: 1,
+    PHOTOMETRIC.MINISBLACK: 1,
+    PHOTOMETRIC.RGB: 3,
+}
 _ALPHAS = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
 
 
@@ -47,7 +51,7 @@ def read(content: bytes, name: object, depth: pixels.Depth) -> StoredPicture:
     if _has_alpha(page, colours):
         alpha = _to_8_bits(samples[..., colours], page.bitspersample, pixels.Depth(16))
         shown, mode = np.dstack([shown, alpha]), mode + ("a" if is_premultiplied else "A")
-    image = Image.frombytes(mode, shown.shape[1::-1], shown.tobytes())
+    image = Image.frombytes(mode, (page.imagewidth, page.imagelength), shown.tobytes())
     return StoredPicture(image, profile, orientation, revisions=revisions)
 
 
