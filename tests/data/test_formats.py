@@ -1,6 +1,7 @@
 import io
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -40,6 +41,11 @@ def test_heic_is_turned_upright_once(tmp_path):
 def test_newer_formats(tmp_path, kind):
     content = saved(COLOUR, kind, quality=100, subsampling="4:4:4")
     np.testing.assert_allclose(read(tmp_path, content).pixels.astype(int), COLOUR, atol=3)
+
+
+def test_12_bit_colour_in_a_16_bit_jpeg_2000_file(tmp_path):
+    content = imagecodecs.jpeg2k_encode(COLOUR.astype(np.uint16) * 16)
+    np.testing.assert_array_equal(read(tmp_path, content).pixels, COLOUR)
 
 
 def test_16_bit_grey_with_alpha(tmp_path):

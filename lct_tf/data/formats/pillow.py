@@ -45,6 +45,10 @@ def read(content: bytes, name: object, depth: pixels.Depth) -> StoredPicture:
         picture.image = _from_samples(png.decode(content), depth)
         if "transparency" in image.info:
             picture.revisions.add(Revision.TRANSPARENT_COLOUR)
+    elif image.format == "JPEG2000" and image.mode == "RGB" and np.max(image.getextrema()) <= 16:
+        import imagecodecs  # These may be the high bytes of 12-bit data.
+
+        picture.image = _from_samples(imagecodecs.jpeg2k_decode(content), depth)
     elif image.mode.startswith(("I", "F")):
         values = np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
         picture.image = Image.fromarray(depth.reduce(values))
