@@ -13,13 +13,14 @@ demo: setup
 	$(BIN)/lct federate --dataset=digits --partition=dirichlet --beta=0.5 --clients=10 --out=runs/demo
 
 test: setup
-	$(BIN)/python -m pytest -n 2 --dist=worksteal
+	$(BIN)/python -m pytest -n 2 --dist=worksteal $(PYTEST_FLAGS)
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PYTHONPATH=. $(BIN)/lint-imports
+	$(BIN)/deptry lct_tf tff_pipelines experiments
 
 setup: $(VENV)/installed
 

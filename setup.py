@@ -27,6 +27,10 @@ setup(
         "lct_experiments": ["presets/*.flags"],
     },
     install_requires=requirements("base.in"),
-    extras_require={"ray": ["ray>=2.50"], "sites": ["flwr==1.42.*"], "dev": requirements("dev.in")},
+    extras_require={
+        "ray": ["ray>=2.50"],
+        "sites": requirements("sites.in"),
+        "dev": requirements("dev.in"),
+    },
     entry_points={"console_scripts": ["lct = lct_experiments.lct:main"]},
 )
