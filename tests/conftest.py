@@ -1,5 +1,8 @@
+import importlib.util
 import os
 import shutil
+import types
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
@@ -9,10 +12,27 @@ from lct_tf import quiet
 from lct_tf.federated.runner import InlineRunner, worker_environment
 from tests.checkpoints import write_checkpoints
 from tests.commands import SHORT_RUN, lct
+from tests.file_host import FileHost
+from tests.isolation import own_network
 
 os.environ.update(quiet.ENVIRONMENT | worker_environment())
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+class NeedsFlower(pytest.Module):
+    """Stands for a module that cannot even be imported here, so that its absence is reported."""
+
+    def collect(self):
+        pytest.skip(f"All of {self.nodeid} needs Flower, from the sites extra.")
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    if module_path.parent == Path(__file__).parent / "sites" and not importlib.util.find_spec(
+        "flwr"
+    ):
+        return NeedsFlower.from_parent(parent, path=module_path)
+    return None
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -61,6 +81,29 @@ def checkpoints(tmp_path_factory):
 
 
 @pytest.fixture
+def host(tmp_path, monkeypatch):
+    """A web server on loopback that is the mirror, with an empty cache and no pauses."""
+    with own_network(), FileHost() as server:
+        monkeypatch.setenv("LCT_MIRROR", server.url)
+        monkeypatch.setenv("LCT_CACHE", str(tmp_path / "cache"))
+        # Even without a namespace, a request for a public address gets no further than this.
+        for name in "http_proxy", "https_proxy":
+            monkeypatch.setenv(name, server.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr("tenacity.nap.time", types.SimpleNamespace(sleep=lambda seconds: None))
+        yield server
+
+
+@pytest.fixture
+def impatient(monkeypatch, fault):
+    """Shortens the time limit of downloads that the test's `fault` runs into."""
+    if fault in ("silence", "stall"):
+        monkeypatch.setattr("lct_tf.data.transfer._SILENCE_SECONDS", 0.5)
+    if fault == "trickle":
+        monkeypatch.setattr("lct_tf.data.transfer._CHUNK_SECONDS", 1.5)
+
+
+@pytest.fixture
 def in_one_process(monkeypatch):
     """Saves starting TensorFlow twice for every run, where a test is not about processes."""
     from lct_tf.api import machinery
@@ -69,6 +112,7 @@ def in_one_process(monkeypatch):
 
     def round_plan(engine, settings, model):
         recipe = settings.method.algorithm, settings.training, model, settings.aggregation, 1
+        worker._resident_model.cache_clear()  # Compiling invalidates Keras 2 models.
         return direct.compile_plan(Program.named(*recipe))
 
     monkeypatch.setattr(machinery, "_runner", lambda *_: InlineRunner())

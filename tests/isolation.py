@@ -1,5 +1,7 @@
 """Runs a module of the tests with loopback as its only network, and ends all that it starts."""
 
+import contextlib
+import ctypes
 import fcntl
 import os
 import runpy
@@ -12,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+_CLONE_NEWNET = 0x40000000
 _UNSHARE = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 if os.geteuid():
     _UNSHARE.append("--map-root-user")
@@ -29,6 +32,24 @@ def run_isolated(module, *arguments, timeout=400):
     )
     assert done.returncode == 0, done.stderr[-4000:]
     return done
+
+
+@contextlib.contextmanager
+def own_network():
+    """Leaves this thread and all that it starts only loopback. Yields whether it could."""
+    if sys.platform != "linux":
+        yield False
+        return
+    libc = ctypes.CDLL(None)
+    with open("/proc/thread-self/ns/net") as usual:
+        if libc.unshare(_CLONE_NEWNET):
+            yield False
+            return
+        try:
+            bring_loopback_up()
+            yield True
+        finally:
+            assert libc.setns(usual.fileno(), _CLONE_NEWNET) == 0
 
 
 def bring_loopback_up():

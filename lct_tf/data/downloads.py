@@ -1,68 +1,73 @@
 """Downloads that enter the cache only whole and verified."""
 
 import hashlib
-import http.client
 import lzma
 import os
-import urllib.request
-from collections.abc import Iterator
+import shutil
 from pathlib import Path
 
 from filelock import FileLock
-from tqdm import tqdm
 
 from lct_tf import files
 from lct_tf.errors import InputError
 
-_BLOCK = 2**20
 
-
-def download(url: str, md5: str | None = None) -> Path:
-    """The file's place in the cache. An `.lzma` file is unpacked, which also checks it.
+def download(url: str, checksum: str | None = None) -> Path:
+    """Returns the file's place in the cache. An `.lzma` file is unpacked.
 
     With `$LCT_MIRROR` set, the file of the same name is fetched from there instead.
     """
-    name = url.partition("?")[0].rpartition("/")[2]
-    path = files.cache_folder("downloads") / name.removesuffix(".lzma")
+    name = _file_name(url)
+    fetched = files.cache_folder("downloads") / name
+    path = fetched.with_name(name.removesuffix(".lzma"))
     if mirror := os.environ.get("LCT_MIRROR"):
         url = f"{mirror.rstrip('/')}/{name}"
     with FileLock(f"{path}.lock"):
+        if checksum and path.exists() and _mismatch(path, checksum):
+            path.unlink()
+        if not (path.exists() or fetched.exists()):
+            fetch(url, fetched, checksum)
         if not path.exists():
-            for leftover in path.parent.glob(f".{path.name}.*{files.PARTIAL_SUFFIX}"):
-                leftover.unlink()
-            blocks = _fetched(url, name, md5)
-            with files.replacing(path) as file:
-                file.writelines(_unpacked(blocks, url) if name.endswith(".lzma") else blocks)
+            _unpack(fetched, path, url)
     return path
 
 
-def _fetched(url: str, name: str, md5: str | None) -> Iterator[bytes]:
-    digest, received = hashlib.md5(usedforsecurity=False), 0
-    try:
-        with urllib.request.urlopen(url, timeout=60) as response:
-            size = int(response.headers.get("Content-Length", 0))
-            with tqdm(desc=name, total=size or None, unit="B", unit_scale=True) as bar:
-                while block := response.read(_BLOCK):
-                    digest.update(block)
-                    received += len(block)
-                    bar.update(len(block))
-                    yield block
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise InputError(f"Cannot download {url}: {getattr(error, 'reason', error)}.") from error
-    if received < size:
-        raise InputError(f"Cannot download {url}: it ended after {received:,} of {size:,} bytes.")
-    if md5 and digest.hexdigest() != md5:
-        raise InputError(f"Cannot download {url}: its MD5 is {digest.hexdigest()}, not {md5}.")
+def fetch(url: str, path: Path, checksum: str | None) -> None:
+    """Downloads to `path`. A checksum is written as `sha256:HEX` or `md5:HEX`."""
+    from lct_tf.data.transfer import transfer  # Its libraries would slow every command's start.
+
+    # Named by the whole address, since datasets share file names.
+    unchecked = files.cache_folder("downloads") / hashlib.sha256(url.encode()).hexdigest()[:16]
+    with FileLock(f"{unchecked}.lock"), files.writing(path):
+        transfer(url, unchecked, _file_name(url))
+        if checksum and (mismatch := _mismatch(unchecked, checksum)):
+            unchecked.unlink()
+            raise InputError(f"Cannot download {url}: {mismatch}.")
+        shutil.move(unchecked, path)
 
 
-def _unpacked(blocks: Iterator[bytes], url: str) -> Iterator[bytes]:
-    unpacker = lzma.LZMADecompressor()
+def _file_name(url: str) -> str:
+    return url.partition("?")[0].rpartition("/")[2]
+
+
+def _mismatch(path: Path, checksum: str) -> str | None:
+    """Says how the file's hash differs from the checksum, if it does."""
+    algorithm, _, expected = checksum.partition(":")
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    found = digest.hexdigest()
+    return None if found == expected else f"its {algorithm.upper()} is {found}, not {expected}"
+
+
+def _unpack(packed: Path, path: Path, url: str) -> None:
+    for leftover in path.parent.glob(f".{path.name}.*{files.PARTIAL_SUFFIX}"):
+        leftover.unlink()
     try:
-        for block in blocks:
-            yield unpacker.decompress(block, _BLOCK)
-            while not (unpacker.needs_input or unpacker.eof):
-                yield unpacker.decompress(b"", _BLOCK)
+        with lzma.open(packed) as source, files.replacing(path) as file:
+            shutil.copyfileobj(source, file)
     except (lzma.LZMAError, EOFError) as error:
-        raise InputError(f"Cannot download {url}: it is damaged ({error}).") from error
-    if not unpacker.eof:
-        raise InputError(f"Cannot download {url}: it is cut short.")
+        packed.unlink()
+        raise InputError(f"Cannot download {url}: it is damaged or cut short.") from error
+    packed.unlink()

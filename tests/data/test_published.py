@@ -1,8 +1,6 @@
 """MedMNIST, TFF's files, LEAF, and datasets given as objects."""
 
 import contextlib
-import hashlib
-import io
 import json
 import lzma
 import sqlite3
@@ -16,30 +14,9 @@ from hypothesis import strategies as st
 import lct_tf
 from lct_tf import InputError
 from lct_tf.data.loading import with_stored_dataset
-from lct_tf.data.sources import medmnist
 from tests.data.samples import IMAGES, LABELS, assert_holds, load, names_of
 
 RANDOM = np.random.RandomState(0)
-
-
-def test_a_download_is_verified_and_a_failed_one_leaves_nothing(server, monkeypatch, tmp_path):
-    content = io.BytesIO()
-    np.savez(content, train_images=IMAGES[..., 0], train_labels=LABELS[:, None] % 2)
-    name, good = "breastmnist.npz", content.getvalue()
-    monkeypatch.setitem(medmnist.DATASETS, "breastmnist", (hashlib.md5(good).hexdigest(), "a, b"))
-    for server.files, server.broken, message in (
-        ({}, set(), "Not Found"),
-        ({name: good}, {name}, "ended after"),
-        ({name: good[::-1]}, set(), "its MD5"),
-    ):
-        with pytest.raises(InputError, match=message):
-            load("breastmnist")
-        assert [path.suffix for path in (tmp_path / "cache/downloads").iterdir()] == [".lock"]
-
-    server.files = {name: good}
-    assert_holds(load("breastmnist"), IMAGES[..., :1], LABELS % 2)
-    assert load("breastmnist", image_size=4).class_names == ["a", "b"]
-    assert len(server.requests) == 4
 
 
 def tff_database(path, prefix, examples):
@@ -67,7 +44,7 @@ def tff_database(path, prefix, examples):
         ("tff/celeba", "celeba", "split_by_clients_", (84, 84, 3), "smiling"),
     ],
 )
-def test_tffs_files_need_no_tff(server, tmp_path, name, file, prefix, shape, label):
+def test_tffs_files_need_no_tff(host, tmp_path, name, file, prefix, shape, label):
     images, labels = RANDOM.randint(256, size=(3, *shape)), np.array([1, 0, 1])
     stored = ("pixels", images / 255) if shape[2] == 1 else ("image", images)
     examples = [
@@ -75,24 +52,24 @@ def test_tffs_files_need_no_tff(server, tmp_path, name, file, prefix, shape, lab
         for n, (split, client) in enumerate([("train", "b"), ("train", "a"), ("test", "a")])
     ]
     whole = tff_database(tmp_path / "d.sqlite", prefix, examples)
-    server.files[f"{file}.sqlite.lzma"] = whole[:-30]
+    host.files[f"{file}.sqlite.lzma"] = whole[:-30]
     with pytest.raises(InputError, match="cut short"):
         load(name)
 
-    server.files[f"{file}.sqlite.lzma"] = whole
+    host.files[f"{file}.sqlite.lzma"] = whole
     dataset = load(name, image_size=shape[0])
 
     assert_holds(dataset, images, labels)
     assert (names_of(dataset, "clients"), dataset.splits.tolist()) == (["b", "a", "a"], [0, 0, 2])
 
 
-def test_femnist_is_180_whole_writers(server, tmp_path):
+def test_femnist_is_180_whole_writers(host, tmp_path):
     examples = [
         (split, f"f{writer}", {"pixels": np.ones(784), "label": np.array(writer % 62)})
         for writer in range(200)
         for split in ("train", "test")
     ]
-    server.files["emnist_all.sqlite.lzma"] = tff_database(tmp_path / "d.sqlite", "all_", examples)
+    host.files["emnist_all.sqlite.lzma"] = tff_database(tmp_path / "d.sqlite", "all_", examples)
     dataset = load("femnist")
     assert np.bincount(dataset.clients).tolist() == [2] * 180
     assert set(dataset.splits) == {-1}

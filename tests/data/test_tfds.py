@@ -1,8 +1,10 @@
 """TFDS's real builders, on small files in the real formats. Only addresses and counts differ."""
 
 import gzip
+import hashlib
 import importlib
 import io
+import itertools
 import tarfile
 import zipfile
 
@@ -56,27 +58,27 @@ def idx_files(images, train, test):
 @pytest.mark.parametrize(
     ("name", "builder"), [("mnist", "MNIST"), ("fashion_mnist", "FashionMNIST")]
 )
-def test_mnist_after_an_interrupted_download(server, monkeypatch, capsys, name, builder):
+def test_mnist_after_an_interrupted_download(host, monkeypatch, capsys, name, builder):
     mnist = module("image_classification.mnist")
-    monkeypatch.setattr(getattr(mnist, builder), "URL", server.url)
+    monkeypatch.setattr(getattr(mnist, builder), "URL", host.url)
     monkeypatch.setattr(mnist, "_TRAIN_EXAMPLES", 4)
     monkeypatch.setattr(mnist, "_TEST_EXAMPLES", 2)
-    server.files = idx_files(GREY, "train", "t10k")
-    server.broken = {"train-images-idx3-ubyte.gz"}
-    with pytest.raises(InputError, match=f"Cannot download {name}"):
+    host.files = idx_files(GREY, "train", "t10k")
+    host.faults = itertools.repeat("drop")
+    with pytest.raises(InputError, match=r"ubyte.gz: the connection was dropped.$"):
         load(name)
-    server.broken = set()
+    host.faults = iter(())
     assert_same_examples(load(name), GREY)
     assert not capsys.readouterr().out
 
 
-def test_emnist_is_turned_upright(server, monkeypatch):
+def test_emnist_is_turned_upright(host, monkeypatch):
     builder = module("image_classification.mnist").EMNIST
-    monkeypatch.setattr(builder, "URL", server.url + "gzip.zip")
+    monkeypatch.setattr(builder, "URL", host.url + "gzip.zip")
     monkeypatch.setattr(builder.builder_configs["balanced"], "train_examples", 4)
     monkeypatch.setattr(builder.builder_configs["balanced"], "test_examples", 2)
     prefix = "gzip/emnist-balanced"
-    server.files["gzip.zip"] = zipped(
+    host.files["gzip.zip"] = zipped(
         idx_files(GREY.swapaxes(1, 2), f"{prefix}-train", f"{prefix}-test")
     )
     dataset = load("emnist/balanced")
@@ -101,36 +103,60 @@ def cifar_files(classes):
     }
 
 
-@pytest.mark.parametrize("classes", [10, 100])
-def test_cifar_by_name_and_from_its_binary_files(server, monkeypatch, tmp_path, classes):
+def serve_cifar(host, monkeypatch, tmp_path, classes, padding=b""):
+    """Returns the folder that was packed."""
     builder = getattr(module("image_classification.cifar"), f"Cifar{classes}")
-    info = builder()._cifar_info._replace(url=server.url + "cifar.tar.gz")
+    info = builder()._cifar_info._replace(url=host.url + "cifar.tar.gz")
     monkeypatch.setattr(builder, "_cifar_info", info)
     folder = tmp_path / info.prefix
     folder.mkdir()
-    for name, content in cifar_files(classes).items():
+    for name, content in (cifar_files(classes) | {"readme.html": padding}).items():
         (folder / name).write_bytes(content)
     with tarfile.open(tmp_path / "cifar.tar.gz", "w:gz") as archive:
         archive.add(folder, folder.name)
-    server.files["cifar.tar.gz"] = (tmp_path / "cifar.tar.gz").read_bytes()
+    content = host.files["cifar.tar.gz"] = (tmp_path / "cifar.tar.gz").read_bytes()
+    checksum = hashlib.sha256(content).hexdigest()
+    known = module("core.download.checksums").UrlInfo(len(content), checksum, "cifar.tar.gz")
+    monkeypatch.setattr(builder, "url_infos", {info.url: known})
+    monkeypatch.setattr(module("core.constants"), "DATA_DIR", str(tmp_path / "tfds"))
+    return folder
 
+
+@pytest.mark.parametrize("fault", ["drop", "stall"])
+def test_cifar_resumes(host, impatient, monkeypatch, tmp_path, fault):
+    serve_cifar(host, monkeypatch, tmp_path, 10, padding=RANDOM.bytes(2**20))
+    host.faults = iter([fault])
+    assert_same_examples(load("cifar10"), COLOUR)
+    assert set(host.offsets()) == {2**19}
+
+
+def test_cifar_is_held_to_its_sha256(host, monkeypatch, tmp_path):
+    serve_cifar(host, monkeypatch, tmp_path, 10)
+    host.files["cifar.tar.gz"] = b"<html>Sign in to use this network.</html>"
+    with pytest.raises(InputError, match=r"cifar.tar.gz: its SHA256 is \w{64}, not \w{64}.$"):
+        load("cifar10")
+
+
+@pytest.mark.parametrize("classes", [10, 100])
+def test_cifar_by_name_and_from_its_binary_files(host, monkeypatch, tmp_path, classes):
+    folder = serve_cifar(host, monkeypatch, tmp_path, classes)
     for dataset in load(f"cifar{classes}"), load(folder):
         assert_same_examples(dataset, COLOUR)
         assert (dataset.name, dataset.class_names[2]) == (f"cifar{classes}", "kind_2")
 
 
-def test_imagenet_32_takes_its_validation_split_for_the_test(server, monkeypatch):
+def test_imagenet_32_takes_its_validation_split_for_the_test(host, monkeypatch):
     builder = module("datasets.imagenet_resized.imagenet_resized_dataset_builder")
-    monkeypatch.setattr(builder, "_URL_PREFIX", server.url.rstrip("/"))
+    monkeypatch.setattr(builder, "_URL_PREFIX", host.url.rstrip("/"))
     for split, rows in ("train", TRAIN), ("val", TEST):
         content = io.BytesIO()
         flat = COLOUR.transpose(0, 3, 1, 2).reshape(6, -1)
         np.savez(content, data=flat[rows], labels=LABELS[rows] + 1)
-        server.files[f"Imagenet32_{split}_npz.zip"] = zipped({"batch.npz": content.getvalue()})
+        host.files[f"Imagenet32_{split}_npz.zip"] = zipped({"batch.npz": content.getvalue()})
     assert_same_examples(load("imagenet32"), COLOUR)
 
 
-def test_celeba_asks_for_smiles_with_a_client_for_each_person(server, monkeypatch):
+def test_celeba_asks_for_smiles_with_a_client_for_each_person(host, monkeypatch):
     builder = module("datasets.celeb_a.celeb_a_dataset_builder")
     names = [f"00000{n}.jpg" for n in range(3)]
 
@@ -150,8 +176,8 @@ def test_celeba_asks_for_smiles_with_a_client_for_each_person(server, monkeypatc
         "LANDMARKS_DATA": listing(builder.LANDMARK_HEADINGS, "555"),
     }.items():
         file = constant + (".zip" if "IMG" in constant else ".txt")
-        monkeypatch.setattr(builder, constant, server.url + file)
-        server.files[file] = content
+        monkeypatch.setattr(builder, constant, host.url + file)
+        host.files[file] = content
 
     dataset = load("celeba")
 
@@ -160,11 +186,9 @@ def test_celeba_asks_for_smiles_with_a_client_for_each_person(server, monkeypatc
     assert (dataset.splits.tolist(), dataset.image_shape) == ([0, 1, 2], (32, 32, 3))
 
 
-def test_retina_takes_left_eyes_without_grade_1_in_equal_numbers(
-    server, monkeypatch, shared_folder
-):
+def test_retina_takes_left_eyes_without_grade_1_in_equal_numbers(host, monkeypatch, shared_folder):
     builder = module("image_classification.diabetic_retinopathy_detection")
-    monkeypatch.setattr(builder, "_URL_TEST_LABELS", server.url + "solution.csv")
+    monkeypatch.setattr(builder, "_URL_TEST_LABELS", host.url + "solution.csv")
     with pytest.raises(InputError, match=r"(?i)manual"):
         load("retina")
 
@@ -178,7 +202,7 @@ def test_retina_takes_left_eyes_without_grade_1_in_equal_numbers(
         for row in rows:
             (manual / folder / f"{row.split(',')[0]}.jpeg").write_bytes(jpeg(eye))
     (manual / "trainLabels.csv").write_text("\n".join(["image,level", *train]))
-    server.files["solution.csv"] = "\n".join(["image,level,Usage", *test]).encode()
+    host.files["solution.csv"] = "\n".join(["image,level,Usage", *test]).encode()
 
     dataset = load("retina")
 
@@ -192,6 +216,12 @@ def test_retina_takes_left_eyes_without_grade_1_in_equal_numbers(
     ("name", "message"),
     [("cifar11", "neither a file"), ("emnist/odd", "odd"), ("iris", "not one of 8-bit images")],
 )
-def test_wrong_names_are_refused_before_any_download(server, name, message):
+def test_wrong_names_are_refused_before_any_download(host, name, message):
     with pytest.raises(InputError, match=message):
         load(name)
+
+
+def test_a_tfds_that_failed_to_import_is_named(host, monkeypatch):
+    monkeypatch.delattr("tensorflow_datasets.list_builders")
+    with pytest.raises(InputError, match=r"cannot be imported.*tensorflow-metadata"):
+        load("mnist")

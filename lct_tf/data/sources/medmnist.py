@@ -31,13 +31,16 @@ DATASETS = {
         "cancer-associated stroma, colorectal adenocarcinoma epithelium",
     ),
 }
+# MedMNIST publishes only MD5s. This is the SHA-256 of a file that has the published MD5.
+_SHA256 = {"pneumoniamnist": "e1792d3f03751cb101e99f19a63b3c1941436c988665f47853417b05be250cd8"}
 
 
 def source(name: str) -> Source:
     md5, classes = DATASETS[name]
+    checksum = f"sha256:{_SHA256[name]}" if name in _SHA256 else f"md5:{md5}"
 
     def read() -> Contents:
-        contents = npz.read([download(_URL.format(name), md5)])
+        contents = npz.read([download(_URL.format(name), checksum)])
         return dataclasses.replace(contents, class_names=classes.split(", "))
 
     return Source(name, md5, read)

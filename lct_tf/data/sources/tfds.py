@@ -7,13 +7,15 @@ import re
 import string
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lct_tf import quiet, seeds
+from lct_tf.data.downloads import fetch
 from lct_tf.data.source import Batch, Contents, Source, Split
-from lct_tf.errors import InputError
+from lct_tf.errors import InputError, LctError
 
 _log = logging.getLogger(__name__)
 
@@ -105,6 +107,11 @@ def _builder(name: str) -> Any:
     quiet.import_tensorflow()
     import tensorflow_datasets as tfds
 
+    if not hasattr(tfds, "list_builders"):  # It logs a failed import, and goes on half-loaded.
+        raise InputError(
+            f"--dataset={name} is neither a file nor a folder, and TensorFlow Datasets cannot be "
+            "imported. The usual cure is: pip install 'tensorflow-metadata<1.18'"
+        )
     if re.split("[/:]", name)[0] not in tfds.list_builders(with_community_datasets=False):
         raise InputError(f"--dataset={name} is neither a file, a folder nor a dataset's name.")
     try:
@@ -134,7 +141,34 @@ def _prepare(builder: Any, name: str) -> None:
         return
     _log.info("Preparing %s with TensorFlow Datasets.", name)
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # Standard output is for the result.
+        # Standard output is for the result.
+        with contextlib.redirect_stdout(sys.stderr), _our_downloads(builder):
             builder.download_and_prepare()
+    except LctError:
+        raise
     except Exception as error:  # Each builder and each transport raises its own kinds.
         raise InputError(f"Cannot download {name}: {' '.join(str(error).split())[:600]}") from error
+
+
+@contextlib.contextmanager
+def _our_downloads(builder: Any) -> Iterator[None]:
+    """Replaces TFDS's downloader, which has no timeout, cannot resume, and cannot be configured."""
+    from promise import Promise
+    from tensorflow_datasets.core.download import checksums, downloader
+
+    def download(self: Any, url: str, folder: Any, verify: bool = True) -> Any:
+        if not url.startswith("http"):
+            return original(self, url, folder, verify)
+        known = (builder.url_infos or {}).get(url)
+        # TFDS tells archives apart by this name.
+        path = folder / ((known and known.filename) or Path(url.partition("?")[0]).name)
+        fetch(url, Path(path), known and f"sha256:{known.checksum}")
+        found = checksums.compute_url_info(path)
+        return Promise.resolve(downloader.DownloadResult(path=path, url_info=found))
+
+    original = downloader._Downloader.download
+    downloader._Downloader.download = download
+    try:
+        yield
+    finally:
+        downloader._Downloader.download = original

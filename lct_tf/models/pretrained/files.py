@@ -1,5 +1,6 @@
 """A checkpoint's files, from a folder or from Hugging Face. Nothing is unpickled."""
 
+import hashlib
 import json
 import os
 import re
@@ -42,9 +43,12 @@ def read_tensors(source: str) -> Arrays:
 
     path = _file(source, _WEIGHTS)
     try:
-        stored = safetensors.deserialize(path.read_bytes())
+        content = path.read_bytes()
+        stored = safetensors.deserialize(content)
     except (OSError, safetensors.SafetensorError) as error:
         raise InputError(f"Cannot read {path}: it is damaged or cut short.") from error
+    if _is_on_hub(source):
+        _check_download(path, content)
     tensors = {}
     for name, each in stored:
         if each["dtype"] in _TYPES:
@@ -53,6 +57,16 @@ def read_tensors(source: str) -> Arrays:
                 values = (values.astype(np.uint32) << 16).view(np.float32)
             tensors[name] = values.astype(np.float32, copy=False)
     return tensors
+
+
+def _check_download(path: Path, content: bytes) -> None:
+    """Checks the SHA-256 by which Hugging Face names a file in its cache, but does not check it."""
+    blob = path.parent / path.readlink() if path.is_symlink() else path
+    if re.fullmatch("[0-9a-f]{64}", blob.name) and hashlib.sha256(content).hexdigest() != blob.name:
+        raise InputError(
+            f"Cannot read {blob.resolve()}: its SHA-256 is not the published one. "
+            "Delete it to download it again."
+        )
 
 
 def _file(source: str, name: str) -> Path:
