@@ -4,6 +4,7 @@ A Jupyter kernel opens ports, so this file, as a script, runs the cells in IPyth
 """
 
 import contextlib
+import gzip
 import importlib.util
 import io
 import json
@@ -65,6 +66,11 @@ def execute(settings):
     class Shell(InteractiveShell):
         def enable_gui(self, gui=None):
             """Inline figures need no event loop."""
+
+    if url := os.environ.get("MNIST_URL"):
+        from tensorflow_datasets.image_classification import mnist
+
+        mnist.MNIST.URL, mnist._TRAIN_EXAMPLES, mnist._TEST_EXAMPLES = url, 240, 60
 
     shell, home = Shell.instance(colors="nocolor"), Path.cwd()
     for name, overrides in settings.items():
@@ -129,19 +135,42 @@ def displays(outcome, kind):
     return [each[kind] for each in outcome.shown if kind in each]
 
 
-def test_every_cell_runs_and_does_its_job(tmp_path):
-    settings = tiny_settings(tmp_path)
+def run_notebooks(settings, folder, **environment):
+    """Returns the outcome of each."""
     as_in_a_kernel = {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
     done = subprocess.run(
         [sys.executable, "-I", __file__, json.dumps(settings)],
-        cwd=tmp_path,
-        env=os.environ | as_in_a_kernel | {"IPYTHONDIR": str(tmp_path / "ipython")},
+        cwd=folder,
+        env=os.environ | as_in_a_kernel | {"IPYTHONDIR": str(folder / "ipython")} | environment,
         capture_output=True,
         text=True,
         timeout=400,
     )
     assert done.returncode == 0, done.stderr
-    outcomes = [pickle.loads((tmp_path / name / "outcome.pickle").read_bytes()) for name in NAMES]
+    return [pickle.loads((folder / name / "outcome.pickle").read_bytes()) for name in settings]
+
+
+def test_the_quick_start_runs_on_a_tfds_dataset(host, tmp_path):
+    """The dataset is 300 of scikit-learn's digits, in MNIST's files."""
+    settings = tiny_settings(tmp_path)["quick_start"] | {"DATASET": "mnist"}
+    with np.load(tmp_path / "few.npz") as few:
+        images = np.pad(few["images"].repeat(3, axis=1).repeat(3, axis=2), [[0], [2], [2]])
+        labels = few["labels"].astype(np.uint8)
+    for prefix, rows in ("train", slice(240)), ("t10k", slice(240, None)):
+        for kind, array in ("images-idx3", images[rows]), ("labels-idx1", labels[rows]):
+            header = np.array([0x800 + array.ndim, *array.shape], ">u4").tobytes()
+            host.files[f"{prefix}-{kind}-ubyte.gz"] = gzip.compress(header + array.tobytes())
+
+    places = {"MNIST_URL": host.url, "TFDS_DATA_DIR": str(tmp_path / "tfds")}
+    [quick] = run_notebooks({"quick_start": settings}, tmp_path, **places)
+
+    assert len(host.requests) == 4
+    assert sorted(map(int, quick.truths)) == sorted(labels[240:])
+    assert quick.result.int8_accuracy > 0.5
+
+
+def test_every_cell_runs_and_does_its_job(tmp_path):
+    outcomes = run_notebooks(tiny_settings(tmp_path), tmp_path)
     quick, emnist, photos, algorithm = outcomes
 
     for name, outcome, pictures in zip(NAMES, outcomes, (2, 3, 2), strict=False):
