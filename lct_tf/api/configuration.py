@@ -136,8 +136,9 @@ def with_recipe(
     fingerprint = user_code.fingerprint(settings.code_names)
     config = dataclasses.replace(draft, settings=settings, code_fingerprint=fingerprint)
     if earlier:
-        kept = {"notes": earlier.notes, "reader_version": earlier.reader_version}
-        config = dataclasses.replace(config, **kept)
+        config = dataclasses.replace(
+            config, notes=earlier.notes, reader_version=earlier.reader_version
+        )
     if max(settings.method.cohort_sizes) > clients and not (earlier and earlier.changes_to(config)):
         raise InputError(
             f"--clients_per_round={settings.method.clients_per_round} is more than the "

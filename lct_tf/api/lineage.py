@@ -89,8 +89,8 @@ def _history_of(folder: RunFolder, ours: Dataset) -> SplitHistory | None:
         for dataset in _candidates(folder, ours):
             if dataset.fingerprint == fingerprint:
                 return SplitHistory.of(dataset, folder.partition())
-    dataset = None if ours.revisions else cache.with_fingerprint(fingerprint)
-    return dataset and SplitHistory.of(dataset, folder.partition())
+    cached = None if ours.revisions else cache.with_fingerprint(fingerprint)
+    return SplitHistory.of(cached, folder.partition()) if cached else None
 
 
 def _candidates(folder: RunFolder, ours: Dataset) -> Iterator[Dataset]:

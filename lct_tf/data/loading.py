@@ -38,9 +38,9 @@ def locate(settings: DataSettings) -> DataSettings:
     if labels:
         places = os.path.expanduser(labels), os.path.join(dataset, labels)
         found = [os.path.abspath(place) for place in places if os.path.isfile(place)]
-        if not found:
+        if not found and not dataset.lower().endswith(".zip"):  # It may lie in the archive.
             raise InputError(f"--labels={labels}: there is no such file.")
-        labels = found[0]
+        labels = found[0] if found else labels
     return dataclasses.replace(settings, dataset=dataset, labels=labels)
 
 

@@ -56,14 +56,20 @@ def store(
         shape, digests = _write_images(folder / IMAGES_FILE, images(names))
     image_file = ImageFile(folder / IMAGES_FILE, (len(digests), shape[0], shape[1], shape[2]))
     numbers, class_names = number_classes(
-        labels, contents.class_names, settings.label_case, contents.notes
+        labels,
+        contents.class_names,
+        settings.label_case,
+        contents.notes,
+        first_release=bool(release),
     )
     if len(numbers) >= 10 and len(np.unique(numbers)) > 0.9 * len(numbers):
         raise InputError(
             f"Nearly every image of {source.name} has a label of its own, such as "
             f"{class_names[0]!r}. Labels must be classes, not ids or measurements."
         )
-    owners, client_names, _ = number_names(clients)
+    owners, client_names, _ = number_names(
+        clients, notes=contents.notes, first_release=bool(release)
+    )
     persons, patient_names, _ = number_names(patients)
     if len(patient_names) == 1:
         contents.notes.append("All patient ids are the same, so they are not used.")

@@ -89,6 +89,13 @@ def test_rotation_crop_and_resize_match_training_to_the_bit(kotlin, tmp_path):
     assert kotlin("fit", write_pictures(tmp_path / "pictures", pictures)) == expected
 
 
+def test_white_strokes_on_a_transparent_ground_are_shown_on_black(kotlin, tmp_path):
+    alpha = np.uint8([[0, 255], [128, 0]])
+    image = Image.fromarray(np.dstack([np.full((2, 2, 3), 255, np.uint8), alpha]))
+    pictures = write_pictures(tmp_path / "pictures", [(image, 1, 2, 2)])
+    assert kotlin("fit", pictures) == [encoded(np.dstack([alpha] * 3))]
+
+
 @pytest.mark.parametrize("form", ["int8", "integer", "trainable"])
 def test_the_golden_answers_match_and_wrong_ones_do_not(kotlin, exported_run, tmp_path, form):
     model, golden = (exported_run / f"model_{form}.{end}" for end in ("tflite", "golden.json"))

@@ -21,7 +21,13 @@ class Picture(
     val width = if (isTransposed) storedHeight else storedWidth
     val height = if (isTransposed) storedWidth else storedHeight
 
-    /** One channel of the upright picture, with white behind what is transparent. Red is 0. */
+    /** What lies behind transparent pixels: white, unless the whole picture would vanish on it. */
+    private val ground = if (
+        argb.all { pixel -> (0..2).all { over(255, pixel, it) >= 250 } } &&
+        argb.any { it ushr 24 == 0 } && argb.any { it ushr 24 != 0 }
+    ) 0 else 255
+
+    /** One channel of the upright picture, on its ground. Red is 0. */
     internal fun shade(x: Int, y: Int, channel: Int): Int {
         val column = if (isTransposed) y else x
         val row = if (isTransposed) x else y
@@ -29,8 +35,12 @@ class Picture(
             (if (runsUpwards) storedHeight - 1 - row else row) * storedWidth +
                 (if (runsLeftwards) storedWidth - 1 - column else column)
         ]
+        return over(ground, pixel, channel)
+    }
+
+    private fun over(ground: Int, pixel: Int, channel: Int): Int {
         val alpha = pixel ushr 24
         val value = (pixel shr (16 - 8 * channel)) and 0xFF
-        return (value * alpha + 255 * (255 - alpha) + 127) / 255
+        return (value * alpha + ground * (255 - alpha) + 127) / 255
     }
 }
