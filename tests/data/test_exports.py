@@ -42,7 +42,7 @@ def jsonl(**labels):
         {"test/metadata.jsonl": jsonl(a="dog"), "train/metadata.jsonl": jsonl(b="dog", a=["cat"])},
         {"metadata.csv": "file_name,label\ntrain/a.png,cat\ntrain/b.png,dog\ntest/a.png,dog"},
         {"test.csv": "id,label\na,dog", "train.csv": "id,label\na,cat\nb,dog"},
-        {"test.txt": "a.png dog", "train.txt": "a.png cat\nb.png dog"},
+        {"test.txt": "a.png dog", "trainval.txt": "a.png cat\nb.png dog"},
     ],
     ids=lambda sheets: next(iter(sheets)),
 )

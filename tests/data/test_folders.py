@@ -72,6 +72,7 @@ def test_a_folder_for_each_client(tmp_path, folders, layout):
         ("cat/patient1 cat/patient2 dog/patient1", "--layout=class/patient"),
         ("color/cat color/dog segmented/cat segmented/dog", "versions of the same images"),
         ("train/images test/images", "with --labels"),
+        ("train/patient1/study1 train/patient2/study1", "do not look like classes"),
         ("cat cat", "All images"),
         ("a A b", "one class or two"),
     ],
@@ -145,6 +146,7 @@ def test_deep_files_that_disagree_on_their_depth_are_announced_and_can_be_told(t
         "train/cat/img/1 train/dog/img/1 train/cat/lung_masks/1 train/dog/lung_masks/1",
         "images/cat/1 images/dog/1 segmentations/cat/1 segmentations/dog/1",
         "cat/c(1) dog/d(1) cat/c(1)_mask cat/c(1)_mask_1 dog/d(1)_mask",
+        "cat/1 dog/2 cat/masks/1 dog/masks/2_mask",
         "cat/img_1 dog/img_2 cat/mask_1 dog/mask_2",
     ],
 )
@@ -157,6 +159,14 @@ def test_masks_are_left_out_with_a_notice(tmp_path, files):
     assert dict(dataset.skipped) == dict.fromkeys(names[2:], "a mask")
 
 
+@pytest.mark.parametrize("masks", ["masks/1 masks/2", "cat_masks/1 dog_masks/2"])
+def test_folders_that_may_hold_masks_are_asked_about(tmp_path, masks):
+    save_pictures(tmp_path, [f"{file}.png" for file in f"cat/1 dog/2 {masks}".split()])
+    with pytest.raises(InputError, match=r"seem to hold masks.*--layout=class"):
+        load(tmp_path)
+    assert len(load(tmp_path, layout="class").labels) == 4
+
+
 def test_a_face_mask_may_be_a_class(tmp_path):
     save_pictures(tmp_path, ["a/mask/1_mask.png", "a/no_mask/1.png", "b/mask/mask_1.png"])
     assert names_of(load(tmp_path), "labels") == ["mask", "no_mask", "mask"]
@@ -167,6 +177,7 @@ def test_a_face_mask_may_be_a_class(tmp_path):
     [
         ("train/cat/images train/dog/images val/images test/images", [0, 0]),
         ("seg_test/seg_test/cat seg_train/seg_train/dog seg_pred/seg_pred", [2, 0]),
+        ("train/cat train/dog test/unknown", [0, 0]),
         ("test/cat train/train/dog", [2, 0]),
         ("cat/cat dog/dog", [-1, -1]),
     ],

@@ -263,3 +263,11 @@ def test_a_list_may_have_spaces_in_names_and_several_columns(tmp_path):
     save_pictures(tmp_path / "p", ["a cat.png", "a dog.png"])
     dataset = read(tmp_path / "p", "a dog.png 7 dog\na cat.png 9 cat\n", label_column="3")
     assert names_of(dataset, "labels") == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("row", ["{n}/x.png", "scans/{n}/x", "C:/data/scans/{n}/x.png", "x,{n}"])
+def test_many_files_of_one_name_are_told_apart_by_their_folders(tmp_path, row):
+    save_pictures(tmp_path / "p", [f"scans/s{n}/x.png" for n in range(8)])
+    rows = [f"{n % 3}," + row.format(n=f"s{n}") for n in reversed(range(8))]
+    dataset = read(tmp_path / "p", "\n".join(["label,file,site", *rows]))
+    assert_holds(dataset, IMAGES[:8], [n % 3 for n in range(8)])

@@ -1,6 +1,7 @@
 """What the text of a cell says about a label, a patient or a split."""
 
 import functools
+import os
 import re
 
 from lct_tf.data.names import folded
@@ -11,7 +12,7 @@ from lct_tf.errors import InputError
 _MISSING = re.compile(r"n/?a|nan|null|\?|#.*[!?]|#n/a")  # Excel's errors among them.
 _NO_PATIENT = ("unknown", "none", "anonymous", "-")
 _OTHER_SPLIT_NAMES = {
-    "trainval": Split.TRAIN,
+    **dict.fromkeys(["trainval", "trainvallist"], Split.TRAIN),
     "publictest": Split.VALIDATION,
     **dict.fromkeys(["privatetest", "holdout", "heldout"], Split.TEST),
 }
@@ -35,6 +36,12 @@ def split_of(cell: str, heading: str) -> Split | None:
         otherwise = Split.TEST if flag[1] == "train" else Split.TRAIN
         return split_named(flag[1]) if _YES_OR_NO[cell.lower()] else otherwise
     return _OTHER_SPLIT_NAMES.get(plain(cell), split_named(cell))
+
+
+def split_of_file(file: str) -> Split | None:
+    """The split that a sheet's or shard's name gives, or else the nearest folder's."""
+    splits = (split_of(part, "") for part in reversed(os.path.splitext(file)[0].split("/")))
+    return next((split for split in splits if split is not None), None)
 
 
 def split_in(cell: str, heading: str, where: str) -> str:

@@ -3,13 +3,15 @@
 import collections
 import dataclasses
 import os
+import re
 from collections.abc import Iterable, Sequence
 
+from lct_tf.data.pictures.cells import split_of_file
 from lct_tf.data.pictures.header import ROBOFLOW_SHEET, cell_at, headed, listed
 from lct_tf.data.pictures.listing import SHEET_SUFFIXES, Listing, Picture, folder_of, prefix_of
 from lct_tf.data.pictures.matching import FileIndex
 from lct_tf.data.pictures.table import NoTableError, Table, open_table
-from lct_tf.data.source import Split, split_named
+from lct_tf.data.source import Split
 from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
 
@@ -33,7 +35,7 @@ def sheets_in(listing: Listing) -> list[str]:
 def belong_together(sheets: Sequence[str]) -> bool:
     """Tells whether these are one sheet, one for each split, or one for each folder."""
     names = {os.path.basename(file) for file in sheets}
-    splits = set(map(_split_of, sheets))
+    splits = set(map(split_of_file, sheets))
     return len(names) == 1 or (bool(sheets) and len(splits - {None}) == len(sheets))
 
 
@@ -48,8 +50,8 @@ def open_tables(
         for home in homes.intersection(folder[:level] for level in range(len(folder) + 1)):
             below[home].append(file.removeprefix(prefix_of(home)))
     tables: list[Table] = []
-    for sheet in sorted(sheets, key=lambda file: _split_of(file) == Split.TEST):
-        home, split = folder_of(sheet), _split_of(sheet)
+    for sheet in sorted(sheets, key=lambda file: split_of_file(file) == Split.TEST):
+        home, split = folder_of(sheet), split_of_file(sheet)
         may_lack_labels = split == Split.TEST and bool(tables)
         own = dataclasses.replace(settings, labels=os.path.join(root, sheet))
         try:
@@ -91,17 +93,27 @@ def unused_note(sheets: Sequence[str]) -> str:
     )
 
 
+def note_other_sheets(listing: Listing, given: str, notes: list[str]) -> None:
+    """Points at sheets that --labels leaves aside, and whose names promise splits or patients."""
+    others = [
+        file
+        for file in sheets_in(listing)
+        if re.search("meta|split", file.lower()) or split_of_file(file) is not None
+        if os.path.join(listing.root, file) != given
+    ]
+    if others:
+        notes.append(
+            f"Any labels, patients or splits in {listed(others[:4])} are not used. Copy them into "
+            f"{os.path.basename(given)}, or leave out --labels to read one sheet for each split."
+        )
+
+
 def _is_split_list(file: str, listing: Listing) -> bool:
     """A text file such as test_1.txt among images is more likely one image's caption."""
     name = os.path.basename(file).lower()
     is_numbered = any(map(str.isdigit, name)) and folder_of(file) in listing.images
-    is_named = split_named(name) is not None or "split" in name
+    is_named = split_of_file(name) is not None or "split" in name
     return name.endswith(".txt") and is_named and not is_numbered
-
-
-def _split_of(sheet: str) -> Split | None:
-    splits = map(split_named, reversed(sheet.split("/")))
-    return next((split for split in splits if split is not None), None)
 
 
 def _label_heading(table: Table) -> str:

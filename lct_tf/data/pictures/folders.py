@@ -2,18 +2,17 @@
 
 import collections
 import dataclasses
-import re
 from collections.abc import Collection, Iterator, Sequence
 
 from lct_tf.data.names import folded, natural_order
 from lct_tf.data.pictures.listing import Folder, Listing, Picture, prefix_of
-from lct_tf.data.pictures.masks import IMAGE_FOLDER, MASK_FOLDER
+from lct_tf.data.pictures.masks import IMAGE_FOLDER
+from lct_tf.data.pictures.plausibility import refuse_unlikely_roles
 from lct_tf.data.source import SPLIT_NAMES, Revised, Skipped, Split, split_named
 from lct_tf.errors import InputError
 
 _ROLES = ("class", "client", "patient", "*")
-_NUMBERED = re.compile(r"(patient|subject|case|study|series|visit|part|batch|fold)[-_ ]?\d+|\d+x")
-_RENDITION = re.compile(r"colou?r|gr[ae]y(scale)?|segmented|raw|originals?|augmented|resized")
+_NO_CLASS = ("unknown", "unlabeled", "unlabelled", "all", "all_classes")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +49,7 @@ def pictures_by_folder(
     else:
         inside = _without_wrappers(inside, depth, notes)
         roles = _infer_roles(listing.root, list(inside.values()), notes)
-        _refuse_unlikely_roles(listing.root, roles, inside.values())
+        refuse_unlikely_roles(listing, roles, inside)
 
     labelled = []
     for folder, names in listing.images.items():
@@ -113,7 +112,10 @@ def _without_wrappers(
             folded(name) == folded(above) or (split is not None and split == split_named(above))
             for above in parent[-1:]
         )
-        return repeats or bool(IMAGE_FOLDER.fullmatch(folded(name)))
+        is_unlabelled = (
+            bool(parent) and split_named(parent[-1]) == Split.TEST and folded(name) in _NO_CLASS
+        )
+        return repeats or is_unlabelled or bool(IMAGE_FOLDER.fullmatch(folded(name)))
 
     kept, wrappers = {}, {}
     for folder in inside:
@@ -127,33 +129,6 @@ def _without_wrappers(
         notes.append(Revised(f"Folders such as {example!r} only wrap others, and name no class."))
         break
     return kept
-
-
-def _refuse_unlikely_roles(root: str, roles: list[str], folders: Collection[Folder]) -> None:
-    """Refuses `client/class` where the names show that the levels mean something else."""
-    if "client" not in roles:
-        return
-    clients, classes = (
-        sorted({folded(folder[level]) for folder in folders if level < len(folder)})
-        for level in map(roles.index, ("client", "class"))
-    )
-    inferred, above = "/".join(roles), "*/" * roles.index("client")
-    masks = [name for name in classes if MASK_FOLDER.fullmatch(name)]
-    if masks and sum("mask" in name for name in classes if name not in masks) == 0:
-        raise InputError(
-            f"In {root}, the folders {masks[0]!r} seem to hold masks. Move them away, or give "
-            f"--layout={inferred} if that is a class."
-        )
-    if any(map(IMAGE_FOLDER.fullmatch, classes)) or all(map(_NUMBERED.fullmatch, classes)):
-        raise InputError(
-            f"In {root}, {', '.join(map(repr, classes[:3]))} do not look like classes. Give "
-            f"--labels, or --layout={above}class/patient, {above}class/* or {inferred}."
-        )
-    if all(map(_RENDITION.fullmatch, clients)):
-        raise InputError(
-            f"In {root}, {', '.join(map(repr, clients))} seem to be versions of the same images. "
-            f"Give one of those folders as --dataset, or --layout={inferred} if they are clients."
-        )
 
 
 def _infer_roles(root: str, folders: Sequence[Folder], notes: list[str]) -> list[str]:
@@ -181,9 +156,11 @@ def _infer_roles(root: str, folders: Sequence[Folder], notes: list[str]) -> list
             "Give each split a folder at one level, or say what the levels are with --layout."
         )
     if not inner_names_recur or holding_images:
+        above = "*/" * first
         raise InputError(
             f"{root} has two levels of folders, and it is unclear which names the classes. Remove "
-            f"stray ones, or give --layout={'*/' * first}client/class, class/patient or class/*."
+            f"stray ones, or give --layout={above}client/class, {above}class/patient or "
+            f"{above}class/*."
         )
     roles = [*skipped_levels, "client", *["*"] * (second - first - 1), "class"]
     notes.append(f"Folders are read as {'/'.join(roles)}; --layout can say otherwise.")

@@ -1,6 +1,7 @@
 """Patients, lesions and other groups of images that must stay in one split."""
 
 import collections
+import functools
 import itertools
 import re
 import shlex
@@ -130,14 +131,18 @@ def _in_paths(pictures: Iterable[Picture], sample: list[Picture]) -> Iterator[_C
     for pattern in _PATIENT_IN_PATH, *_LIKELY_IN_PATH:
         regex = re.compile(pattern)
         found = [(p, each) for p in sample if (each := _id_in(regex, p.file))]
+        is_named = pattern == _PATIENT_IN_PATH
         # Ids that only repeat the class, client and split, as most folders do, are no groups.
-        cells = {(p.label, p.client, p.split) for p, _ in found}
-        if len(found) > len(sample) / 4 and len({(p[1:4], each) for p, each in found}) > len(cells):
-            is_named = pattern == _PATIENT_IN_PATH
+        if is_named:
+            tell_more = any(each not in p.label and each not in p.client for p, each in found)
+        else:
+            kinds = {(p.label, p.client, p.split, each) for p, each in found}
+            tell_more = len(kinds) > len({kind[:3] for kind in kinds})
+        if tell_more and len(found) > len(sample) / 4:
             yield _Candidate(
                 f"ids in the paths, such as {found[0][1]!r},",
                 f"--patient_pattern={pattern}",
-                lambda regex=regex: (_id_in(regex, p.file) for p in pictures),  # type: ignore[misc]
+                functools.partial(_ids_in, regex, pictures),
                 is_named,
                 needs_one_label=not is_named,
             )
@@ -179,14 +184,18 @@ def _by_pattern(pictures: Iterable[Picture], pattern: str) -> Iterable[Picture]:
             f"--patient_pattern={pattern} is no regular expression: {error}."
         ) from None
     for picture in itertools.islice(pictures, 1):
-        if not any(_id_in(regex, each.file) for each in pictures):
+        if not any(_ids_in(regex, pictures)):
             raise InputError(f"--patient_pattern={pattern} fits no path, such as {picture.file!r}.")
-    return _with_ids(pictures, (_id_in(regex, picture.file) for picture in pictures))
+    return _with_ids(pictures, _ids_in(regex, pictures))
 
 
 def _id_in(regex: re.Pattern[str], file: str) -> str:
     match = regex.search(file)
     return (match[min(regex.groups, 1)] or "") if match else ""
+
+
+def _ids_in(regex: re.Pattern[str], pictures: Iterable[Picture]) -> Iterator[str]:
+    return (_id_in(regex, picture.file) for picture in pictures)
 
 
 def _with_ids(pictures: Iterable[Picture], ids: Iterable[str]) -> Iterator[Picture]:

@@ -39,6 +39,7 @@ def label(listing: Listing, settings: DataSettings, first_release: bool) -> Labe
         index = FileIndex(files, reads_urls=not first_release)
         table = open_table(index, settings, notes, first_release)
         result = _by_tables(files, [table], settings, first_release)
+        discovery.note_other_sheets(listing, settings.labels, result.notes)
     elif settings.layout or first_release:
         result = _by_folders(listing, settings, first_release)
     else:
@@ -59,6 +60,7 @@ def _by_what_is_there(listing: Listing, settings: DataSettings) -> Labelled:
                 return _by_found_sheets(listing, sheets, settings)
         raise InputError(f"{error} It holds {listed(sheets)}.") from None
 
+    note = discovery.unused_note(sheets)
     is_one_class = len({shared.label for shared, _ in by_folder.folders}) < 2
     for some in [sheets] if together else [[each] for each in sheets[:_SHEETS_COMPARED]]:
         try:
@@ -75,8 +77,13 @@ def _by_what_is_there(listing: Listing, settings: DataSettings) -> Labelled:
                 f"--labels={some[0]} to use the sheet, or --layout to use the folders, as in "
                 "--layout=class."
             )
+        if len(some) == 1 and any(picture.patient for picture in pictures):
+            note = (
+                f"{some[0]} names patients or other groups, and is not used, so scores may be too "
+                f"high. --labels={some[0]} keeps each in one split."
+            )
     result = _by_folders(listing, settings)
-    result.notes.append(discovery.unused_note(sheets))
+    result.notes.append(note)
     return result
 
 

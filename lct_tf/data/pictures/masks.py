@@ -33,6 +33,8 @@ def without_masks(listing: Listing, skipped: list[Skipped], notes: list[str]) ->
             folder[:level] in beside_images and MASK_FOLDER.fullmatch(folded(name))
             for level, name in enumerate(folder)
         )
+        if folder and MASK_FOLDER.fullmatch(folded(folder[-1])):
+            is_mask_folder |= _are_named_after(names, listing.images.get(folder[:-1], []))
         masks = set(names) if is_mask_folder else _masks_among(names)
         left_out += [prefix_of(folder) + name for name in sorted(masks, key=natural_order)]
         if len(masks) < len(names):
@@ -41,6 +43,19 @@ def without_masks(listing: Listing, skipped: list[Skipped], notes: list[str]) ->
         skipped.extend(Skipped(file, "a mask") for file in left_out)
         notes.append(Revised(f"{len(left_out):,} masks are left out, such as {left_out[0]!r}."))
     return dataclasses.replace(listing, images=images)
+
+
+def likely_mask_folder(listing: Listing) -> Folder | None:
+    """Finds a folder with a name such as `masks` whose files are named after other images."""
+    levels = {folded(name) for folder in listing.images for name in folder}
+    suspects = set(filter(MASK_FOLDER.fullmatch, levels))
+    if not suspects or any("mask" in name for name in levels - suspects):  # Face masks.
+        return None
+    inside = [folder for folder in listing.images if suspects.intersection(map(folded, folder))]
+    others = listing.images.keys() - set(inside)
+    masks = [name for folder in inside for name in listing.images[folder]]
+    images = [name for folder in others for name in listing.images[folder]]
+    return inside[0] if _are_named_after(masks, images) else None
 
 
 def note_twins(listing: Listing, notes: list[str]) -> None:
@@ -55,6 +70,12 @@ def note_twins(listing: Listing, notes: list[str]) -> None:
                     "name, and both are used. If those are masks or copies, move them away."
                 )
                 return
+
+
+def _are_named_after(masks: list[str], images: list[str]) -> bool:
+    stems = {without_extension(name).lower() for name in images}
+    named = (_MASK_NAME.sub("", without_extension(name).lower()) in stems for name in masks)
+    return sum(named) >= 0.9 * len(masks)
 
 
 def _masks_among(names: list[str]) -> set[str]:

@@ -9,6 +9,7 @@ from lct_tf.data.names import folded, tidy
 from lct_tf.data.pictures.listing import without_extension
 from lct_tf.data.source import split_named
 
+_FEW = 4
 _UPLOAD = re.compile(r"(?:^|/)upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)$")  # Label Studio renames so.
 
 
@@ -21,6 +22,7 @@ class FileIndex:
         self._by_key: dict[str, list[str]] = collections.defaultdict(list)
         for file in files:
             self._by_key[_key(file.rpartition("/")[2])].append(file)
+        self._by_folders: dict[str, dict[object, list[str]]] = {}
         # Folders that a name alone cannot tell apart, as where each site counts from 1.png.
         self._telling = {
             _place(folder)
@@ -50,7 +52,7 @@ class FileIndex:
         required = set() if folders else self._telling & set(map(_place, hints))
         files = [
             file
-            for file in self._by_key.get(_key(name), [])
+            for file in self._candidates(_key(name), wanted, required)
             if _ends_alike(wanted, _folders(file)) and required <= set(map(_place, _folders(file)))
         ]
         preferences: list[Callable[[str], int]] = [
@@ -64,12 +66,36 @@ class FileIndex:
                 files = [file for file in files if preference(file) == best]
         return files
 
+    def _candidates(self, key: str, wanted: list[str], required: set[object]) -> list[str]:
+        """Narrows the search where very many files share a name, as in CheXpert."""
+        files = self._by_key.get(key, [])
+        if len(files) <= _FEW or not (wanted or required):
+            return files
+        if key not in self._by_folders:
+            self._by_folders[key] = _by_folders(files)
+        lookup = self._by_folders[key]
+        if required:
+            return min((lookup.get(place, []) for place in required), key=len)
+        # The file's path ends as the cell does, or the cell ends with the file's whole path.
+        keys = [tuple(wanted), *(("/", *wanted[start:]) for start in range(1, len(wanted) + 1))]
+        return [file for each in keys for file in lookup.get(each, [])]
+
 
 def closeness(cell: str, file: str) -> int:
     """From 2 for the very name down to 0 for one that needed forgiving."""
     name, actual = _parts(cell)[-1], tidy(file.rpartition("/")[2])
     names = actual, without_extension(actual)
     return (name in names) + (folded(name) in map(folded, names))
+
+
+def _by_folders(files: list[str]) -> dict[object, list[str]]:
+    """Lists files under each of their folders, and under each ending of their path from `/`."""
+    lookup = collections.defaultdict(list)
+    for file in files:
+        path = ("/", *_folders(file))
+        for key in {*map(_place, path[1:]), *(path[start:] for start in range(len(path)))}:
+            lookup[key].append(file)
+    return lookup
 
 
 def _path_of_url(url: str) -> str:

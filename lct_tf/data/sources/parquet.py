@@ -10,7 +10,7 @@ from typing import Any
 from lct_tf.data import limits
 from lct_tf.data.names import tidy
 from lct_tf.data.pictures.batches import decoded_batches
-from lct_tf.data.pictures.cells import known, patient_in, split_in
+from lct_tf.data.pictures.cells import known, patient_in, split_in, split_of_file
 from lct_tf.data.pictures.groups import with_groups
 from lct_tf.data.pictures.header import column_for, listed
 from lct_tf.data.pictures.listing import Picture, folder_of
@@ -71,7 +71,7 @@ def holds_images(path: Path) -> bool:
 
 def _of_one_dataset(folder: Path, files: Sequence[str], notes: list[str]) -> Sequence[str]:
     """Leaves out shards such as `extra` or `unlabeled` where the others name splits."""
-    used = [file for file in files if _split_of(file) != Split.UNASSIGNED] or files
+    used = [file for file in files if split_of_file(file) is not None] or files
     if others := sorted(set(files) - set(used)):
         notes.append(f"These name no train, val or test split, and are not used: {listed(others)}.")
     homes = {"/".join(n for n in folder_of(file) if split_named(n) is None) for file in used}
@@ -81,13 +81,8 @@ def _of_one_dataset(folder: Path, files: Sequence[str], notes: list[str]) -> Seq
     return used
 
 
-def _split_of(file: str) -> Split:
-    splits = map(split_named, reversed(file.split("/")))
-    return next((split for split in splits if split is not None), Split.UNASSIGNED)
-
-
 def _shard(folder: Path, name: str, settings: DataSettings) -> _Shard:
-    path, split = folder / name, _split_of(name)
+    path, split = folder / name, split_of_file(name)
     with _opened(path) as file:
         limits.EXAMPLES.check(file.metadata.num_rows, path)
         for group in range(file.num_row_groups):
@@ -127,7 +122,7 @@ def _shard(folder: Path, name: str, settings: DataSettings) -> _Shard:
             Picture(
                 f"{name}, row {row + 1}" + (f": {paths[row]}" if paths and paths[row] else ""),
                 facts.get("label", ""),
-                SPLIT_NAMES.get(named, split),
+                SPLIT_NAMES.get(named, Split.UNASSIGNED if split is None else split),
                 facts.get("client", ""),
                 patient_in(facts.get("patient", "")),
             )
