@@ -18,6 +18,9 @@ from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
 
+# The length of a class's weights in the head. Gradient descent leaves it near 2.
+_LARGEST_HEAD_NORM, _USUAL_HEAD_NORM = 10, 2
+
 
 def first_weights(config: RunConfig, partition: Partition, runner: Runner) -> Arrays:
     """Of a run that starts trained. For Taylor importance the workers must hold its images."""
@@ -64,7 +67,24 @@ def _carried_over(folder: RunFolder, theirs: Arrays, like: Arrays, config: RunCo
                 f"{folder.config().image_shape}, and these are {config.image_shape}."
             )
     _log.info("Starting from %s%s.", folder.path, ", with a new head" * has_new_head)
-    return weights
+    return weights if config.settings.model.head_only else _with_trainable_head(weights)
+
+
+def _with_trainable_head(weights: Arrays) -> Arrays:
+    """Scales a solved head down, which changes no answer.
+
+    It was solved under BatchNorm's moving statistics. Training uses each batch's, under which the
+    features can be a hundred times larger, and so would the loss be.
+    """
+    kernel = weights.get("trainable/head.kernel")
+    if kernel is None or (norm := np.linalg.norm(kernel, axis=0).mean()) <= _LARGEST_HEAD_NORM:
+        return weights
+    factor = np.float32(_USUAL_HEAD_NORM / norm)
+    return weights | {
+        path: values * factor
+        for path, values in weights.items()
+        if path in ("trainable/head.kernel", "trainable/head.bias")
+    }
 
 
 def _worth(

@@ -15,7 +15,7 @@ from lct_tf.export.golden import made_up_picture
 from lct_tf.export.interpreter import PhoneModel
 from lct_tf.export.ranges import Ranges, channel_means
 
-_LEAST_STEPS = 3  # Of int8, in a tensor's standard deviation over images.
+_LEAST_STEPS = 4  # Of int8, in a tensor's standard deviation over images.
 _PICTURES = 16
 _OUTPUT_AXES = {  # Of each operator's kernel.
     schema.BuiltinOperator.FULLY_CONNECTED: 0,
