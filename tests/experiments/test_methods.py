@@ -91,9 +91,10 @@ def test_a_student_learns_from_a_teacher_that_has_not_seen_its_test_images(
 ):
     options = SMALL | {"model": f"{guide / 'my_model.py'}:build", "engine": "direct", "rounds": 4}
     options |= {"algorithm": "distill", "teacher": finished_run, "alpha": 0}
-    with pytest.raises(lct_tf.InputError, match="of this run's test images"):
-        lct_tf.federate(seed=1, out=tmp_path / "run", **options)
-    assert lct_tf.federate(out=tmp_path / "run", **options).test_accuracy > 0.5
+    assert lct_tf.federate(seed=1, out=tmp_path, **options).test_accuracy > 0.5
+    assert set(RunFolder(tmp_path).partition().test) == set(
+        RunFolder(finished_run).partition().test
+    )
 
 
 def test_a_run_of_litert_clients_learns(guide, tmp_path):

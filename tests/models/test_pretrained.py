@@ -172,5 +172,5 @@ def test_head_only_then_a_new_head_then_a_student(checkpoints, tmp_path, in_one_
     assert RunFolder(result.folder).start_file.exists()
     with pytest.raises(InputError, match="would void --secure_sum"):
         lct_tf.federate(algorithm="distill", teacher=checkpoints / "vit", secure_sum=True)
-    with pytest.raises(InputError, match="of this run's test images"):
-        lct_tf.federate(**common, start=teacher.path, seed=1, out=tmp_path / "leaky")
+    again = lct_tf.federate(**common, start=teacher.path, seed=1, rounds=1, out=tmp_path / "again")
+    assert set(RunFolder(again.folder).partition().test) == set(teacher.partition().test)
