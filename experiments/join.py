@@ -18,7 +18,10 @@ _SCORES = {
 
 def describe(result: dict[str, Any]) -> str:
     record = str(Path(result["folder"], "sent.log"))
-    places = listing([("Model", result["model_file"]), ("What was sent", record)])
+    facts = [("Model", result["model_file"]), ("What was sent", record)]
+    if counted := result["counted"]:
+        facts.insert(0, ("Counted", f"in {counted['rounds']} of {counted['of_rounds']} rounds"))
+    places = listing(facts)
     if not result["federated"]:
         return places
     both = result["alone"] or {}, result["federated"]

@@ -8,12 +8,12 @@ from typing import Any
 
 from lct_tf import files
 from lct_tf.api import machinery
+from lct_tf.api.reopening import skipped_files
 from lct_tf.children import available_cores
 from lct_tf.data.loading import announce, load_part, locate, with_stored_dataset
 from lct_tf.errors import InputError
 from lct_tf.federated.runner import LocalRunner
 from lct_tf.options import accept
-from lct_tf.report.tables import write_csv
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import JOIN_OPTIONS, DataSettings, SiteSettings
 from lct_tf.settings.sites import Address
@@ -26,8 +26,10 @@ def join(invitation: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
     if "dataset" not in given:
         raise InputError("--dataset is needed: this site's own images.")
     require_flower()
+    from lct_tf.sites.first_release import Replay
     from lct_tf.sites.invitation import Invitation
     from lct_tf.sites.site import Site
+    from lct_tf.sites.site_data import SiteData
     from lct_tf.sites.supernode import SuperNode
 
     settings, data = SiteSettings.pick(given), locate(DataSettings.pick(given))
@@ -36,12 +38,17 @@ def join(invitation: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
     folder = RunFolder(settings.out or Path("runs", re.sub(r"\W+", "-", f"site {invited.site}")))
     if folder.holds_run():
         raise InputError(f"{folder.path} holds a run of its own. Choose another --out.")
-    announce(dataset := load_part(data))
+    replay = Replay(data, settings.resplit, skipped_files)
+    own = SiteData(data, settings, folder.path, invited.site, replay)
+    try:
+        announce(load_part(data))
+    except InputError:
+        if not (folder.path / "state").exists():
+            raise
+        replay.check_readable(folder.path)  # A run of the first release may still go on with it.
     runner = LocalRunner(1, threads=settings.workers or available_cores())
     with contextlib.closing(runner), folder.locked():
-        if dataset.skipped:
-            write_csv(folder.skipped_table, ("file", "reason"), dataset.skipped)
-        site = Site(node, settings, data, folder.path, runner, machinery.plan_for_sites)
+        site = Site(node, settings, own, folder.path, runner, machinery.plan_for_sites)
         result = {"site": invited.site, "alone": None, "federated": None} | site.take_part()
         files.write_json(folder.result_file, result)
     return result | {"folder": str(folder.path), "model_file": str(folder.model_file)}

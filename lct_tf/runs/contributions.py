@@ -16,10 +16,7 @@ def contributions(
         return None
     partition = folder.partition()
     rounds = collections.Counter(
-        site
-        for record in folder.metrics.read()
-        if last_round is None or record["round"] <= last_round
-        for site in record["sites"]
+        site for record in folder.history()[:last_round] for site in record["sites"]
     )
     scored = {each["client"]: each["examples"] for each in scores["by_client"]} if scores else {}
     return [

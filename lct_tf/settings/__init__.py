@@ -115,7 +115,7 @@ REPRODUCE_OPTIONS = options_of(ReproductionSettings) + options_of(Execution, wit
 SERVE_OPTIONS = [
     *CoordinatorSettings.declared(),
     *DataSettings.only("image_size"),
-    *SplitSettings.only("test_fraction", "validation_fraction"),
+    *SplitSettings.only("test_fraction", "validation_fraction", "group_duplicates"),
     *options_of(ModelSettings, *_LEARNING, without=("solve_head", "client_runtime", "personalize")),
     *StartSettings.only("start"),
     *ExtraDataSettings.only("teacher"),

@@ -74,7 +74,12 @@ class SiteSettings(Options):
     workers: int | None = option(
         None, "Cores to train on. By default all.", at_least=1, at_most=1024
     )
-    resplit: bool = option(False, "Set aside the data's own splits, and draw new ones.")
+    resplit: bool = option(
+        False, "Set aside the data's own splits, and draw new ones. Those of an earlier run stay."
+    )
+    earlier: str | None = option(
+        None, "This site's --out in the run that this one builds on, if the site asks for it."
+    )
 
 
 def _listed(text: str | None, flag: str, example: str) -> list[str]:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,23 +22,40 @@ _LARGEST_SIDE = 512
 class Census(NamedTuple):
     partition: Partition  # Its rows stand for images that are not here.
     image_shape: tuple[int, int, int]
+    notes: tuple[str, ...]  # Warnings for the report.
 
 
-def take_census(roll: Roll, class_names: Sequence[str], terms: Mapping[str, object]) -> Census:
-    """Waits until every site that is still admitted has described data that fits."""
-    letter = Letter("describe", terms)
+def take_census(
+    roll: Roll, class_names: Sequence[str], terms: Mapping[str, Any], took_part: Mapping[str, Any]
+) -> Census:
+    """Waits until every site that is still admitted has described data that fits.
+
+    Each site is told, from `took_part`, which of the earlier runs in `terms` it was in.
+    """
+    letters = {
+        site: Letter("describe", {**terms, "took_part": took_part.get(site, {})})
+        for site in roll.link.sites
+    }
     sizes = {"image_shape": 3, "class_counts": len(class_names), "held_out": 2}
     like = {name: np.zeros(size, np.int64) for name, size in sizes.items()}
+    like |= {"has_forgotten": np.array(False)} if terms.get("earlier_runs") else {}
     until = time.monotonic() + roll.settings.patience
     found: dict[str, Arrays] = {}
-    while missing := [site for site in roll.admitted() if site not in found]:
+    asked: dict[str, str] = {}  # The process of each. One that joins again may hold other images.
+
+    def is_missing(site: str) -> bool:
+        return site not in found or asked[site] != roll.link.gate.visitors[site].process
+
+    while missing := list(filter(is_missing, roll.admitted())):
         if (left := until - time.monotonic()) <= 0:
             raise RunError(
                 f"Nothing was trained, for want of {', '.join(missing)}. Wait with a longer "
                 "--patience, or go on without, by --sites or --revoke."
             )
         if come := set(missing) & set(roll.present()):
-            found |= roll.ask(dict.fromkeys(come, letter), like, 0, _fault, left)
+            asked |= {site: roll.link.gate.visitors[site].process for site in come}
+            found = {site: each for site, each in found.items() if site not in come}
+            found |= roll.ask({site: letters[site] for site in come}, like, 0, _fault, left)
         time.sleep(0.5 if come - found.keys() else 0.05)
     found = {site: found[site] for site in roll.admitted()}
     if len(found) < 2:
@@ -53,7 +70,18 @@ def take_census(roll: Roll, class_names: Sequence[str], terms: Mapping[str, obje
             "--image_size for all."
         )
     height, width, channels = max(shapes.values())
-    return Census(_partition(found, class_names), (height, width, channels))
+    return Census(_partition(found, class_names), (height, width, channels), _notes(found))
+
+
+def _notes(found: Mapping[str, Arrays]) -> tuple[str, ...]:
+    if not (forgetful := [site for site, each in found.items() if each.get("has_forgotten")]):
+        return ()
+    note = (
+        f"The splits of the earlier run are not known at {', '.join(forgetful)}, so some test "
+        "images there may have been trained on, which flatters the scores."
+    )
+    _log.warning("%s", note)
+    return (note,)
 
 
 def _fault(_: str, described: Arrays) -> str | None:

@@ -142,6 +142,7 @@ class Sites(Federation):
                 "train",
                 download | {"terms": self._terms(number, position)},
                 round=number,
+                deadline=self.roll.settings.deadline,
                 counted_round=int(before.client_states.get(position, {}).get(_COUNTED, 0)),
                 encoder_widths=self.plan.traits.encoder_widths,
                 class_counts=self._counts(site),

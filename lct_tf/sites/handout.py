@@ -8,7 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from lct_tf import files
+from lct_tf.runs.contributions import contributions
 from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import CoordinatorSettings
 from lct_tf.sites.letters import Letter
 from lct_tf.sites.roll import Roll
 from lct_tf.trees import Arrays
@@ -19,10 +21,17 @@ _log = logging.getLogger(__name__)
 class Handout:
     def __init__(self, folder: RunFolder, roll: Roll, agreement: Mapping[str, Any]) -> None:
         self._folder, self._roll, self._agreement = folder, roll, agreement
+        # A site that is too slow for a short --deadline should still get the model.
+        self._seconds = max(roll.settings.deadline, CoordinatorSettings.deadline)
 
     def begin(self, model: Arrays) -> None:
         files.write_arrays(self._folder.handout_file, model)
-        self._offer(model)
+        self._offer(model, self._missing())
+        link = self._roll.link
+        if late := [site for site in self._missing() if link.state_of(site) == "late"]:
+            _log.info("Waiting to hand the model to %s.", ", ".join(late))
+        self._roll.wait(lambda _: "late" not in map(link.state_of, late), self._seconds)
+        self._offer(model, late)
         self._name_the_missing()
 
     def resume(self) -> None:
@@ -34,19 +43,26 @@ class Handout:
             _log.info("The run is finished. Waiting to hand the model to %s.", ", ".join(missing))
         until = time.monotonic() + roll.settings.patience
         while self._missing() and time.monotonic() < until:
-            self._offer(model)
+            self._offer(model, self._missing())
             time.sleep(0.5)
         self._name_the_missing()
 
-    def _offer(self, model: Arrays) -> None:
+    def _offer(self, model: Arrays, sites: list[str]) -> None:
         """One site at a time, so that each is on record before it leaves."""
+        roll = self._roll
         terms = {"agreement": self._agreement, "forms": list(self._folder.exports())}
-        for site in self._missing():
-            if site in self._roll.present():
-                self._roll.served |= self._roll.ask(
-                    {site: Letter("finish", terms, model)}, {}, 0
-                ).keys()
-                self._roll.show()
+        for site in sites:
+            if site in roll.present():
+                letter = Letter("finish", terms | {"counted": self._counted(site)}, model)
+                roll.served |= roll.ask({site: letter}, {}, 0, seconds=self._seconds).keys()
+                roll.show()
+
+    def _counted(self, site: str) -> dict[str, int]:
+        """What the model and its scores have of this site, which hears nothing of the others."""
+        rounds = (self._folder.result() or {})["kept_round"]
+        every = contributions(self._folder, rounds, self._folder.scores()) or []
+        [own] = (each for each in every if each.pop("site") == site)
+        return own | {"of_rounds": rounds}
 
     def _name_the_missing(self) -> None:
         if missing := ", ".join(self._missing()):

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from lct_tf.data.dataset import Dataset
+from lct_tf.data.history import SplitHistory
 from lct_tf.data.loading import load_part
 from lct_tf.data.names import folded, tidy
 from lct_tf.data.partitions import Partition, partition_dataset
-from lct_tf.data.splits import split_dataset
-from lct_tf.errors import InputError
+from lct_tf.data.source import FirstRelease
+from lct_tf.data.splits import Splits, split_dataset
 from lct_tf.settings import DataSettings, PartitionSettings, SplitSettings
-from lct_tf.sites.letters import CannotJoin, versions
+from lct_tf.sites.letters import CannotJoin
 from lct_tf.trees import Arrays
 
 
@@ -23,28 +24,36 @@ class Holding:
     partition: Partition  # Of one client.
 
     @classmethod
-    def read(cls, data: DataSettings, resplit: bool, terms: Mapping[str, Any]) -> "Holding":
-        if terms["versions"] != versions():
-            raise CannotJoin(
-                f"The coordinator has {terms['versions']!r}, and this site {versions()!r}. "
-                "Install the same.",
-                "version",
-            )
-        try:
-            dataset, size = load_part(data), terms["image_size"]
-            if size and dataset.image_shape[:2] != (size, size):
-                dataset = load_part(dataclasses.replace(data, image_size=size))
-            dataset = _in_classes(dataset, terms["classes"])
-            fractions = SplitSettings(terms["test_fraction"], terms["validation_fraction"])
-            splits = split_dataset(
-                dataset, dataclasses.replace(fractions, resplit=resplit), terms["seed"]
-            )
-            own = dataclasses.replace(
-                dataset, clients=np.zeros_like(dataset.clients), client_names=[""]
-            )
-            return cls(own, partition_dataset(own, splits, PartitionSettings(), terms["seed"]))
-        except InputError as error:
-            raise CannotJoin(str(error), getattr(error, "reason", "data")) from error
+    def drawn(
+        cls,
+        dataset: Dataset,
+        resplit: bool,
+        terms: Mapping[str, Any],
+        history: SplitHistory | None = None,
+    ) -> "Holding":
+        settings = SplitSettings(
+            terms["test_fraction"],
+            terms["validation_fraction"],
+            resplit=resplit,
+            group_duplicates=terms.get("group_duplicates", False),
+        )
+        return cls.of(dataset, split_dataset(dataset, settings, terms["seed"], history))
+
+    @classmethod
+    def of(cls, dataset: Dataset, splits: Splits) -> "Holding":
+        own = dataclasses.replace(
+            dataset, clients=np.zeros_like(dataset.clients), client_names=[""]
+        )
+        return cls(dataset, partition_dataset(own, splits, PartitionSettings(), seed=0))
+
+    @property
+    def splits(self) -> Splits:
+        partition = self.partition
+        return Splits(np.sort(partition.train), partition.validation, partition.test)
+
+    @property
+    def history(self) -> SplitHistory:
+        return SplitHistory.of(self.dataset, self.partition)
 
     def described(self) -> Arrays:
         partition = self.partition
@@ -53,6 +62,15 @@ class Holding:
             "class_counts": partition.class_counts[0].astype(np.int64),
             "held_out": np.array([len(partition.validation), len(partition.test)], np.int64),
         }
+
+
+def load(
+    data: DataSettings, terms: Mapping[str, Any], release: FirstRelease | None = None
+) -> Dataset:
+    dataset, size = load_part(data, release), terms["image_size"]
+    if size and dataset.image_shape[:2] != (size, size):
+        dataset = load_part(dataclasses.replace(data, image_size=size), release)
+    return _in_classes(dataset, terms["classes"])
 
 
 def _in_classes(dataset: Dataset, wanted: Sequence[str]) -> Dataset:

@@ -2,6 +2,8 @@
 
 import datetime
 import hashlib
+import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,6 +28,11 @@ _MEANINGS = {
     "finish": "the model has arrived",
     "notice": "a notice was read",
 }
+_DESCRIPTION = re.compile(
+    r"^([-\d]+ [-+:\d]+)  .*\n +describe: .*\n +class_counts = (\[[\d, ]*\])\n"
+    r" +held_out = (\[[\d, ]*\])",
+    re.MULTILINE,
+)
 
 
 def note_sent(path: Path, content: RecordDict) -> None:
@@ -34,6 +41,18 @@ def note_sent(path: Path, content: RecordDict) -> None:
     head = f"{now}  {len(raw):,} bytes, SHA-256 {hashlib.sha256(raw).hexdigest()[:16]}"
     with files.writing(path), path.open("a", encoding="utf-8") as file:
         file.write("\n    ".join([head, *_lines(content)]) + "\n")
+
+
+def descriptions_sent(path: Path) -> list[tuple[float, tuple[list[int], list[int]]]]:
+    """Lists by when each description was sent, with its class counts and held-out images."""
+    text = path.read_text("utf-8", "replace") if path.exists() else ""
+    return [
+        (
+            datetime.datetime.fromisoformat(when).timestamp() + 1,  # It is in whole seconds.
+            (json.loads(class_counts), json.loads(held_out)),
+        )
+        for when, class_counts, held_out in _DESCRIPTION.findall(text)
+    ]
 
 
 def _lines(content: RecordDict) -> Iterator[str]:

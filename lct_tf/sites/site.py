@@ -3,7 +3,8 @@
 import dataclasses
 import json
 import logging
-import re
+import math
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,18 +14,17 @@ from flwr.app import Context, Message, RecordDict
 
 from lct_tf import files, user_code
 from lct_tf.data.names import printable
-from lct_tf.errors import InputError
 from lct_tf.federated.algorithms import check_algorithm_name
 from lct_tf.federated.runner import Runner
 from lct_tf.models.registry import check_model_name
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
-from lct_tf.settings import DataSettings, ExportSettings, SiteSettings
-from lct_tf.sites.holding import Holding
-from lct_tf.sites.letters import CannotJoin, Letter, refusal
+from lct_tf.settings import ExportSettings, SiteSettings
+from lct_tf.sites.letters import CannotJoin, Letter, refusal, versions
 from lct_tf.sites.packing import packed, unpacked
 from lct_tf.sites.record import note_sent
 from lct_tf.sites.secure_sum import is_secure, masked_answer
+from lct_tf.sites.site_data import SiteData
 from lct_tf.sites.supernode import SuperNode, TooLarge
 
 _log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ _log = logging.getLogger(__name__)
 class Site:
     node: SuperNode
     settings: SiteSettings
-    data: DataSettings
+    data: SiteData
     folder: Path
     runner: Runner
     make_plan: Callable[..., Any]
@@ -44,19 +44,23 @@ class Site:
         self._secrets = Context(0, 0, {}, RecordDict(), {})
 
     def take_part(self) -> dict[str, Any]:
-        """The scores alone and federated."""
+        """Gives the scores alone and federated, and what counted of this site's work."""
         # Kept while the site trains alone, when the coordinator may be gone for good.
         pending = self.folder / "pending.npz"
         if stored := RunFolder(self.folder).arrays(pending):
             self._agree(json.loads(stored["agreement"].tobytes()))
+            self._check_data(Letter("finish"))
         else:
             with self.node.connected():
                 while not pending.exists():
                     self._attend(self.node.receive())
         _log.info("The model is here. Now training on this site's images alone, to compare.")
-        [scores] = self.runner.map(_compare, [(RunFolder(self.folder).arrays(pending),)])
+        stored = RunFolder(self.folder).arrays(pending) or {}
+        if counted := json.loads(stored["counted"].tobytes()) if "counted" in stored else None:
+            self._say_what_counted(counted)
+        [scores] = self.runner.map(_compare, [(stored,)])
         pending.unlink()
-        return scores
+        return scores | {"counted": counted, "warnings": self.data.warnings}
 
     def _attend(self, message: Message) -> None:
         try:
@@ -91,33 +95,74 @@ class Site:
             _log.warning("The coordinator says: %s", printable(str(terms["text"])))
             return Letter(letter.kind)
         if letter.kind == "describe":
-            holding = Holding.read(self.data, self.settings.resplit, terms)
-            return Letter(letter.kind, {}, holding.described())
+            _check_versions(terms)
+            return Letter(letter.kind, {}, self.data.describe(terms))
         if terms["agreement"] != self._agreement:
+            _check_versions(terms["agreement"]["data"])
             self._agree(terms["agreement"])
-        if terms.get("class_counts", self._counts) != self._counts:
-            raise CannotJoin(
-                f"This site began the run with {terms['class_counts']} training images by class, "
-                f"and now has {self._counts}. Give the data that it began with.",
-                "data",
-            )
+        self._check_data(letter)
         if letter.kind == "train":
             _log.info("Round %d of %d.", terms["round"], self._rounds)
         if letter.kind == "finish":
             ExportSettings(",".join(terms["forms"]))  # They become names of files.
         if teacher := terms.get("teacher"):
             teacher["model"] = self._own_code(teacher["model"], teacher["code"])
+        began = time.monotonic()
         [answer] = self.runner.map(_work_on, [(letter,)])
-        if letter.kind == "finish":
-            agreement = np.frombuffer(json.dumps(self._agreement).encode(), np.uint8)
-            files.write_arrays(
-                self.folder / "pending.npz", letter.arrays | {"agreement": agreement}
+        if (seconds := time.monotonic() - began) > terms.get("deadline", math.inf):
+            _log.warning(
+                "This round took %.1f s, and the coordinator's --deadline is %g s, so this site's "
+                "update does not count.",
+                seconds,
+                terms["deadline"],
             )
+        if letter.kind == "finish":
+            about = {
+                key: np.frombuffer(json.dumps(terms.get(key)).encode(), np.uint8)
+                for key in ("agreement", "counted")
+            }
+            files.write_arrays(self.folder / "pending.npz", letter.arrays | about)
         return answer
+
+    def _check_data(self, letter: Letter) -> None:
+        """Refuses to work on other images than the run began with, and records the first ones."""
+        terms, holding = letter.terms, self._holding
+        counts = holding.partition.class_counts[0].tolist()
+        if terms.get("class_counts", counts) != counts:
+            raise CannotJoin(
+                f"This site began the run with {terms['class_counts']} training images by class, "
+                f"and now has {counts}. Give the data that it began with, and the same --out.",
+                "data",
+            )
+        if self._has_changed:
+            change = "This site's images, labels or patients have changed since the run began."
+            if letter.kind != "finish":
+                raise CannotJoin(f"{change} Give the data that it began with.", "data")
+            self.data.warn(f"{change} Its own scores are not of the run's test images.")
+        elif not self._is_recorded and ("class_counts" in terms or letter.kind == "finish"):
+            self.data.memory.keep(self._run, holding)
+            self._is_recorded = True
+        if letter.kind == "train":
+            if self._is_unknown and terms["counted_round"]:
+                self.data.warn(
+                    f"{self.folder} has no record of the images that this site began the run "
+                    "with. Their numbers are as they were, and no more can be checked."
+                )
+            self._is_unknown = False
+
+    def _say_what_counted(self, counted: Mapping[str, int]) -> None:
+        if not counted["rounds"]:
+            self.data.warn(
+                "No update of this site counted, so the model has learned nothing from its images "
+                "in this run. The site was late, away or not drawn, or its updates were left out."
+            )
+        if not counted["test_images"] and len(self._holding.partition.test):
+            self.data.warn("The coordinator's scores leave out this site's test images.")
 
     def _agree(self, agreement: Mapping[str, Any]) -> None:
         stored = agreement["config"]
-        holding = Holding.read(self.data, self.settings.resplit, agreement["data"])
+        run = stored["data_fingerprint"]
+        held, holding = self.data.memory.held(run), self.data.hold(agreement["data"], run)
         own = {
             key: self._own_code(stored["settings"][key], agreement["code"][key])
             for key in user_code.FLAGS
@@ -126,8 +171,6 @@ class Site:
         check_algorithm_name(own["algorithm"])
         if not config.architecture:
             check_model_name(own["model"])
-        if not re.fullmatch(r"\w+", config.data_fingerprint):
-            raise InputError("The coordinator gave its run a name that is no name for a folder.")
         if holding.dataset.image_shape[:2] != config.image_shape[:2] or (
             holding.dataset.image_shape[2] > config.image_shape[2]
         ):
@@ -138,7 +181,9 @@ class Site:
         )
         shares = np.array(agreement["class_shares"])
         self.runner.install(_new_work, holding, config, shares, self.folder, self.make_plan)
-        self._counts = holding.partition.class_counts[0].tolist()
+        self._run, self._holding = run, holding
+        self._is_unknown, self._is_recorded = held is None, False
+        self._has_changed = held is not None and held.fingerprint != holding.dataset.fingerprint
         self._agreement, self._rounds = agreement, config.settings.method.rounds
 
     def _own_code(self, name: str, fingerprint: str) -> str:
@@ -153,6 +198,15 @@ class Site:
             f"The run uses {printable(name)}. Get that very file from the coordinator, read it, "
             "and give it as --code.",
             "code",
+        )
+
+
+def _check_versions(terms: Mapping[str, Any]) -> None:
+    if terms["versions"] != versions():
+        raise CannotJoin(
+            f"The coordinator has {terms['versions']!r}, and this site {versions()!r}. "
+            "Install the same.",
+            "version",
         )
 
 

@@ -96,9 +96,8 @@ class SuperNode:
         try:
             self._node = Node(node_id=self._call(self._client.ActivateNode, request).node_id)
         except _Forgotten:
-            raise InputError(
-                "The coordinator refused this site's signature, which happens if this computer's "
-                "clock is 5 seconds ahead of its own, or 5 minutes behind."
+            raise _wrong_clock(
+                "is more than 5 seconds ahead of the coordinator's, or 5 minutes behind"
             ) from None
         _log.info("Connected to %s as %s.", self._address, printable(self._invitation.site))
 
@@ -132,6 +131,10 @@ class SuperNode:
                 time.sleep(1)
 
     def _raise_if_lasting(self, error: httpx.HTTPError) -> None:
+        if "certificate is not yet valid" in str(error):
+            raise _wrong_clock("is more than a day behind the coordinator's") from error
+        if "certificate has expired" in str(error):
+            raise _wrong_clock("is years ahead of the coordinator's") from error
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             raise InputError(
                 f"The server at {self._address} cannot prove that it wrote this invitation. Either "
@@ -144,3 +147,11 @@ class SuperNode:
             raise TooLarge
         if status == wire.REFUSED:
             raise InputError(f"Refused. {printable(error.response.json()['detail'])}") from error
+
+
+def _wrong_clock(difference: str) -> InputError:
+    now = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())
+    return InputError(
+        f"This computer's clock, which reads {now}, {difference}. "
+        "Set whichever clock is wrong, and join again."
+    )

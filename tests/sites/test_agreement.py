@@ -10,7 +10,7 @@ import lct_tf
 from lct_tf import InputError, RunError
 from lct_tf.settings import DataSettings, SiteSettings
 from lct_tf.sites.agreement import take_census
-from lct_tf.sites.holding import Holding
+from lct_tf.sites.holding import Holding, load
 from lct_tf.sites.letters import CannotJoin, Letter, versions
 from lct_tf.sites.packing import packed
 from lct_tf.sites.site import Site
@@ -44,13 +44,36 @@ def test_sites_may_differ_in_colour_spelling_and_which_classes_they_have(tmp_pat
         for site, path in held.items():
 
             def describe(letter, path=path):
-                holding = Holding.read(DataSettings(path), False, letter.terms)
+                holding = Holding.drawn(load(DataSettings(path), letter.terms), False, letter.terms)
                 return Letter("describe", {}, holding.described())
 
             attend(node_of(tmp_path, site), describe)
-        partition, shape = take_census(roll, ["cat", "dog"], TERMS | {"image_size": 8})
+        partition, shape, _ = take_census(roll, ["cat", "dog"], TERMS | {"image_size": 8}, {})
     assert shape == (8, 8, 3)
     assert partition.class_counts.tolist() == [[0, 8], [4, 8], [16, 0]]
+
+
+def test_a_site_that_joins_again_before_the_run_is_counted_again(tmp_path):
+    described = []
+
+    def join(site, images):
+        def describe(_):
+            described.append(site)
+            counts = {"class_counts": [images, 1], "held_out": [0, 1], "image_shape": [8, 8, 1]}
+            return Letter("describe", {}, {name: np.array(each) for name, each in counts.items()})
+
+        attend(node_of(tmp_path, site), describe)
+
+    with coordinator(tmp_path) as roll, concurrent.futures.ThreadPoolExecutor() as threads:
+        census = threads.submit(take_census, roll, ["cat", "dog"], TERMS, {})
+        join("a", 5)
+        until(lambda: described)
+        join("b", 6)
+        until(lambda: "b" in described)
+        join("a", 9)
+        until(lambda: described.count("a") == 2, 20)
+        join("c", 7)
+        assert census.result().partition.class_counts[:, 0].tolist() == [9, 6, 7]
 
 
 def test_a_mismatch_is_explained_at_both_ends_without_the_name_leaving(tmp_path, caplog):
@@ -85,8 +108,11 @@ def test_a_run_that_trained_nothing_exits_with_1(tmp_path):
 
 
 def test_another_version_is_refused(tmp_path):
-    with pytest.raises(CannotJoin, match="Install the same"):
-        Holding.read(DataSettings(), False, TERMS | {"versions": "lct-tf 0.0"})
+    site = Site(None, SiteSettings(), None, tmp_path, None, None)
+    terms = TERMS | {"versions": "lct-tf 0.0"}
+    for letter in Letter("describe", terms), Letter("prepare", {"agreement": {"data": terms}}):
+        with pytest.raises(CannotJoin, match="Install the same"):
+            site._answer(letter)
 
 
 def test_a_site_runs_only_its_own_copy_of_a_users_file(tmp_path):
@@ -94,7 +120,7 @@ def test_a_site_runs_only_its_own_copy_of_a_users_file(tmp_path):
     fingerprint = lct_tf.user_code.fingerprint([f"{theirs}:f"])
 
     def resolved(code):
-        site = Site(None, SiteSettings(code=code), DataSettings(), tmp_path, None, None)
+        site = Site(None, SiteSettings(code=code), None, tmp_path, None, None)
         return site._own_code("theirs.py:f", fingerprint)
 
     (ours := tmp_path / "ours.py").write_text("x = 2")
@@ -105,14 +131,25 @@ def test_a_site_runs_only_its_own_copy_of_a_users_file(tmp_path):
     assert resolved(str(ours)) == f"{ours}:f"
 
 
+def test_a_site_that_overruns_the_deadline_is_told_at_once(tmp_path, caplog):
+    runner = types.SimpleNamespace(map=lambda *_: [Letter("train")])
+    site = Site(None, SiteSettings(), None, tmp_path, runner, None)
+    site._check_data, site._rounds = lambda letter: None, 2
+    for deadline, is_told in (10**6, False), (-1, True):
+        site._answer(Letter("train", {"agreement": {}, "round": 1, "deadline": deadline}))
+        assert ("update does not count" in caplog.text) == is_told
+
+
 def test_a_site_refuses_what_it_did_not_agree_to(tmp_path):
-    site = Site(None, SiteSettings(secure_sum=True), DataSettings(), tmp_path, None, None)
-    site._counts = [3, 4]
+    site = Site(None, SiteSettings(secure_sum=True), None, tmp_path, None, None)
+    dataset = load(DataSettings(data(tmp_path, "own", ["cat"] * 4 + ["dog"] * 5)), TERMS)
+    site._holding, site._has_changed = Holding.drawn(dataset, False, TERMS), False
+    site._is_recorded = True
     teacher = {"model": "/their/teacher.py:build", "code": "0" * 16}
     for letter, cause in (
         (Letter("describe", TERMS | {"secure_sum": False}), "asks for --secure_sum"),
         (Letter("train"), "asks for --secure_sum"),
-        (Letter("prepare", {"agreement": {}, "class_counts": [3, 5]}), "data that it began with"),
+        (Letter("prepare", {"agreement": {}, "class_counts": [3, 6]}), "data that it began with"),
         (Letter("prepare", {"agreement": {}, "teacher": teacher}), "give it as --code"),
     ):
         with pytest.raises(CannotJoin, match=cause):

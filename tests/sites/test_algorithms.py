@@ -9,7 +9,7 @@ import pytest
 
 from lct_tf import InputError
 from lct_tf.api.configuration import configure
-from lct_tf.api.data import divide
+from lct_tf.api.division import divide
 from lct_tf.federated import direct
 from lct_tf.federated.holdings import Holdings
 from lct_tf.federated.plan import global_weights
@@ -79,11 +79,8 @@ def test_sites_match_the_simulation(options, tmp_path):
     name = f"{tmp_path}/tiny.py:build"
     common = {"model": name, "mentor": name, "clients": 3, "rounds": 2, "local_epochs": 1}
     config, dataset = configure(common | {"most_images": 90, "solve_head": False} | options)
-    settings, spec, (_, whole) = (
-        config.settings,
-        config.model_spec,
-        divide(dataset, config.settings),
-    )
+    settings, spec = config.settings, config.model_spec
+    whole = divide(dataset, settings).partition
     plan, runner, images = make_plan(settings, spec), InlineRunner(), dataset.image_file.map()
     runner.install(Worker, images, spec, plan)
     other = runner.worker.initial_weights(1)

@@ -4,6 +4,7 @@ import datetime
 import json
 import shutil
 import stat
+import types
 
 import httpx
 import pytest
@@ -79,6 +80,26 @@ def test_a_wrong_clock_is_named(roll, tmp_path, monkeypatch):
     ahead = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(minutes=1)
     monkeypatch.setattr("flwr.supernode.node_auth_http_interceptor.now", lambda: ahead)
     assert "clock" in refusal_of(node_of(tmp_path, "a"))
+
+
+@pytest.mark.parametrize(("days", "cause"), [(3, "a day behind"), (-4000, "years ahead")])
+def test_a_clock_that_is_days_off_is_not_taken_for_a_wrong_invitation(
+    days, cause, tmp_path, monkeypatch
+):
+    class Clock(datetime.datetime):
+        """The coordinator's, by which it dates its certificates."""
+
+        @classmethod
+        def now(cls, zone):
+            return datetime.datetime.now(zone) + datetime.timedelta(days=days)
+
+    shifted = types.SimpleNamespace(**vars(datetime) | {"datetime": Clock})
+    monkeypatch.setattr("lct_tf.sites.keyring.datetime", shifted)
+    with coordinator(tmp_path):
+        refusal = refusal_of(node_of(tmp_path, "a"))
+    assert "clock" in refusal
+    assert cause in refusal
+    assert "invitation" not in refusal
 
 
 def test_a_site_cannot_answer_for_another(roll, tmp_path):

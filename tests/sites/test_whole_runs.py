@@ -137,6 +137,7 @@ def test_a_secure_sum_gives_the_same_weights_and_outlasts_a_cut_cable(
     hosts.cable("south", "down")
     assert "The model has not reached south" in hub.ends()
     assert federation.counted() == [list(NAMES)] * 2 + [["centre", "north"]]
+    assert [each["rounds"] for each in federation.run.result()["sites"]] == [3, 3, 2]
     record = (tmp_path / "north" / "sent.log").read_text()
     assert "masked_params" in record
     assert "message/" not in record

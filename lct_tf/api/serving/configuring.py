@@ -56,19 +56,23 @@ def resumed(folder: RunFolder, given: dict[str, Any], standing: list[str], keys:
 
 
 def data_terms(config: RunConfig) -> dict[str, Any]:
-    asked = "image_size", "test_fraction", "validation_fraction", "seed", "secure_sum"
-    values = {name: config.settings.values()[name] for name in asked}
-    return values | {"classes": list(config.class_names), "versions": versions()}
+    splitting = "test_fraction", "validation_fraction", "group_duplicates", "seed"
+    values = config.settings.values()
+    return {name: values[name] for name in ("image_size", *splitting, "secure_sum")} | {
+        "classes": list(config.class_names),
+        "reader_version": config.reader_version,
+        "versions": versions(),
+    }
 
 
-def agreement(config: RunConfig, partition: Partition) -> dict[str, Any]:
-    """Without paths of this computer."""
-    stored, values = config.to_json(), config.settings.values()
+def agreement(config: RunConfig, partition: Partition, terms: dict[str, Any]) -> dict[str, Any]:
+    """Describes the run to the sites, without this computer's paths or notes on other sites."""
+    stored, values = config.to_json() | {"notes": []}, config.settings.values()
     stored["settings"] |= {flag: user_code.short(values[flag]) for flag in user_code.FLAGS}
     stored["settings"] |= {"model": config.model_name, "start": None, "teacher": None}
     return {
         "config": stored,
-        "data": data_terms(config),
+        "data": terms,
         "class_shares": partition.class_shares.tolist(),
         "code": {flag: user_code.fingerprint([values[flag]]) for flag in user_code.FLAGS},
     }

@@ -1,6 +1,7 @@
 """A run at real sites from its census to its handout, or whatever part of that is left."""
 
 import contextlib
+import dataclasses
 import logging
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from lct_tf.api import machinery
 from lct_tf.api.assembly import check_plan
 from lct_tf.api.finishing import calibration, export_and_report
 from lct_tf.api.result import Result
-from lct_tf.api.serving import configuring
+from lct_tf.api.serving import configuring, earlier_runs
 from lct_tf.api.starting import first_weights
 from lct_tf.api.teaching import check_fit
 from lct_tf.api.training import introduction, resume
@@ -27,6 +28,7 @@ from lct_tf.sites.roll import Roll
 from lct_tf.trees import Arrays, flatten
 
 if TYPE_CHECKING:
+    from lct_tf.sites.ending import Ending
     from lct_tf.sites.federation import Sites
 
 _log = logging.getLogger(__name__)
@@ -34,14 +36,17 @@ _log = logging.getLogger(__name__)
 
 def coordinate(folder: RunFolder, config: RunConfig, given: dict[str, Any], roll: Roll) -> Result:
     """For a new run, `config` is a draft."""
+    earlier = earlier_runs.of(folder, config)
     if folder.holds_run():
         partition = folder.partition()
     else:
-        partition, shape = take_census(roll, config.class_names, configuring.data_terms(config))
+        took_part = {site: earlier_runs.took_part(earlier, site) for site in roll.link.sites}
+        terms = configuring.data_terms(config) | earlier_runs.terms(earlier)
+        partition, shape, notes = take_census(roll, config.class_names, terms, took_part)
         roll.link.sites[:] = partition.client_names.tolist()
-        config = configuring.configured(given, partition, shape)
+        config = dataclasses.replace(configuring.configured(given, partition, shape), notes=notes)
     export = ExportSettings.pick(given)
-    handout = Handout(folder, roll, configuring.agreement(config, partition))
+    handout = Handout(folder, roll, _agreement(config, partition, earlier))
     if result := _as_finished(folder, config, export):
         handout.resume()
         return result
@@ -50,13 +55,11 @@ def coordinate(folder: RunFolder, config: RunConfig, given: dict[str, Any], roll
         from lct_tf.federated.plan import global_weights
         from lct_tf.sites.ending import Ending
 
-        sites = _train(folder, config, partition, runner, roll, Execution.pick(given))
+        sites = _train(folder, config, partition, earlier, runner, roll, Execution.pick(given))
         weights = global_weights(folder.kept_checkpoint().state)
         ending = Ending(sites, config, weights, calibration(folder, export))
-        result = export_and_report(
-            folder, ending.scores(), ending.exporter, export, ending.tally_of
-        )
-    handout.begin(ending.model | flatten({"start": folder.arrays(folder.start_file) or {}}))
+        result = _report(folder, ending, export)
+    handout.begin(ending.model | flatten({"start": folder.start_weights() or {}}))
     return result
 
 
@@ -64,6 +67,7 @@ def _train(
     folder: RunFolder,
     config: RunConfig,
     partition: Partition,
+    earlier: earlier_runs.Lineage,
     runner: Runner,
     roll: Roll,
     execution: Execution,
@@ -76,7 +80,7 @@ def _train(
     def sites_for(weights: Arrays | None) -> Sites:
         model = config.model_spec.fitted_to(weights) if weights else config.model_spec
         plan = machinery.plan_for_sites(config.settings, model)
-        agreement = configuring.agreement(config, partition)
+        agreement = _agreement(config, partition, earlier)
         return Sites(plan, runner, config.settings, partition, roll, agreement)
 
     is_new, settings = not folder.holds_run(), config.settings
@@ -99,6 +103,7 @@ def _train(
     if is_new:
         folder.create(config, partition)
         _log.info("%s", introduction(folder, config))
+    earlier_runs.keep(folder, earlier)
     if weights and not checkpoint:
         files.write_arrays(folder.start_file, weights)
     # A run that was cut short goes on with a quorum. Any other should not pass anyone over.
@@ -108,6 +113,22 @@ def _train(
         sites, checkpoint or sites.start(weights), Loop(folder, execution, "direct", sites_for)
     )
     return sites
+
+
+def _agreement(
+    config: RunConfig, partition: Partition, earlier: earlier_runs.Lineage
+) -> dict[str, Any]:
+    terms = configuring.data_terms(config) | earlier_runs.terms(earlier)
+    return configuring.agreement(config, partition, terms)
+
+
+def _report(folder: RunFolder, ending: "Ending", export: ExportSettings) -> Result:
+    from lct_tf.sites.ending import ScoresOutdated
+
+    while True:  # Each further pass has fewer sites.
+        with contextlib.suppress(ScoresOutdated):
+            scores = ending.scores()
+            return export_and_report(folder, scores, ending.exporter, export, ending.tally_of)
 
 
 def _as_finished(folder: RunFolder, config: RunConfig, export: ExportSettings) -> Result | None:
