@@ -34,7 +34,8 @@ def build(name: str, image_shape: tuple[int, int, int], classes: int) -> keras.M
     ):
         raise InputError(f"{name} must give logits: leave out the last softmax.")
     _number_layers(model)
-    return model
+    # Keras 2 files its graph under the old names, and would never finish cloning it.
+    return keras.Model(model.input, model.output)
 
 
 def _number_layers(parent: keras.layers.Layer) -> None:

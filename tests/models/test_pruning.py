@@ -1,4 +1,5 @@
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,3 +56,9 @@ def test_l1_and_l2_can_disagree_and_random_follows_the_seed():
 
     assert (worth("l1"), worth("l2")) == ([3, 4], [9, 8])
     assert worth("random") == worth("random") != worth("random", 1)
+
+
+def test_an_own_model_with_unnamed_layers_can_lose_heads():
+    own = ModelSettings(f"{Path(__file__).parents[1]}/release/own_code.py:transformer")
+    model = ModelSpec(own, (8, 8, 1), 3).with_widths({"encoder_1": (4, 8)}).build()
+    assert model.get_layer("encoder_1").heads == 2
