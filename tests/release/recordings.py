@@ -1,0 +1,58 @@
+"""What was recorded of each release, and how it is set up in another folder."""
+
+import dataclasses
+import json
+import shutil
+from pathlib import Path
+
+from tests.release.datasets import write_datasets
+
+HERE = Path(__file__).parent
+RECORDED = HERE / "recorded"
+RELEASES = sorted(path.name for path in RECORDED.glob("*") if path.is_dir())
+PLACEHOLDER = "$FOLDER"  # Stands for the absolute path that a run stores.
+
+
+@dataclasses.dataclass(frozen=True)
+class Recording:
+    """A working copy of a release's run folders, beside their data and code."""
+
+    folder: Path
+
+    @classmethod
+    def empty(cls, folder):
+        write_datasets(folder / "data")
+        for code in HERE.glob("own_*.py"):
+            shutil.copy(code, folder)
+        return cls(folder)
+
+    @classmethod
+    def of(cls, release, folder):
+        shutil.copytree(RECORDED / release, folder, dirs_exist_ok=True)
+        replace_in_json(folder, PLACEHOLDER, json.dumps(str(folder))[1:-1])
+        return cls.empty(folder)
+
+    def run(self, name):
+        return self.folder / "runs" / name
+
+    def expected(self, name):
+        return read_json(self.folder / "expected" / f"{name}.json")
+
+    def weights_file(self, name):
+        return self.folder / "expected" / f"{name}.npz"
+
+
+def replace_in_json(folder, old, new):
+    for path in folder.rglob("*.json"):
+        path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
+
+
+def read_json(path):
+    text = path.read_text("utf-8")
+    return list(map(json.loads, text.splitlines())) if path.suffix == ".jsonl" else json.loads(text)
+
+
+def recorded_names(pattern):
+    """Gives (release, name) for each file of expectations that fits the pattern."""
+    paths = sorted(RECORDED.glob(f"*/expected/{pattern}.json"))
+    return [(path.parents[1].name, path.stem) for path in paths]

@@ -1,0 +1,51 @@
+"""Comparing a run's model with a recorded one, through `load_model` alone."""
+
+import numpy as np
+from sklearn.datasets import load_digits
+
+import lct_tf
+
+TOLERANCE = 1e-4
+_MOST_VALUES = 256  # Of one tensor, so that the default model's record stays small.
+
+
+def sampled_model(run):
+    """Gives evenly spaced values of each tensor, named for its shape, and some logits."""
+    model = lct_tf.load_model(run)
+    arrays = {
+        f"{number} {tensor.shape}": tensor.ravel()[:: tensor.size // _MOST_VALUES + 1]
+        for number, tensor in enumerate(model.get_weights())
+    }
+    pixels = np.float32(load_digits().images[:20, :, :, None] * 15)
+    return arrays | {"logits": np.asarray(model(pixels, training=False))}
+
+
+def distances(expected, found):
+    """Gives each expected tensor's distance from the nearest one of its shape.
+
+    Keras 2 and 3 list a model's tensors in different orders. The logits show that each is in its
+    place. A distance is the largest difference, relative to the tensor where that exceeds 1.
+    """
+    by_shape = {}
+    for name, values in found.items():
+        by_shape.setdefault(_shape(name), []).append(values)
+    return {
+        name: min(np.abs(values - other).max() for other in by_shape[_shape(name)])
+        / max(1, np.abs(values).max())
+        for name, values in expected.items()
+        if _shape(name) in by_shape
+    }
+
+
+def assert_same_model(run, weights_file, before=None):
+    """Checks the run's model, and that the model `before` is far from passing for it."""
+    expected, found = dict(np.load(weights_file)), sampled_model(run)
+    assert sorted(map(_shape, found)) == sorted(map(_shape, expected))
+    errors = distances(expected, found)
+    assert {name: error for name, error in errors.items() if not error < TOLERANCE} == {}
+    if before:
+        assert np.median(list(distances(expected, before).values())) > 30 * TOLERANCE
+
+
+def _shape(name):
+    return name.partition(" ")[2]
