@@ -64,7 +64,9 @@ def _parsed(content: bytes) -> Any:
         usual |= {"PhotometricInterpretation": "RGB", "PlanarConfiguration": 0}
     else:
         usual |= {"PhotometricInterpretation": "MONOCHROME2"}
-    dataset.update({key: value for key, value in usual.items() if not dataset.get(key)})
+    for key, value in usual.items():
+        if not dataset.get(key):
+            setattr(dataset, key, value)
     return dataset
 
 

@@ -56,7 +56,7 @@ class Replay:
         """Yields what that run may have lacked. Copying a file can keep or change either time."""
         paths = {}
         if os.path.isdir(self.data.dataset):
-            names = load_part(self.data, FirstRelease()).file_names()
+            names = load_part(self.data, FirstRelease()).image_file.names()
             paths = {name: Path(self.data.dataset, name) for name in names}
         found = {name: path.stat() for name, path in paths.items() if path.exists()}
         written = tuple(name for name, each in found.items() if each.st_mtime > when)

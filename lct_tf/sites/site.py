@@ -41,6 +41,7 @@ class Site:
 
     def __post_init__(self) -> None:
         self._agreement: Mapping[str, Any] = {}
+        self._has_changed = self._is_recorded = self._is_unknown = False
         self._secrets = Context(0, 0, {}, RecordDict(), {})
 
     def take_part(self) -> dict[str, Any]:

@@ -97,13 +97,10 @@ class SiteData:
     def _history(self, dataset: Dataset, terms: Terms) -> SplitHistory:
         """Joins the splits of all runs that the first weights or the teacher learned from."""
         total = SplitHistory.empty()
-        for run, theirs in terms["earlier_runs"].items():
-            if (history := self._history_of(run)) is None:
-                continue
-            if theirs["image_size"] not in (None, dataset.image_shape[0]):
-                size = {"image_size": theirs["image_size"]}
-                history = history.resized(load(self._data, {**terms, **size}), dataset)
-            total += history
+        for history in filter(None, map(self._history_of, terms["earlier_runs"])):
+            total += history.at_size_of(
+                dataset, lambda side: load(self._data, {**terms, "image_size": side})
+            )
         return total
 
     def _history_of(self, run: str) -> SplitHistory | None:

@@ -1,5 +1,6 @@
 """A run's configuration where the coordinator has no images, and what the sites are told of it."""
 
+import dataclasses
 import secrets
 from pathlib import Path
 from typing import Any
@@ -67,7 +68,7 @@ def data_terms(config: RunConfig) -> dict[str, Any]:
 
 def agreement(config: RunConfig, partition: Partition, terms: dict[str, Any]) -> dict[str, Any]:
     """Describes the run to the sites, without this computer's paths or notes on other sites."""
-    stored, values = config.to_json() | {"notes": []}, config.settings.values()
+    stored, values = dataclasses.replace(config, notes=()).to_json(), config.settings.values()
     stored["settings"] |= {flag: user_code.short(values[flag]) for flag in user_code.FLAGS}
     stored["settings"] |= {"model": config.model_name, "start": None, "teacher": None}
     return {

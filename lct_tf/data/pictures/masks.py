@@ -10,7 +10,8 @@ from lct_tf.data.source import Revised, Skipped
 IMAGE_FOLDER = re.compile(r"(jpeg|all[-_ ]?)?(images?|imgs?)")
 MASK_FOLDER = re.compile(
     r"(?!(no|non|with|without)[-_ ])(.*[-_ ])?"
-    r"(masks?|segs?|segmentations?(class|object)?|annotations?|trimaps?|labels?|gt|ground[-_ ]?truths?)"
+    r"(masks?|segs?|segmentations?(class|object)?|annotations?|trimaps?|labels?"
+    r"|gt|ground[-_ ]?truths?)"
 )
 _WORDS = "mask|seg|segmentation|superpixels|gt|groundtruth|anno|annotation|label|trimap"
 _MASK_NAME = re.compile(rf"(?<=.)[-_. ]?(?:{_WORDS})s?(?:[-_ ]?\d{{1,2}})?$|^(?:{_WORDS})[-_ ]?")

@@ -168,7 +168,7 @@ def _cells(values: list[Any], names: list[str] | None, path: Path) -> list[str]:
         cells = [known(tidy(as_cell(value))) for value in values]
         is_signed = set(cells) == {"-1", "1"}
         return [cell if is_signed or cell != "-1" else "" for cell in cells]
-    name_of = {None: "", -1: "", **dict(enumerate(names))}
+    name_of: dict[int | None, str] = {None: "", -1: "", **dict(enumerate(names))}
     if unknown := set(values) - set(name_of):
         raise InputError(f"{path} has the label {unknown.pop()}, but {len(names)} class names.")
     return [name_of[value] for value in values]
