@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lct_tf.data.names import printable
-from lct_tf.report.ranking import mean_scores
-from lct_tf.runs.contributions import omissions
+from lct_tf.report.ranking import mean_scores, omissions
 
 if TYPE_CHECKING:
     from lct_tf import Result

@@ -14,7 +14,7 @@ _STRAY_END = re.compile(r"(?<=[\w)]) ?[.,;:。、]+$")
 # Separators, but not a sign as in `A-`, nor what stands between digits as in `1.5`.
 _SEPARATORS = re.compile(
     r"(?<=[^\W\d])[-\u2013_ ./]+(?=\w)|(?<=\d)[-\u2013_ ]+(?=[^\W\d])"
-    r"|['\u2019\"*!?]|^_|_$"
+    r"|['\u2019\"*!?()\[\]\0]|^_|_$|^\.(?=\D)|(?<=[^\W\d]{4})-$"
 )
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _CYRILLIC_TWINS = str.maketrans("\u0430\u0435\u043e\u0440\u0441\u0443\u0445", "aeopcyx")

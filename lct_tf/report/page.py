@@ -11,10 +11,10 @@ import numpy as np
 from lct_tf import __version__, files, user_code
 from lct_tf.errors import InputError
 from lct_tf.report import figures
-from lct_tf.report.ranking import mean_scores, worst_first
+from lct_tf.report.ranking import mean_scores, omissions, worst_first
 from lct_tf.report.tables import as_markdown_text
 from lct_tf.runs import copies
-from lct_tf.runs.contributions import contributions, omissions
+from lct_tf.runs.contributions import contributions
 from lct_tf.runs.divergence import divergence
 from lct_tf.runs.folder import RunFolder
 

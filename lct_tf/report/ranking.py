@@ -1,4 +1,4 @@
-"""The order in which classes and clients are shown."""
+"""Orders and sums up the scores of classes and clients for display."""
 
 import statistics
 from collections.abc import Iterable
@@ -15,3 +15,16 @@ def mean_scores(personal: Iterable[dict[str, Any]]) -> dict[str, float]:
     scored = [record for record in personal if record["alone"] is not None]
     names = ("alone", "federated", "personalized") if scored else ()
     return {name: statistics.fmean(record[name] for record in scored) for name in names}
+
+
+def omissions(sites: list[dict[str, Any]] | None) -> str:
+    """Says which sites the model or its scores leave out. It is empty if none."""
+    sentences = {
+        "rounds": "No update of {} counted.",
+        "test_images": "No test image of {} was scored.",
+    }
+    return " ".join(
+        sentence.format(", ".join(names))
+        for key, sentence in sentences.items()
+        if (names := [each["site"] for each in sites or [] if each[key] == 0])
+    )

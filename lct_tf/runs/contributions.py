@@ -28,16 +28,3 @@ def contributions(
         }
         for site, size in zip(partition.client_names.tolist(), partition.client_sizes, strict=True)
     ]
-
-
-def omissions(sites: list[Contribution] | None) -> str:
-    """Says which sites the model or its scores leave out. It is empty if none."""
-    sentences = {
-        "rounds": "No update of {} counted.",
-        "test_images": "No test image of {} was scored.",
-    }
-    return " ".join(
-        sentence.format(", ".join(names))
-        for key, sentence in sentences.items()
-        if (names := [each["site"] for each in sites or [] if each[key] == 0])
-    )

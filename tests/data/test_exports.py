@@ -42,6 +42,7 @@ def jsonl(**labels):
         {"test/metadata.jsonl": jsonl(a="dog"), "train/metadata.jsonl": jsonl(b="dog", a=["cat"])},
         {"metadata.csv": "file_name,label\ntrain/a.png,cat\ntrain/b.png,dog\ntest/a.png,dog"},
         {"test.csv": "id,label\na,dog", "train.csv": "id,label\na,cat\nb,dog"},
+        {"testLabels.csv": "id,label\na,dog", "trainLabels.csv": "id,label\na,cat\nb,dog"},
         {"test.txt": "a.png dog", "trainval.txt": "a.png cat\nb.png dog"},
     ],
     ids=lambda sheets: next(iter(sheets)),
@@ -62,6 +63,13 @@ def test_a_competitions_test_images_get_no_labels(tmp_path):
     dataset = folder_of(tmp_path, pictures, sheets)
     assert dataset.class_names == ["0", "4"]
     assert dict(dataset.skipped) == {"test_images/c.png": "no row in the spreadsheet"}
+
+
+@pytest.mark.parametrize("labels", [None, "trainLabels.csv"])
+def test_a_training_sheet_means_the_training_folder(tmp_path, labels):
+    pictures = ["train/1.png", "train/2.png", "test/1.png", "test/2.png"]
+    sheets = {"trainLabels.csv": "id,label\n1,cat\n2,dog"}
+    assert_holds(folder_of(tmp_path, pictures, sheets, labels=labels), IMAGES[:2], [0, 1])
 
 
 def test_a_found_sheet_that_changes_is_read_again(tmp_path):

@@ -193,3 +193,32 @@ def test_the_first_release_keeps_its_masks_and_its_names(tmp_path):
     save_pictures(tmp_path, ["ant/1.png", "ant/1_mask.png", "ant./2.png"])
     dataset = load_dataset(DataSettings(dataset=tmp_path), FirstRelease())
     assert names_of(dataset, "labels") == ["ant", "ant", "ant."]
+
+
+@pytest.mark.parametrize(
+    ("train", "test"), [("TrainData", "TestData"), ("train", "holdout"), ("trainval", "test")]
+)
+def test_splits_go_by_other_names(tmp_path, train, test):
+    dataset = folder_of(tmp_path, f"{test}/cat {test}/dog {train}/cat {train}/dog")
+    assert (dataset.splits.tolist(), dataset.client_names) == ([2, 2, 0, 0], [])
+
+
+def test_classes_may_hold_the_words_train_and_test(tmp_path):
+    classes = ["bullet_train", "bus", "car", "test_tube"]
+    assert folder_of(tmp_path, " ".join(classes)).class_names == classes
+    (tmp_path / "a.csv").write_text("file,label\n0,x\n1,x\n2,y\n3,y")
+    assert load(tmp_path, labels="a.csv").splits.tolist() == [-1] * 4
+    as_released = load_dataset(DataSettings(dataset=tmp_path, labels="a.csv"), FirstRelease())
+    assert as_released.splits.tolist() == [0, -1, -1, 2]
+
+
+@pytest.mark.parametrize(("train", "test"), [("seg_train", "seg_test"), ("train", "test_images")])
+def test_splits_are_found_among_other_folders(tmp_path, train, test):
+    dataset = folder_of(tmp_path, f"{test}/cat {train}/dog x y z")
+    assert dataset.splits.tolist() == [2, 0]
+
+
+@pytest.mark.parametrize("version", ["roi", "augmented"])
+def test_versions_of_the_same_images_are_no_classes(tmp_path, version):
+    with pytest.raises(InputError, match="do not look like classes"):
+        folder_of(tmp_path, f"cat/original cat/{version} dog/original dog/{version}")

@@ -41,6 +41,11 @@ def test_a_column_of_lesions_or_studies_is_used(pictures, heading):
     assert read(pictures, columns, patient_column="none").patient_names == []
 
 
+def test_lesions_stand_in_where_the_patient_is_blank(pictures):
+    columns = {"patient_id": [5] * 2 + [""] * 10, "lesion_id": [8, 9, *PAIRS[2:]]}
+    assert read(pictures, columns).patients.tolist() == PAIRS
+
+
 def test_patients_go_before_their_studies(pictures):
     columns = {"study_id": [0, *range(11)], "donor_id": PAIRS}
     assert read(pictures, columns).patients.tolist() == PAIRS
@@ -81,7 +86,11 @@ def test_patients_named_in_the_path_are_used(tmp_path, path):
 
 
 @pytest.mark.parametrize(
-    "path", ["0000{id}_00{n}", "CNV-10{id}-{n}", "q{id}/{n}", "SOB_B_A-14-2{id}AB-40-{n}"]
+    "path",
+    [
+        *("0000{id}_00{n}", "CNV-10{id}-{n}", "q{id}/{n}", "SOB_B_A-14-2{id}AB-40-{n}"),
+        *("OAS1_002{id}_MR1_mpr-1_{n}", "TCGA-A1-{id}0SK-01Z_{n}"),
+    ],
 )
 def test_likely_ids_in_the_path_get_a_notice_whose_flag_works(tmp_path, path):
     files = [f"{LABELS[n]}/{path.format(id=PAIRS[n], n=n)}.png" for n in range(12)]

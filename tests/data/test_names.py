@@ -29,6 +29,11 @@ def test_likely_slips_are_kept_apart_with_a_notice(tmp_path, other):
     assert f"'no tumor' (4 images) and {other!r} (1) look alike" in dataset.notes[0]
 
 
+@pytest.mark.parametrize("other", [".north", "north-", "(north)", "[north]"])
+def test_stray_punctuation_gets_a_notice(tmp_path, other):
+    assert "look alike" in dataset_of(tmp_path, ["north", other]).notes[0]
+
+
 @pytest.mark.parametrize(
     "names", ["A+ A-", "A A-", "1.5 15", "C C++", "C C#", "-1 1", "type_a type_b", "north south"]
 )

@@ -231,6 +231,10 @@ def test_a_blank_split_comes_from_the_folder_and_an_unknown_patient_is_nobody(tm
         ("cp1252", "größe klein"),
         ("cp1252", "niño señal"),
         ("cp1252", "naïve città"),
+        ("cp1252", "mélanome nævus"),
+        ("cp1252", "pêche poire"),
+        ("cp1252", "blå röd"),
+        ("cp1252", "piñón nuez"),
     ],
 )
 def test_the_encoding_is_detected_and_announced(pictures, encoding, labels):

@@ -16,7 +16,7 @@ def test_a_two_round_run_exports_and_can_be_started_from(finished_run, tmp_path,
     assert short.exports["int8"]["xnnpack_partitions"] == 1
     assert short.int8_bytes < 1.05 * RunFolder(finished_run).model_file.stat().st_size
 
-    onward = {"start": short.folder, "rounds": 1, "out": tmp_path / "next"}
+    onward = {"start": str(short.folder), "rounds": 1, "out": tmp_path / "next"}
     with trained_run(options | onward) as run:
         assert run.folder.metrics.read()[0]["train_loss"] < 2 * math.log(10)
     solved = np.vstack(lct_tf.load_model(short.folder).get_layer("head").get_weights())

@@ -172,5 +172,8 @@ def test_head_only_then_a_new_head_then_a_student(checkpoints, tmp_path, in_one_
     assert RunFolder(result.folder).start_file.exists()
     with pytest.raises(InputError, match="would void --secure_sum"):
         lct_tf.federate(algorithm="distill", teacher=checkpoints / "vit", secure_sum=True)
-    again = lct_tf.federate(**common, start=teacher.path, seed=1, rounds=1, out=tmp_path / "again")
-    assert set(RunFolder(again.folder).partition().test) == set(teacher.partition().test)
+    common |= {"most_images": None, "seed": 1, "rounds": 1, "local_epochs": 0.2}
+    again = lct_tf.federate(**common, start=teacher.path, out=tmp_path / "again")
+    test = set(RunFolder(again.folder).partition().test)
+    assert test >= set(teacher.partition().test)
+    assert not test & set(teacher.partition().train)

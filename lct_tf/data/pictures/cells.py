@@ -35,7 +35,9 @@ def split_of(cell: str, heading: str) -> Split | None:
     if flag and cell and cell.lower() in _YES_OR_NO:
         otherwise = Split.TEST if flag[1] == "train" else Split.TRAIN
         return split_named(flag[1]) if _YES_OR_NO[cell.lower()] else otherwise
-    return _OTHER_SPLIT_NAMES.get(plain(cell), split_named(cell))
+    if (split := _OTHER_SPLIT_NAMES.get(plain(cell), split_named(cell))) is not None:
+        return split
+    return split_named(re.sub("(?<=[a-z])(?=[A-Z])", " ", cell))  # As in trainLabels.
 
 
 def split_of_file(file: str) -> Split | None:

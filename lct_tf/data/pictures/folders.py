@@ -2,9 +2,11 @@
 
 import collections
 import dataclasses
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from lct_tf.data.names import folded, natural_order
+from lct_tf.data.pictures.cells import split_of
 from lct_tf.data.pictures.listing import Folder, Listing, Picture, prefix_of
 from lct_tf.data.pictures.masks import IMAGE_FOLDER
 from lct_tf.data.pictures.plausibility import refuse_unlikely_roles
@@ -13,6 +15,7 @@ from lct_tf.errors import InputError
 
 _ROLES = ("class", "client", "patient", "*")
 _NO_CLASS = ("unknown", "unlabeled", "unlabelled", "all", "all_classes")
+_SPLIT_WORD = re.compile("|".join([*sorted(SPLIT_NAMES, reverse=True), r"set|[\W\d_]"]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,8 +36,8 @@ def pictures_by_folder(
     notes: list[str],
     first_release: bool = False,
 ) -> FolderPictures:
-    depth = split_level(listing.images)
-    placed = {folder: split_off(folder, depth) for folder in listing.images}
+    depth = split_level(listing.images, first_release)
+    placed = {folder: split_off(folder, depth, first_release) for folder in listing.images}
     inside = {
         folder: levels
         for folder, (split, levels) in placed.items()
@@ -79,20 +82,31 @@ def parse_layout(layout: str) -> list[str]:
     return roles
 
 
-def split_level(folders: Collection[Folder]) -> int | None:
+def split_level(folders: Collection[Folder], first_release: bool) -> int | None:
     """The depth at which folders name splits. A lone `train` beside `bus` and `car` is a class."""
     for depth in range(max(map(len, folders), default=0)):
-        names = {folded(folder[depth]) for folder in folders if depth < len(folder)}
-        if names <= SPLIT_NAMES.keys() or len(set(map(split_named, names)) - {None}) > 1:
+        names = {folder[depth] for folder in folders if depth < len(folder)}
+        splits = {n: s for n in names if (s := _split_of_folder(n, first_release)) is not None}
+        rests = {_SPLIT_WORD.sub("", folded(name)) for name in splits}
+        # Classes such as `bullet_train` and `test_tube` are few, and have no other word in common.
+        are_classes = len(names) >= 2 * len(splits) and len(rests) == len(splits) and all(rests)
+        if set(map(folded, names)) <= SPLIT_NAMES.keys() or (
+            len(set(splits.values())) > 1 and (first_release or not are_classes)
+        ):
             return depth
     return None
 
 
-def split_off(folder: Folder, depth: int | None) -> tuple[Split, Folder]:
+def split_off(folder: Folder, depth: int | None, first_release: bool) -> tuple[Split, Folder]:
     """The split that the level at `depth` names, and the other levels."""
-    if depth is None or depth >= len(folder) or (split := split_named(folder[depth])) is None:
+    name = folder[depth] if depth is not None and depth < len(folder) else ""
+    if depth is None or (split := _split_of_folder(name, first_release)) is None:
         return Split.UNASSIGNED, folder
     return split, folder[:depth] + folder[depth + 1 :]
+
+
+def _split_of_folder(name: str, first_release: bool) -> Split | None:
+    return split_named(name) if first_release else split_of(name, "")
 
 
 def _without_wrappers(

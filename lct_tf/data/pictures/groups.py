@@ -36,8 +36,10 @@ _PATIENT_IN_PATH = (
 )
 _LIKELY_IN_PATH = (
     r"SOB_[BM]_[A-Z]+-([0-9]+-[0-9]+)",  # BreakHis.
+    r"TCGA-\w\w-\w{4}",
     r"([^/]+)\.rf\.",  # Roboflow's augmented copies.
     r"(?:^|/)([^/]*?[0-9]+)[-_][^/]+$",  # 00000013_005.png, 10_left.jpeg.
+    r"(?:^|/)([^/]*?[0-9]+[-_][0-9]+)[-_][^/]+$",  # OAS1_0028_MR1_100.jpg, and GTSRB's tracks.
     r"(.+)/",  # A level of folders that has no role.
 )
 
@@ -71,9 +73,10 @@ def with_groups(
     if settings.patient_column:
         return pictures, ""
     sample = _sample(pictures)
-    if any(picture.patient for picture in sample):
-        return pictures, ""
-    candidates = [*_in_columns(columns), *_in_paths(pictures, sample)]
+    if any(picture.patient for picture in (pictures if columns else sample)):
+        candidates = [*_in_columns(_where_no_patient(pictures, columns))]
+    else:
+        candidates = [*_in_columns(columns), *_in_paths(pictures, sample)]
     tallied = [(each, tally) for each in candidates if (tally := _tally(pictures, each))]
     if not tallied:
         return pictures, ""
@@ -110,6 +113,20 @@ def _sample(pictures: Iterable[Picture]) -> list[Picture]:
         if len(sample) >= 2 * _SAMPLED:
             sample, step = sample[::2], 2 * step
     return sample
+
+
+def _where_no_patient(
+    pictures: Iterable[Picture], columns: Mapping[str, list[str]]
+) -> dict[str, list[str]]:
+    """Keeps the ids of images that lack a patient, marked so that lesion 7 is not patient 7."""
+    return {
+        heading: [
+            f"{heading} {cell}" if patient_in(cell) and not picture.patient else ""
+            for picture, cell in zip(pictures, cells, strict=True)
+        ]
+        for heading, cells in columns.items()
+        if _GROUP_HEADING.fullmatch(plain(heading))
+    }
 
 
 def _in_columns(columns: Mapping[str, list[str]]) -> Iterator[_Candidate]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lct_tf.data.names import folded
 from lct_tf.data.pictures import folders
-from lct_tf.data.pictures.cells import known, patient_in, split_in
+from lct_tf.data.pictures.cells import known, patient_in, split_in, split_of_file
 from lct_tf.data.pictures.header import cell_at
 from lct_tf.data.pictures.listing import Picture, folder_of
 from lct_tf.data.pictures.matching import closeness
@@ -37,6 +37,7 @@ def pictures_by_sheets(
     layout: str | None,
     skipped: list[Skipped],
     notes: list[str],
+    first_release: bool,
 ) -> tuple[list[Picture], Columns]:
     """Returns the pictures in the order of `files`, and the columns that have no role yet."""
     spare: Columns = {heading: [] for table in tables for heading in table.header.spare.values()}
@@ -46,7 +47,7 @@ def pictures_by_sheets(
             claims[file].append(entry)
 
     roles = folders.parse_layout(layout) if layout else []
-    depth = folders.split_level(set(map(folder_of, claims)))
+    depth = folders.split_level(set(map(folder_of, claims)), first_release)
     pictures = []
     for file in files:
         entries = _closest(claims.pop(file, []), file, skipped)
@@ -54,7 +55,7 @@ def pictures_by_sheets(
             skipped.append(problem)
             continue
         entry = next(each for each in entries if each.label)
-        split, levels = folders.split_off(folder_of(file), depth)
+        split, levels = folders.split_off(folder_of(file), depth, first_release)
         facts = dict(zip(roles, levels, strict=False))
         client = entry.client or facts.get("client", "")
         patient = entry.patient or facts.get("patient", "")
@@ -69,10 +70,13 @@ def _claims(
     table: Table, spare: list[str], skipped: list[Skipped], notes: list[str]
 ) -> Iterator[tuple[str, _Entry]]:
     """Yields each file that a row names, with that row."""
-    is_noted = False
+    is_noted, split = False, split_of_file(table.path.rpartition("/")[2])
     for entry in _entries(table, spare):
         path = table.index.path_in(entry.file)
-        found = table.index.find(path, [entry.label, entry.client, entry.patient, entry.split])
+        hints = [entry.label, entry.client, entry.patient, entry.split]
+        found = table.index.find(path, hints)
+        if len(found) > 1 and split is not None:  # In train.csv, 1 is train/1.png.
+            found = table.index.find(path, [*hints, split.name]) or found
         if len(found) > 1:
             raise InputError(
                 f"{table.path}, row {entry.row}: {entry.file!r} could be {found[0]!r} or "

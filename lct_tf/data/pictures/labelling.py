@@ -116,7 +116,7 @@ def _by_tables(
 ) -> Labelled:
     result, header = Labelled(), tables[0].header
     pictures, spare = pictures_by_sheets(
-        files, tables, settings.layout, result.skipped, result.notes
+        files, tables, settings.layout, result.skipped, result.notes, first_release
     )
     split_heading = group_heading = ""
     if not first_release and not settings.split_column and "split" not in header.columns:

@@ -11,7 +11,7 @@ from lct_tf.errors import InputError
 
 _NO_CLASS = re.compile(r"(patient|study|series|visit|images|batch|fold|.*images.part)[-_ ]?\d+")
 _NO_INNER_CLASS = re.compile(r"(subject|case|part)[-_ ]?\d+|\d+x")
-_RENDITION = re.compile(r"colou?r|gr[ae]y(scale)?|segmented|raw|originals?|augmented|resized")
+_RENDITION = re.compile(r"colou?r|gr[ae]y(scale)?|segmented|raw|originals?|augmented|resized|rois?")
 
 
 def refuse_unlikely_roles(
@@ -35,6 +35,7 @@ def refuse_unlikely_roles(
     if clients:
         are_odd |= any(map(IMAGE_FOLDER.fullmatch, classes))
         are_odd |= all(map(_NO_INNER_CLASS.fullmatch, classes))
+        are_odd |= all(map(_RENDITION.fullmatch, classes))
     if are_odd:
         others = f"{above}class/patient, {above}class/* or " * bool(clients)
         raise InputError(

@@ -11,7 +11,7 @@ from lct_tf.errors import InputError
 
 _FIRST_RELEASE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 # On a short table these are taken for the commoner encodings. --encoding still reads them.
-_RARE = ("cp1257", "cp1258", "cp874", "tis-620", "koi8-u", "utf-7")
+_RARE = ("cp1250", "cp1257", "cp1258", "cp874", "tis-620", "koi8-u", "utf-7")
 _SUPERSETS = {"ascii": "utf-8", "iso8859-1": "cp1252"}
 _CELL = re.compile(rb"[^,;\t\r\n]+")
 _ID = re.compile(rb"(?=.*[0-9])[ -~]+")
