@@ -29,7 +29,7 @@ def resume(recording, name):
         **expected["options"] | {"engine": engine_for(name)}, out=run, workers=1
     )
 
-    assert_same_model(run, recording.weights_file(f"resume-{name}"), before)
+    assert_same_model(run, recording.weights_file(f"resume-{name}"), before, name == "default")
     assert rounds_done(run, expected) == done, "It began again."
     assert result.engine == engine_for(name)
     assert [getattr(result, key) for key in _COUNTS] == [expected["result"][key] for key in _COUNTS]

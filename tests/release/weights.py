@@ -6,6 +6,9 @@ from sklearn.datasets import load_digits
 import lct_tf
 
 TOLERANCE = 1e-4
+# Solving magnifies the features' rounding a thousandfold: on another kind of processor, the first
+# release misses its own solved layer by 2e-4, and all other tensors by 1e-7.
+SOLVED_TOLERANCE = 1e-3
 _MOST_VALUES = 256  # Of one tensor, so that the default model's record stays small.
 
 
@@ -37,12 +40,14 @@ def distances(expected, found):
     }
 
 
-def assert_same_model(run, weights_file, before=None):
+def assert_same_model(run, weights_file, before=None, is_solved=False):
     """Checks the run's model, and that the model `before` is far from passing for it."""
     expected, found = dict(np.load(weights_file)), sampled_model(run)
     assert sorted(map(_shape, found)) == sorted(map(_shape, expected))
     errors = distances(expected, found)
-    assert {name: error for name, error in errors.items() if not error < TOLERANCE} == {}
+    limits = dict.fromkeys(errors, TOLERANCE)
+    limits |= dict.fromkeys(list(errors)[-3:] * is_solved, SOLVED_TOLERANCE)  # With the logits.
+    assert {name: error for name, error in errors.items() if not error < limits[name]} == {}
     if before:
         assert np.median(list(distances(expected, before).values())) > 30 * TOLERANCE
 
