@@ -9,6 +9,7 @@ TOLERANCE = 1e-4
 # Solving magnifies the features' rounding a thousandfold: on another kind of processor, the first
 # release misses its own solved layer by 2e-4, and all other tensors by 1e-7.
 SOLVED_TOLERANCE = 1e-3
+BODY_TOLERANCE = 1e-5  # For that run's other tensors, which its one short round moves but little.
 _MOST_VALUES = 256  # Of one tensor, so that the default model's record stays small.
 
 
@@ -45,11 +46,11 @@ def assert_same_model(run, weights_file, before=None, is_solved=False):
     expected, found = dict(np.load(weights_file)), sampled_model(run)
     assert sorted(map(_shape, found)) == sorted(map(_shape, expected))
     errors = distances(expected, found)
-    limits = dict.fromkeys(errors, TOLERANCE)
+    limits = dict.fromkeys(errors, tolerance := BODY_TOLERANCE if is_solved else TOLERANCE)
     limits |= dict.fromkeys(list(errors)[-3:] * is_solved, SOLVED_TOLERANCE)  # With the logits.
     assert {name: error for name, error in errors.items() if not error < limits[name]} == {}
     if before:
-        assert np.median(list(distances(expected, before).values())) > 30 * TOLERANCE
+        assert np.median(list(distances(expected, before).values())) > 30 * tolerance
 
 
 def _shape(name):
