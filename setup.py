@@ -23,7 +23,13 @@ setup(
     packages=[*find_packages(include=["lct_tf*", "tff_pipelines"]), "lct_experiments"],
     package_dir={"lct_experiments": "experiments"},
     package_data={
-        "lct_tf": ["py.typed", "report/*.html", "report/*.md", "tff_stack/requirements.txt"],
+        "lct_tf": [
+            "py.typed",
+            "models/*.csv",
+            "report/*.html",
+            "report/*.md",
+            "tff_stack/requirements.txt",
+        ],
         "lct_experiments": ["presets/*.flags"],
     },
     install_requires=requirements("base.in"),

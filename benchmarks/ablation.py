@@ -5,14 +5,14 @@
 It trains on a small share of the data, so that a short run still makes many passes over it.
 """
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 from absl import app, flags
 
-from benchmarks.federation import federation_of
-from lct_tf.federated import evaluation
-from lct_tf.federated.plan import global_weights
+from benchmarks.federation import play_round, run_of
+from lct_tf.stages import round_loop
 
 _DATASET = flags.DEFINE_string("dataset", "cifar10", "As for lct federate.")
 _SHARE = flags.DEFINE_float("share", 0.08, "Of the training split; the rest is for validation.")
@@ -34,7 +34,7 @@ _LEFT_OUT: dict[str, dict[str, Any]] = {
 
 def accuracies(**changes: Any) -> list[float]:
     """Before and after the last round, which solves the last layer."""
-    with federation_of(
+    with run_of(
         dataset=_DATASET.value,
         validation_fraction=1 - _SHARE.value,
         beta=0.1,
@@ -44,15 +44,14 @@ def accuracies(**changes: Any) -> list[float]:
         seed=_SEED.value,
         engine="direct",
         **changes,
-    ) as federation:
-        rows = np.random.RandomState(0).permutation(federation.partition.validation)[:_SCORED]
-        checkpoint, scores = federation.start(), []
-        while checkpoint.round < _ROUNDS:
-            checkpoint, _ = federation.run_round(checkpoint)
-            if checkpoint.round >= _ROUNDS - 1:
-                weights = global_weights(checkpoint.state)
-                answers = evaluation.float_logits(federation.runner, weights, rows).argmax(axis=1)
-                scores.append(float(np.mean(answers == federation.labels[rows])))
+    ) as run:
+        partition, scores = run.backend.partition, []
+        rows = np.random.RandomState(0).permutation(partition.validation)[:_SCORED]
+        run.backend.partition = dataclasses.replace(partition, validation=rows)
+        while run.rounds_done < _ROUNDS:
+            play_round(run)
+            if run.rounds_done >= _ROUNDS - 1:
+                scores.append(round_loop.accuracies(run, "validation")["validation_accuracy"])
     return scores
 
 

@@ -3,9 +3,9 @@
 import contextlib
 import time
 
-from lct_tf.children import available_cores
 from lct_tf.federated.runner import LocalRunner
 from lct_tf.models.registry import ModelSpec
+from lct_tf.process_pool import available_cores
 
 
 class _Stepper:

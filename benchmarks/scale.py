@@ -6,13 +6,14 @@ python -m benchmarks.scale
 import multiprocessing
 import statistics
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 from absl import app
 
 import lct_tf
-from benchmarks.federation import federation_of
+from benchmarks.federation import play_round, run_of
 from benchmarks.memory import own_memory, peak_memory
 
 _IMAGES_A_CLIENT = 16
@@ -31,13 +32,12 @@ def write_population(path: Path, clients: int) -> None:
 
 def measure(path: Path, cohort: int, rounds: int) -> None:
     options = {"clients_per_round": cohort, "rounds": 100, "local_epochs": 1, "batch_size": 16}
-    with federation_of(dataset=path, **options) as federation:
-        checkpoint, seconds = federation.start(), []
-        with peak_memory(own_memory) as peak:
-            for _ in range(rounds):
-                checkpoint, record = federation.run_round(checkpoint)
-                seconds.append(record["seconds"])
-        clients = len(federation.partition.client_names)
+    with run_of(dataset=path, **options) as run, peak_memory(own_memory) as peak:
+        seconds, clients = [], len(run.backend.partition.client_names)
+        for _ in range(rounds):
+            started = time.perf_counter()
+            play_round(run)
+            seconds.append(time.perf_counter() - started)
     print(
         f"{cohort:,} of {clients:,} clients: {statistics.median(seconds):.3f} s a round, "
         f"{peak() / 1e6:.0f} MB outside mapped files",

@@ -1,4 +1,4 @@
-"""What every command shares: flags from options, help, output and exit statuses."""
+"""Turns options into flags and help, and handles every command's output and exit status."""
 
 import dataclasses
 import itertools
@@ -14,7 +14,7 @@ from absl import app, flags
 
 from lct_tf import recipes
 from lct_tf.errors import InputError, LctError
-from lct_tf.options import Option, Rule, suggestion
+from lct_tf.options import Option, Rule, suggestion, with_aliases
 
 _DEFINE: dict[type, Callable[..., Any]] = {
     bool: flags.DEFINE_boolean,
@@ -40,6 +40,7 @@ class Command:
     required: str = ""  # A flag that must be given.
     operands: str = ""  # What follows the flags: NAME, or IMAGE... for one or more.
     notes: str = ""  # For the help, after the usage.
+    common: str = ""  # The flags that --help shows, with spaces, if --helpfull has many more.
     resumes: bool = False
 
     def run(self, arguments: Sequence[str] | None = None) -> None:
@@ -51,7 +52,7 @@ class Command:
         _show_notices()
         try:
             if {"--help", "-h", "--helpfull", "--helpshort"} & set(arguments):
-                print(self._help())
+                print(self._help(is_full="--helpfull" in arguments or not self.common))
                 return
             given, operands = self._parse(arguments)
             as_json = given.pop("json", False)
@@ -78,12 +79,16 @@ class Command:
             raise InputError(f"Unexpected {extra[0]!r}: flags are written as --name=value.")
         return given, operands
 
-    def _help(self) -> str:
+    def _help(self, is_full: bool) -> str:
         required = f" --{self.required}=PATH" if self.required else ""
         operands = f" {self.operands}" if self.operands else ""
         lines = [self.summary, "", f"Usage: lct {self.name}{required} [--flag=value ...]{operands}"]
         lines += ["", self.notes] if self.notes else []
-        for heading, group in itertools.groupby([*self.options, _JSON], lambda each: each.heading):
+        options = {each.name: each for each in (*self.options, _JSON)}
+        if not is_full:
+            lines += ["", "Common flags", *(_help_entry(options[n]) for n in self.common.split())]
+            return "\n".join([*lines, "", f"`lct {self.name} --helpfull` lists every flag."])
+        for heading, group in itertools.groupby(options.values(), lambda each: each.heading):
             lines += ["", heading, *(_help_entry(each) for each in group)]
         return "\n".join([*lines, "", "--flagfile=FILE reads flags from a file, one a line."])
 
@@ -95,10 +100,10 @@ class Command:
 def parse_flags(
     options: Sequence[Option], arguments: Sequence[str], repeated: Sequence[str] = ()
 ) -> tuple[dict[str, Any], list[str]]:
-    """The flags that were given, and the operands. A `repeated` flag gives a list of texts."""
+    """Returns the given flags and the operands. A `repeated` flag yields a list of strings."""
     values = flags.FlagValues()
     values.set_gnu_getopt()
-    for each in options:
+    for each in with_aliases(options):
         _DEFINE[each.kind](each.name, None, each.rule.help, flag_values=values)
     for name in repeated:
         flags.DEFINE_multi_string(name, None, name, flag_values=values)
@@ -116,6 +121,8 @@ def _help_entry(each: Option) -> str:
     text = each.rule.help
     if each.rule.choices:
         text += f" One of: {', '.join(each.rule.choices)}."
+    if each.rule.alias:
+        text += f" Alias: --{each.rule.alias}."
     if each.name in recipes.DECIDED:
         text += " The recipe has a default."
     elif each.default is not None and each.kind is not bool:
@@ -129,7 +136,7 @@ def _help_entry(each: Option) -> str:
 
 
 def _plainly(error: Exception) -> str:
-    """absl passes on Python's own words for a value that is not a number."""
+    """Rewords absl's error, which quotes Python's own message for a value that is not a number."""
     flag, _, cause = str(error).removeprefix("flag ").partition(": ")
     if cause.startswith("invalid literal for int"):
         return f"{flag} is not a whole number."

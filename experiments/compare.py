@@ -9,7 +9,7 @@ from .command import Command
 from .text import table
 
 _NOTES = """\
-A SETTING is 'name: option=value ...', with the options below; flags hold for all settings.
+A SETTING is 'name: option=value ...', where an option is a flag's name. Flags apply to all.
 Values with | between them are tuned on the validation split:
 
   lct compare --beta=0.1 'fedavg: algorithm=fedavg' 'fedprox: algorithm=fedprox mu=0.01|0.1'"""
@@ -28,6 +28,7 @@ COMMAND = Command(
     COMPARE_OPTIONS,
     operands="SETTING...",
     notes=_NOTES,
+    common="dataset partition clients beta model algorithm rounds seeds out",
     call=lambda *settings, **flags: lct_tf.compare(settings, **flags),
     describe=describe,
     resumes=True,

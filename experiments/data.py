@@ -8,6 +8,9 @@ from lct_tf.settings import DATA_OPTIONS
 from .command import Command, path_flag
 from .text import table
 
+_NOTES = """\
+  lct data --dataset=digits --clients=10 --beta=0.1"""
+
 _MOST_CLIENTS = 20
 _MOST_CLASSES = 12
 
@@ -43,6 +46,8 @@ COMMAND = Command(
             "contact_sheet", "Output", "Draw sample images to this PNG file instead of the cache."
         ),
     ],
+    notes=_NOTES,
+    common="dataset labels image_size layout test_fraction partition clients beta save json",
     call=lambda **flags: lct_tf.describe_data(**flags),
     describe=describe,
 )

@@ -6,10 +6,16 @@ from lct_tf.settings import FEDERATE_OPTIONS
 from .command import Command
 from .text import describe_result
 
+_NOTES = """\
+  lct federate --dataset=digits --clients=10 --beta=0.5 --out=runs/digits"""
+
 COMMAND = Command(
     "federate",
     __doc__,
     FEDERATE_OPTIONS,
+    notes=_NOTES,
+    common="dataset labels image_size partition clients beta model algorithm rounds "
+    "clients_per_round recipe out",
     call=lambda **flags: lct_tf.federate(**flags),
     describe=describe_result,
     to_json=lambda result: result.to_json(),

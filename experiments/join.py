@@ -9,6 +9,11 @@ from lct_tf.settings import JOIN_OPTIONS
 from .command import Command
 from .text import listing, number, table
 
+_NOTES = """\
+  lct join north.invitation --dataset=scans
+
+INVITATION is the file that the coordinator's lct serve wrote for this site."""
+
 _SCORES = {
     "Accuracy": ("accuracy", ".2%"),
     "Balanced accuracy": ("balanced_accuracy", ".2%"),
@@ -35,6 +40,8 @@ COMMAND = Command(
     "join",
     __doc__,
     JOIN_OPTIONS,
+    notes=_NOTES,
+    common="dataset labels patient_column address secure_sum workers out",
     required="dataset",
     operands="INVITATION",
     call=lambda invitation, **flags: lct_tf.join(invitation, **flags),

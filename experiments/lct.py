@@ -30,12 +30,12 @@ def main() -> None:
         name, arguments = arguments[0], ["--help"]
     if name in COMMANDS:
         _command(name).run(arguments)
-    elif name in ("help", "--help", "-h"):
+    elif name in ("help", "--help", "-h", "--helpfull", "--helpshort"):
         print("Federated training of tiny convolutional transformers, from images to a phone.\n")
         print("Usage: lct COMMAND [--flag=value ...]\n")
         for each in COMMANDS:
             print(f"  {each:<11}{_command(each).summary}")
-        print("\n`lct COMMAND --help` lists a command's flags.")
+        print("\n`lct COMMAND --help` shows a command's common flags, and --helpfull all of them.")
     elif name == "--version":
         print(f"lct-tf {lct_tf.__version__}")
     else:

@@ -40,7 +40,7 @@ def read_preset(name: str) -> Grid:
 
 
 def _lines(path: Path) -> list[str]:
-    """absl would read the file in the locale's encoding, and stumble over Notepad's mark."""
+    """Reads a flag file as UTF-8. absl would use the locale's encoding, and fail on a BOM."""
     try:
         lines = map(str.strip, path.read_text("utf-8-sig").splitlines())
     except (OSError, UnicodeError) as error:

@@ -16,6 +16,7 @@ COMMAND = Command(
     __doc__,
     SERVE_OPTIONS,
     notes=_NOTES,
+    common="sites classes address image_size model algorithm rounds quorum deadline secure_sum out",
     call=lambda **flags: lct_tf.serve(**flags),
     describe=lambda result: describe_result(result) if result else "Done.",
     to_json=lambda result: result and result.to_json(),

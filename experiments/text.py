@@ -1,4 +1,4 @@
-"""Outcomes as text for a terminal."""
+"""Formats results as text for a terminal."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
-    """The first column aligned left, and the others right."""
+    """Formats a table, with the first column aligned left and the others right."""
     cells = [[_cell(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(

@@ -1,4 +1,4 @@
-"""From images that may not be pooled to a tiny, checked model for a phone.
+"""Trains a tiny model on images that may not be pooled, and exports it for a phone.
 
     import lct_tf
 

@@ -1,8 +1,8 @@
-"""The errors that this project raises on purpose. Each message is complete without a traceback."""
+"""Defines the errors raised on purpose. Each message is complete without a traceback."""
 
 
 class LctError(Exception):
-    """Base of every error below."""
+    """Every error that this package raises on purpose derives from this one."""
 
 
 class InputError(LctError):
@@ -10,7 +10,7 @@ class InputError(LctError):
 
 
 class RunError(LctError):
-    """Sound input, but the work failed: divergence, a dead worker, a full disk. Status 1."""
+    """The work failed on valid input, as with divergence or a full disk. The exit status is 1."""
 
 
 class DivergenceError(RunError):

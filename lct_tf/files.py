@@ -1,8 +1,9 @@
-"""Writing files so that a crash or a full disk never leaves half of one, and damage shows."""
+"""Writes files atomically and with checksums, so that a crash or damage never goes unseen."""
 
 import concurrent.futures
 import contextlib
 import gzip
+import hashlib
 import io
 import json
 import os
@@ -21,7 +22,7 @@ PARTIAL_SUFFIX = ".partial"
 
 
 def cache_folder(purpose: str) -> Path:
-    """Where things that can be made again are kept: `$LCT_CACHE`, else `~/.cache/lct-tf`."""
+    """Creates and returns a folder under `$LCT_CACHE`, or else under `~/.cache/lct-tf`."""
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folder = Path(os.environ.get("LCT_CACHE") or user_cache / "lct-tf").absolute() / purpose
     with writing(folder):
@@ -34,7 +35,7 @@ def user_path(given: str | os.PathLike[str]) -> Path:
 
 
 def destination(given: str | os.PathLike[str], suffix: str) -> Path:
-    """A file that the user asked for. The suffix keeps a slip from overwriting something else."""
+    """Validates an output path. The suffix keeps a typo from overwriting something else."""
     path = user_path(given)
     if path.suffix.lower() != suffix or os.path.isdir(path):
         raise InputError(f"Cannot write {path}: it must be the name of a {suffix} file.")
@@ -86,7 +87,7 @@ def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    """As an npz file, packed in memory: a zip that is interrupted complains when collected."""
+    """Writes an npz file, packed in memory because an interrupted zip complains when collected."""
     packed = io.BytesIO()
     # On a thread, because Ctrl-C reaches only the main one.
     with concurrent.futures.ThreadPoolExecutor(1) as thread:
@@ -104,6 +105,14 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
             }
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(str(error)) from error
+
+
+def hash_of(path: Path, algorithm: str) -> str:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    with path.open("rb") as file:
+        while block := file.read(2**22):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def write_checked(path: Path, content: bytes) -> None:

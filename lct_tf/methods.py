@@ -1,10 +1,10 @@
-"""What an algorithm of your own is made from; see docs/own-code.md."""
+"""Exports the building blocks for an algorithm of your own; see docs/own-code.md."""
 
 from lct_tf.federated.algorithm import Algorithm, ClientResult, Models, Reduction
 from lct_tf.federated.algorithms.fedavg import build as fedavg
 from lct_tf.federated.algorithms.fedavg import changes_from, with_changes
-from lct_tf.training.descent import ClientData
 from lct_tf.training.local import Step, Trained, train_locally
+from lct_tf.training.train_loop import ClientData
 
 __all__ = [
     "Algorithm",

@@ -1,4 +1,4 @@
-"""Options, declared once for the API, the flags and the help alike, and their checks."""
+"""Declares and validates options, each once for the API, the flags and the help."""
 
 import dataclasses
 import difflib
@@ -24,6 +24,7 @@ class Rule:
     above: float | None = None
     at_most: float | None = None
     below: float | None = None
+    alias: str | None = None  # A second name for input. Runs store the option's own.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Option:
     rule: Rule
 
     def checked(self, value: Any) -> Any:
-        """The value as a plain `kind`, or an error that names the option."""
+        """Returns the value as a plain `kind`, or raises an error that names the option."""
         value, rule = self._converted(value), self.rule
         if rule.choices and value not in rule.choices:
             raise self._refusal(value, f"one of {', '.join(rule.choices)}")
@@ -74,7 +75,7 @@ def option(default: Any, help: str, **limits: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """A group of options that checks itself. Its docstring is its heading in `--help`."""
+    """Validates a group of options. A subclass's docstring is its heading in the help."""
 
     def __post_init__(self) -> None:
         for declared in self.declared():
@@ -84,12 +85,13 @@ class Options:
 
     @classmethod
     def declared(cls) -> list[Option]:
-        hints = typing.get_type_hints(cls)
+        hints = typing.get_type_hints(cls)  # The kind of `int | None` is `int`.
+        kinds = {name: (typing.get_args(hint) or [hint])[0] for name, hint in hints.items()}
         headings = {
             name: str(c.__doc__) for c in cls.__mro__ for name in inspect.get_annotations(c)
         }
         return [
-            Option(f.name, _without_none(hints[f.name]), f.default, headings[f.name], **f.metadata)
+            Option(f.name, kinds[f.name], f.default, headings[f.name], **f.metadata)
             for f in dataclasses.fields(cls)
         ]
 
@@ -99,7 +101,7 @@ class Options:
 
     @classmethod
     def pick(cls: type[Group], values: Mapping[str, Any]) -> Group:
-        """This group, from those of `values` that belong to it."""
+        """Builds this group from the `values` that belong to it, and ignores the others."""
         names = [field.name for field in dataclasses.fields(cls)]
         return cls(**{name: values[name] for name in names if name in values})
 
@@ -109,13 +111,27 @@ def options_of(*groups: type[Options], without: Collection[str] = ()) -> list[Op
 
 
 def accept(values: Mapping[str, Any], options: Collection[Option]) -> dict[str, Any]:
-    """The values that were given (None counts as not given), each checked."""
-    by_name = {declared.name: declared for declared in options}
+    """Checks the given values and resolves aliases. None counts as not given."""
+    by_name = {declared.name: declared for declared in with_aliases(options)}
     for name in values:
         if name not in by_name:
             raise InputError(f"There is no option {name!r} here.{suggestion(name, by_name)}")
-    given = {name: value for name, value in values.items() if value is not None}
-    return {name: by_name[name].checked(value) for name, value in given.items()}
+    checked = {name: by_name[name].checked(v) for name, v in values.items() if v is not None}
+    return resolve_aliases(checked, options)
+
+
+def with_aliases(options: Collection[Option]) -> list[Option]:
+    """Adds a copy of each option under its alias, so that errors use the name that was typed."""
+    return [*options, *(dataclasses.replace(o, name=o.rule.alias) for o in options if o.rule.alias)]
+
+
+def resolve_aliases(values: Mapping[str, Any], options: Collection[Option]) -> dict[str, Any]:
+    aliases = {each.rule.alias: each.name for each in options if each.rule.alias}
+    names = {alias: name for alias, name in aliases.items() if alias in values}
+    for alias, name in names.items():
+        if values.get(name, values[alias]) != values[alias]:
+            raise InputError(f"--{alias} is another name for --{name}, but their values differ.")
+    return {names.get(name, name): value for name, value in values.items()}
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
@@ -124,9 +140,5 @@ def suggestion(word: str, known: Collection[str]) -> str:
 
 
 def plain_name(name: str) -> str:
-    """Under which Fashion-MNIST and fashion_mnist are the same."""
+    """Normalizes a name, so that Fashion-MNIST and fashion_mnist compare equal."""
     return re.sub("[^a-z0-9]", "", name.lower())
-
-
-def _without_none(hint: Any) -> type:
-    return (typing.get_args(hint) or (hint,))[0]

@@ -1,4 +1,4 @@
-"""Work that finishes in any order, handed on in the order in which it was given."""
+"""Runs calls on a pool, and yields their results in the order of submission."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
@@ -11,10 +11,10 @@ class Pool(Protocol):
     def __len__(self) -> int: ...
 
     def has_room(self) -> bool:
-        """Whether `start` would take a call now. It must be true while no call is running."""
+        """Says whether `start` would take a call now. It must while no call is running."""
 
     def start(self, number: int, call: tuple[Any, ...]) -> None:
-        """`call` is a function and its arguments."""
+        """Starts `call`, which is a function followed by its arguments."""
 
     def finish(self) -> tuple[int, Any]:
         """Waits for any running call, and gives its number and result."""

@@ -14,7 +14,7 @@ ENVIRONMENT = {
 
 
 def import_tensorflow() -> None:
-    """Call before importing a module that needs TensorFlow."""
+    """Imports TensorFlow quietly. Call this before importing a module that needs it."""
     if "tensorflow" in sys.modules:
         return
     for name, value in ENVIRONMENT.items():

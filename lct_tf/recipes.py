@@ -102,17 +102,16 @@ def fast(task: Task) -> dict[str, Any]:
     ends = task.given.get("schedule", "cosine") == "cosine"
     model, aggregation = task.given.get("model", "lct-fast"), AggregationSettings.pick(task.given)
     # The sums for the last layer get past every guard, and other models may have no such layer.
-    may_solve = not (aggregation.promises() or user_code.is_named(model))
+    may_solve = not (aggregation.is_guarded or user_code.is_named(model))
     # A run that can be extended must train alike whatever length it was first given.
     length = task.given.get("rounds", rounds) if ends else rounds
     is_long = length > 60
     # A small client normalises its own style away, which the global statistics cannot.
     freezes = ends and cohort < task.clients and task.given.get("client_runtime") != "litert"
+    needs_groups = aggregation.is_private and not task.given.get("head_only")
     recipe = {
         "model": "lct-fast",
-        "normalization": "group"
-        if aggregation.is_private and not task.given.get("head_only")
-        else "batch",
+        "normalization": "group" if needs_groups else "batch",
         "dropout": 0.0,
         "algorithm": "fedavgm",
         "rounds": rounds,
@@ -134,19 +133,16 @@ def fast(task: Task) -> dict[str, Any]:
         # Nothing in the pixels says whether left and right matter, so only known photographs.
         "mirror": task.is_named("cifar", "imagenet", "celeba"),
     }
-    return (
-        recipe | _going_on(task, task.given.get("solve_head", recipe["solve_head"]))
-        if task.is_trained
-        else recipe
-    )
+    if task.is_trained:
+        recipe |= _going_on(task, task.given.get("solve_head", recipe["solve_head"]), uses_adam)
+    return recipe
 
 
-def _going_on(task: Task, solves_head: bool) -> dict[str, Any]:
+def _going_on(task: Task, solves_head: bool, uses_adam: bool) -> dict[str, Any]:
     """Trained weights need few and small steps."""
     brief = {"algorithm": "fedavg", "rounds": 10, "local_epochs": 1.0, "frozen_rounds": 0}
     if task.given.get("head_only"):  # A solved head owes nothing to the rounds before it.
         brief |= {"rounds": 2 if solves_head else 10, "shift": 0.0}
-    uses_adam = task.given.get("optimizer", "sgd") != "sgd"
     return brief | {"learning_rate": 1e-4 if uses_adam else 0.01}
 
 

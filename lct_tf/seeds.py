@@ -11,7 +11,7 @@ def generator(seed: int, purpose: str, *position: int) -> np.random.RandomState:
 
 
 def stateless_seed(seed: int, purpose: str, *position: int) -> np.ndarray:
-    """The pair of integers that TensorFlow's stateless random ops take."""
+    """Returns the pair of integers that TensorFlow's stateless random ops take."""
     return _sequence(seed, purpose, position).generate_state(2).astype(np.int64)
 
 

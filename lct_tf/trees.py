@@ -1,16 +1,15 @@
-"""Nested dictionaries of tensors, and their flat form, keyed by paths like `weights/trainable/x`.
+"""Converts nested dictionaries of tensors to flat ones, keyed like `weights/trainable/x`.
 
 Algorithms work on the nested form. Graphs, workers and checkpoints exchange the flat one.
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 Tree = Mapping[str, Any]
 Arrays = dict[str, np.ndarray]
-Leaf = TypeVar("Leaf")
 
 
 def flatten(tree: Tree) -> dict[str, Any]:
@@ -23,8 +22,8 @@ def flatten(tree: Tree) -> dict[str, Any]:
     return flat
 
 
-def branch(flat: Mapping[str, Leaf], path: str) -> dict[str, Leaf]:
-    """What lies under `path`, without that prefix."""
+def branch(flat: Mapping[str, Any], path: str) -> dict[str, Any]:
+    """Returns what lies under `path`, without that prefix."""
     prefix = path + "/"
     return {key.removeprefix(prefix): leaf for key, leaf in flat.items() if key.startswith(prefix)}
 
@@ -42,6 +41,14 @@ def total(parts: Iterable[Arrays]) -> Arrays:
     for part in parts:
         summed = {name: summed.get(name, 0) + array for name, array in part.items()}
     return summed
+
+
+def scaled(arrays: Arrays, factor: float) -> Arrays:
+    return {name: array * np.float32(factor) for name, array in arrays.items()}
+
+
+def size_in_bytes(arrays: Arrays) -> int:
+    return sum(array.nbytes for array in arrays.values())
 
 
 def norm(arrays: Arrays) -> float:

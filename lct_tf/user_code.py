@@ -1,4 +1,4 @@
-"""Functions that users name as `file.py:function`."""
+"""Loads and calls the functions that users name as `file.py:function`."""
 
 import contextlib
 import functools
@@ -28,7 +28,7 @@ def check_name(flag: str, name: str, known: Collection[str]) -> None:
 
 
 def absolute(name: str) -> str:
-    """So that a run finds the file again from any folder. Other names stay as they are."""
+    """Makes a `file.py:function` absolute, so that it is found from any folder."""
     return f"{_file(name).resolve()}:{name.rpartition(':')[2]}" if is_named(name) else name
 
 
@@ -37,7 +37,7 @@ def short(name: str) -> str:
 
 
 def fingerprint(names: Iterable[str]) -> str:
-    """A digest of each file among `names`; empty if there is none."""
+    """Returns a digest of each user's file among `names`, or an empty string if there is none."""
     sources = [_source(_file(name)) for name in names if is_named(name)]
     return " ".join(hashlib.sha256(source).hexdigest()[:16] for source in sources)
 

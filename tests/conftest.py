@@ -9,10 +9,11 @@ from filelock import FileLock
 from hypothesis import settings
 
 from lct_tf import quiet
-from lct_tf.federated.runner import InlineRunner, worker_environment
+from lct_tf.federated.runner import worker_environment
 from tests.checkpoints import write_checkpoints
 from tests.commands import SHORT_RUN, lct
 from tests.file_host import FileHost
+from tests.inline import InlineRunner
 from tests.isolation import own_network
 
 os.environ.update(quiet.ENVIRONMENT | worker_environment())
@@ -106,16 +107,21 @@ def impatient(monkeypatch, fault):
 @pytest.fixture
 def in_one_process(monkeypatch):
     """Saves starting TensorFlow twice for every run, where a test is not about processes."""
-    from lct_tf.api import machinery
-    from lct_tf.federated import direct, worker
-    from lct_tf.federated.program import Program
+    from lct_tf.federated.inference import resident_model
 
-    def round_plan(engine, settings, model):
-        recipe = settings.method.algorithm, settings.training, model, settings.aggregation, 1
-        worker._resident_model.cache_clear()  # Compiling invalidates Keras 2 models.
-        return direct.compile_plan(Program.named(*recipe))
+    class Compiler:
+        def __init__(self, *_):
+            pass
 
-    monkeypatch.setattr(machinery, "_runner", lambda *_: InlineRunner())
-    monkeypatch.setattr(machinery, "round_plan", round_plan)
+        def start(self, compile_plan, *arguments):
+            resident_model.cache_clear()  # Compiling invalidates Keras 2 models.
+            self.result = lambda: compile_plan(*arguments)
+
+        def close(self):
+            pass
+
+    monkeypatch.setattr("lct_tf.backends.simulated._runner", lambda *_: InlineRunner())
+    monkeypatch.setattr("lct_tf.api.training.choose_engine", lambda _: "direct")
+    monkeypatch.setattr("lct_tf.federated.compilation.Child", Compiler)
     yield
-    worker._resident_model.cache_clear()
+    resident_model.cache_clear()

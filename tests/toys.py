@@ -3,8 +3,13 @@
 import keras
 import numpy as np
 
+from lct_tf import user_code
 from lct_tf.data.partitions import Partition
+from lct_tf.federated.job import Job
 from lct_tf.layers.compat import BatchNorm
+from lct_tf.runs.config import RunConfig
+from lct_tf.settings import Settings
+from lct_tf.trees import branch, total
 
 
 def linear_model():
@@ -40,22 +45,33 @@ def partition(sizes, labels):
     names = np.array([f"client {number}" for number in range(len(sizes))])
     rows = np.arange(len(labels))
     return Partition(
-        rows, labels, starts, names, np.array(counts), np.zeros(len(sizes)), nothing, nothing
+        rows, nothing, nothing, labels, starts, names, np.array(counts), np.zeros(len(sizes))
     )
 
 
-def work(plan, download, client_state, data):
-    return plan.upload(
-        download, plan.train(context=download.context, client_state=client_state, data=data)
-    )
+def job(model="lct-fast", image_shape=(1, 1, 2), classes=2, **options):
+    names = tuple(map(str, range(classes)))
+    settings = Settings.pick({"model": model} | options)
+    code = user_code.fingerprint(settings.code_names)
+    config = RunConfig(settings, (), "toy", "toy", image_shape, names, 0, code)
+    return Job(config, [1 / classes] * classes)
+
+
+def linear(image_shape, classes):
+    """The linear model, as a user's own `--model`."""
+    return linear_model()
 
 
 def play_round(plan, state, clients, client_states=None):
-    """Replaces each of `client_states` with what that client keeps."""
+    """Returns the next state and the summed metrics, and updates `client_states` in place."""
     download, kept = plan.open_round(state), client_states or [{}] * len(clients)
-    uploads = [work(plan, download, *pair) for pair in zip(kept, clients, strict=True)]
-    kept[:] = [upload.client_state for upload in uploads]
-    return plan.close_round(state, [upload.update for upload in uploads])
+    results = [
+        plan.train(context=branch(download, "context"), client_state=own, data=data)
+        for own, data in zip(kept, clients, strict=True)
+    ]
+    kept[:] = [branch(each, "state") for each in results]
+    received = (plan.received(state, plan.upload(download, each)) for each in results)
+    return plan.close_round(state, received), total(branch(each, "metrics") for each in results)
 
 
 def linear_gradients(kernel, bias, data, smoothing=0.0):
@@ -67,6 +83,7 @@ def linear_gradients(kernel, bias, data, smoothing=0.0):
     return inputs.T @ errors, errors.sum(axis=0)
 
 
+LINEAR = f"{__file__}:linear"
 KERNEL, BIAS = np.float32([[0.1, -0.2], [0.3, 0.0]]), np.float32([0.05, -0.05])
 WEIGHTS = {"trainable/head.kernel": KERNEL, "trainable/head.bias": BIAS}
 CLIENTS = [client([1, 2], [0]), client([[3, 0], [0, 1], [2, 2]], [1, 1, 0])]

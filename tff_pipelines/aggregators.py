@@ -6,12 +6,17 @@ import tensorflow as tf
 import tensorflow_federated as tff
 from tensorflow_model_optimization.python.core.internal import tensor_encoding
 
+from lct_tf.aggregators.compression import SMALLEST_COMPRESSED
 from lct_tf.settings import AggregationSettings
 from lct_tf.settings.aggregation import SECURE_SUM_BOUND
 
 aggregators = tff.aggregators
 
-_SMALLEST_COMPRESSED = 1000  # Elements. Smaller tensors are few bytes, and need their precision.
+
+def can_aggregate(settings: AggregationSettings, is_compact: bool) -> bool:
+    """TFF has no order statistics, and it compresses last, after any clipping and expansion."""
+    compresses_first = settings.compression_bits and (settings.is_private or is_compact)
+    return not (settings.is_robust or compresses_first)
 
 
 def sum_factory(settings: AggregationSettings) -> Any:
@@ -23,7 +28,7 @@ def sum_factory(settings: AggregationSettings) -> Any:
 
 
 def mean_factory(settings: AggregationSettings, expected_clients: int) -> Any:
-    """For all that a client sends to be averaged, as one value with one norm."""
+    """Takes all that a client sends to be averaged as one value with one norm."""
     if settings.is_private:
         factory = aggregators.DifferentiallyPrivateFactory.gaussian_fixed(
             settings.noise_multiplier, expected_clients, settings.clipping_norm
@@ -42,7 +47,7 @@ def mean_factory(settings: AggregationSettings, expected_clients: int) -> Any:
 def _encoder(spec: tf.TensorSpec, bits: int) -> Any:
     """Rounds to the nearest level. TFF's own encoder rounds at random, and would not repeat."""
     stages = tensor_encoding.stages
-    if spec.shape.num_elements() < _SMALLEST_COMPRESSED:
+    if spec.shape.num_elements() < SMALLEST_COMPRESSED:
         encoder = tensor_encoding.encoders.identity()
     else:
         levels = stages.UniformQuantizationEncodingStage(bits, stochastic=False)

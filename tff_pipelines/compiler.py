@@ -1,14 +1,18 @@
 """The tff engine: TFF's own compiler takes the process apart into a round plan."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+import tensorflow as tf
 import tensorflow_federated as tff
 
-from lct_tf.federated.graph import Graph, trace
-from lct_tf.federated.plan import RoundPlan
+from lct_tf.federated.graph import Graph
+from lct_tf.federated.plan import MapReducePlan, RoundPlan
 from lct_tf.federated.program import Program
-from tff_pipelines.process import build_round
+from lct_tf.settings import AggregationSettings
+from tff_pipelines.aggregators import can_aggregate
+from tff_pipelines.process import Round, build_round
 
 mapreduce = tff.backends.mapreduce
 
@@ -21,33 +25,44 @@ class _NoRuntime(tff.framework.SyncContext):
 
 
 def compile_plan(program: Program) -> RoundPlan:
+    """Where `tff.aggregators` cannot do what is asked, TFF's plan leaves that part to ours."""
+    is_expressible = can_aggregate(program.aggregation, bool(program.algorithm.expand))
+    plain = dataclasses.replace(program, aggregation=AggregationSettings())
     with tff.framework.get_context_stack().install(_NoRuntime()):
-        parts = build_round(program)
-        first = mapreduce.get_broadcast_form_for_computation(parts.train)
-        second = mapreduce.get_map_reduce_form_for_computation(parts.combine)
-        init_aggregators = mapreduce.get_state_initialization_computation(parts.init_aggregators)
+        parts = build_round(program if is_expressible else plain)
+        plan = _training_plan(program, parts)
+        return _with_map_reduce(plan, parts) if is_expressible else plan
 
-    # The compiler keeps the order of tensors but not always their names, so those come from the
-    # process. What passes only from one piece to the next is known by position.
+
+# The compiler keeps the order of tensors but not always their names, so those come from the
+# process. What passes only from one piece to the next is known by position.
+def _training_plan(program: Program, parts: Round) -> RoundPlan:
+    form = mapreduce.get_broadcast_form_for_computation(parts.train)
     state_type, client_type = (each.member for each in parts.train.type_signature.parameter)
-    state = _paths(state_type, "state")
     result_type = parts.train.type_signature.result.member
     client = _paths(client_type["data"], "data") + _paths(client_type["state"], "client_state")
-    metrics = _paths(result_type["metrics"], "metrics")
+    context = _positions(form.compute_server_context, "context")
+    return program.plan(
+        _graph(form.compute_server_context, _paths(state_type, "state")),
+        _graph(form.client_processing, context + client, _paths(result_type)),
+        _specs(result_type),
+    )
+
+
+def _with_map_reduce(plan: RoundPlan, parts: Round) -> MapReducePlan:
+    second = mapreduce.get_map_reduce_form_for_computation(parts.combine)
+    init_aggregators = mapreduce.get_state_initialization_computation(parts.init_aggregators)
+    state_type, result_type = (each.member for each in parts.combine.type_signature.parameter)
+    state, metrics = _paths(state_type, "state"), _paths(result_type["metrics"], "metrics")
     sent = _positions(second.work)
     plain = sent[: len(_paths(second.work.type_signature.result[0]))]
     secure = [f"secure/{position}" for position in sent[len(plain) :]]
-    return RoundPlan(
-        init_server=trace(program.algorithm.init_server, weights=program.weight_specs)[0],
+    aggregate = _positions(second.report, "aggregate")
+    update = _graph(second.update, state + aggregate + secure, state + metrics)
+    return MapReducePlan(
+        **vars(dataclasses.replace(plan, update=update)),
         init_aggregators=_graph(init_aggregators, [], _paths(state_type["aggregators"])),
-        init_client=program.init_client[0],
-        broadcast=_graph(first.compute_server_context, state),
         prepare=_graph(second.prepare, state),
-        train=_graph(
-            first.client_processing,
-            _positions(first.compute_server_context, "context") + client,
-            _paths(result_type),
-        ),
         encode=_graph(
             second.work,
             _paths(result_type, "result") + _positions(second.prepare, "parameters"),
@@ -55,14 +70,16 @@ def compile_plan(program: Program) -> RoundPlan:
         ),
         zero=_graph(second.zero, []),
         accumulate=_graph(
-            second.accumulate, _positions(second.zero, "total") + [f"update/{n}" for n in plain]
+            second.accumulate, _positions(second.zero, "total") + [f"encoded/{n}" for n in plain]
         ),
         report=_graph(second.report, _positions(second.zero, "total")),
-        update=_graph(
-            second.update, state + _positions(second.report, "aggregate") + secure, state + metrics
-        ),
-        traits=program.traits,
     )
+
+
+def _specs(type_spec: tff.Type) -> Any:
+    if isinstance(type_spec, tff.StructType):
+        return {name: _specs(member) for name, member in tff.structure.to_elements(type_spec)}
+    return tf.TensorSpec(type_spec.shape, type_spec.dtype)
 
 
 def _graph(piece: tff.Computation, inputs: list[str], outputs: list[str] | None = None) -> Graph:

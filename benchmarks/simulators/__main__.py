@@ -20,8 +20,8 @@ from absl import app, flags
 
 import lct_tf
 from benchmarks.bare_steps import product_rate
-from lct_tf.api.configuration import configure
-from lct_tf.api.division import divide
+from lct_tf.configuration.resolving import configure
+from lct_tf.configuration.splitting import divide
 from lct_tf.federated.runner import worker_environment
 
 _CIFAR = flags.DEFINE_string("cifar10", "cifar10", "As for --dataset.")

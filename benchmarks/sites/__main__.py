@@ -6,18 +6,15 @@ Each site has 32 training images, and the model is lct-fast. Ours is the whole r
 milliseconds of training included.
 """
 
-import contextlib
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from absl import app, flags
 
 from benchmarks.sites import plain_flower
+from benchmarks.sites.processes import run_at_sites
 from lct_tf.runs.folder import RunFolder
 
 _SITES = flags.DEFINE_integer("sites", 3, "How many.")
@@ -25,26 +22,11 @@ _ROUNDS = flags.DEFINE_integer("rounds", 4, "How many, of which the first is not
 
 
 def our_seconds(folder: Path, *more: str) -> list[float]:
-    names, lct = [f"site{n}" for n in range(_SITES.value)], Path(sys.executable).with_name("lct")
     folder.mkdir()
     images = np.random.RandomState(0).randint(256, size=(40, 28, 28), dtype=np.uint8)
     np.savez(folder / "data.npz", images=images, labels=np.arange(40) % 2)
-    with contextlib.ExitStack() as stack:
-
-        def start(*arguments: str) -> subprocess.Popen[bytes]:
-            log = stack.enter_context((folder / "log").open("a"))
-            process = subprocess.Popen([lct, *arguments], cwd=folder, stdout=log, stderr=log)
-            stack.callback(process.kill)
-            return process
-
-        run = f"--sites={','.join(names)}", "--classes=0,1", f"--rounds={_ROUNDS.value}"
-        hub = start("serve", *run, "--local_epochs=1", "--max_int8_drop=1", "--out=run", *more)
-        while not (folder / "run" / "sites.json").exists() and hub.poll() is None:
-            time.sleep(0.1)
-        for name in names:
-            start("join", f"run-keys/{name}.invitation", "--dataset=data.npz", "--workers=1")
-        if hub.wait():
-            raise RuntimeError((folder / "log").read_text())
+    run = "--classes=0,1", f"--rounds={_ROUNDS.value}", "--local_epochs=1", "--nosolve_head"
+    run_at_sites(folder, [folder / "data.npz"] * _SITES.value, [*run, *more])
     return [record["seconds"] for record in RunFolder(folder / "run").metrics.read()]
 
 

@@ -7,20 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from lct_tf.api import lineage, machinery
-from lct_tf.api.assembly import check_plan
-from lct_tf.api.configuration import configure, folder_name
-from lct_tf.api.division import divide
-from lct_tf.api.teaching import check_teacher, is_backbone
 from lct_tf.api.training import run_trial
+from lct_tf.backends.simulated import check_runner, running_workers
+from lct_tf.configuration import lineage
+from lct_tf.configuration.resolving import configure, folder_name, is_backbone, teacher_view
+from lct_tf.configuration.splitting import divide
 from lct_tf.data.loading import with_stored_dataset
 from lct_tf.data.splits import split_dataset
 from lct_tf.errors import InputError
 from lct_tf.federated.algorithms import check_algorithm_name
+from lct_tf.federated.compilation import choose_engine, round_plan
+from lct_tf.federated.job import Job
 from lct_tf.federated.runner import Runner
 from lct_tf.options import accept
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import COMPARE_OPTIONS, ComparisonSettings, Execution, MethodSettings
+from lct_tf.settings.compatibility import check_compatibility
 from lct_tf.settings.variants import Variant, variants_of
 
 
@@ -34,8 +36,8 @@ def compare(
     """
     variants, given = variants_of(settings), accept(with_stored_dataset(options), COMPARE_OPTIONS)
     comparison, execution = ComparisonSettings.pick(given), Execution.pick(given)
-    machinery.check_runner(execution)
-    engine = machinery.choose_engine(execution.engine)
+    check_runner(execution)
+    engine = choose_engine(execution.engine)
     common = {"validation_fraction": 0.1, **given, "engine": engine}
     first_seed = MethodSettings.pick(given).seed
     seeds = [(first_seed + number) % 2**32 for number in range(comparison.seeds)]
@@ -48,8 +50,8 @@ def compare(
     out = RunFolder(execution.out or Path("runs", "compare"))
     if out.holds_run():
         raise InputError(f"{out.path} holds a single run. Choose another --out.")
-    config, dataset = configure(every[0][1])
-    with out.locked(), machinery.running_workers(config, dataset, execution, trains=True) as runner:
+    config, _ = configure(every[0][1])
+    with out.locked(), running_workers(config.settings, execution, trains=True) as runner:
         from lct_tf.report.comparison import Entry, summarize, write_comparison
 
         trials, entries = _Trials(out.path, common, runner), []
@@ -69,13 +71,12 @@ def _check(name: str, given: dict[str, Any], seed: int, compiles: bool) -> None:
         config, dataset = configure(given | {"seed": seed})
         partition = divide(dataset, config.settings).partition
         if "teacher" in given and not is_backbone(given["teacher"]):
-            check_teacher(RunFolder(given["teacher"]), config, dataset)
+            teacher_view(config, RunFolder(given["teacher"]))
         if not len(partition.validation):
             raise InputError("A comparison needs a --validation_fraction above 0.")
         if compiles:
-            check_plan(
-                machinery.round_plan(given["engine"], config.settings, config.model_spec), config
-            )
+            plan = round_plan(given["engine"], Job(config, []))
+            check_compatibility(config.settings, config.image_shape, plan.traits.features)
     except InputError as error:
         raise InputError(f"In the setting {name!r}: {error}") from None
 
@@ -132,10 +133,7 @@ class _Trials:
 def _folder_name(name: str, given: dict[str, Any]) -> str:
     """A changed setting gets a new folder, and leaves the others to be used again."""
     config = configure(given)[0]
-    chosen = {
-        key: config.settings.values()[key]
-        for key in config.given
-        if key not in ("dataset", "labels")
-    }
+    values = config.settings.values()
+    chosen = {key: values[key] for key in config.given if key not in ("dataset", "labels")}
     identity = config.data_fingerprint, config.code_fingerprint, sorted(chosen.items())
     return folder_name(f"{name[:40]} seed{given['seed']}", identity)

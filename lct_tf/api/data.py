@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from lct_tf import files
-from lct_tf.api.division import divide
+from lct_tf.configuration.splitting import divide
 from lct_tf.data import duplicates
 from lct_tf.data.loading import load_dataset, with_stored_dataset
 from lct_tf.data.saving import save_npz

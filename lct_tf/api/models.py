@@ -1,4 +1,4 @@
-"""Models as Keras objects, and what they cost."""
+"""Builds and loads Keras models, and counts their parameters and MACs."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from lct_tf import quiet
 from lct_tf.models.pretrained.architectures import describe
 from lct_tf.models.pretrained.files import read_tensors
 from lct_tf.models.pretrained.fitting import fitted, head_size
-from lct_tf.models.registry import MODELS, ModelSpec, check_model_name, is_pretrained
+from lct_tf.models.registry import MODELS, ModelSpec, check_model_name, is_pretrained, stored_costs
 from lct_tf.options import accept
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import MODEL_OPTIONS, ModelSettings, ShapeSettings
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def build_model(model: str = ModelSettings.model, **options: Any) -> "keras.Model":
-    """A model from pixels of 0 to 255 to logits. Options are flags of `lct models`.
+    """Builds a model from pixels of 0 to 255 to logits. Options are flags of `lct models`.
 
     It is untrained, unless it is a checkpoint. That keeps its own head if `classes` is not given.
     """
@@ -26,10 +26,8 @@ def build_model(model: str = ModelSettings.model, **options: Any) -> "keras.Mode
     if is_pretrained(model := given["model"]):
         architecture, tensors = describe(model), read_tensors(model)
         own = {"image_size": json.loads(architecture)["image_size"], "classes": head_size(tensors)}
-        keeps_head, given = (
-            "classes" not in given and bool(own["classes"]),
-            accept(own, MODEL_OPTIONS) | given,
-        )
+        keeps_head = "classes" not in given and bool(own["classes"])
+        given = accept(own, MODEL_OPTIONS) | given
     else:
         check_model_name(model)
     shape = ShapeSettings.pick(given)
@@ -47,18 +45,24 @@ def build_model(model: str = ModelSettings.model, **options: Any) -> "keras.Mode
 
 
 def list_models(model: str | None = None, **options: Any) -> list[dict[str, Any]]:
-    """The `name`, `parameters` and `macs` of every model, or of the one named."""
-    built = {name: build_model(name, **options) for name in ([model] if model else MODELS)}
+    """Returns the `name`, `parameters` and `macs` of every built-in model, or of the one named."""
+    given = accept(options, MODEL_OPTIONS)
+    is_default = all(given.get(each.name, each.default) == each.default for each in MODEL_OPTIONS)
+    stored, rows = stored_costs() if is_default else {}, []
+    for name in [model] if model else MODELS:
+        parameters, macs = stored.get(str(name)) or _count_costs(build_model(name, **given))
+        rows.append({"name": name, "parameters": parameters, "macs": macs})
+    return rows
+
+
+def _count_costs(model: "keras.Model") -> tuple[int, int]:
     from lct_tf.models.cost import count_macs, count_parameters
 
-    return [
-        {"name": name, "parameters": count_parameters(each), "macs": count_macs(each)}
-        for name, each in built.items()
-    ]
+    return count_parameters(model), count_macs(model)
 
 
 def load_model(run: str | os.PathLike[str]) -> "keras.Model":
-    """The float model that a run keeps, whichever stack trained it."""
+    """Loads the float model that a run kept, whichever stack trained it."""
     folder = RunFolder(run)
     spec, checkpoint = folder.config().model_spec, folder.kept_checkpoint()
     quiet.import_tensorflow()

@@ -40,13 +40,8 @@ def predict(
         image = pixels.fit_image(read_picture(file, pixels.Depth(bits))[0], model.image_size)
         [probabilities] = model.probabilities(image[None])
         best = probabilities.argmax()
-        predictions.append(
-            {
-                "file": str(file),
-                "label": class_names[best],
-                "confidence": float(probabilities[best]),
-            }
-        )
+        label, confidence = class_names[best], float(probabilities[best])
+        predictions.append({"file": str(file), "label": label, "confidence": confidence})
     return predictions
 
 

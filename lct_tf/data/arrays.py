@@ -1,6 +1,5 @@
 """Arrays of images and labels in files, read as batches without loading them whole."""
 
-import collections
 import contextlib
 import dataclasses
 import math
@@ -10,7 +9,6 @@ from typing import IO
 import numpy as np
 
 from lct_tf.data import layouts, limits, pixels
-from lct_tf.data.revisions import Revision, notes_on
 from lct_tf.data.source import Batch, Split, reading
 from lct_tf.errors import InputError
 
@@ -65,12 +63,11 @@ class Part:
     patients: StoredArray | None = None
 
 
-def batches_of(parts: Sequence[Part], notes: list[str]) -> Iterator[Batch]:
+def raw_batches(parts: Sequence[Part]) -> Iterator[tuple[Batch, float]]:
     for part in parts:
         _check(part)
     parts = [part for part in parts if part.images.shape[0]]
     peaks = [_brightest(part.images) for part in parts]
-    revisions: collections.Counter[Revision] = collections.Counter()
     for part, peak in zip(parts, peaks, strict=True):
         brightest = _scale(part.images.dtype, peak, max(peaks))
         labels = layouts.as_labels(part.labels.whole(), part.labels.name)
@@ -81,10 +78,8 @@ def batches_of(parts: Sequence[Part], notes: list[str]) -> Iterator[Batch]:
         start = 0
         for chunk in part.images.chunks():
             rows = slice(start, start + len(chunk))
-            images = layouts.as_pixels(chunk, brightest, revisions)
-            yield Batch(images, labels[rows], part.split, clients[rows], patients[rows])
+            yield Batch(chunk, labels[rows], part.split, clients[rows], patients[rows]), brightest
             start = rows.stop
-    notes += notes_on(revisions)
 
 
 def _brightest(images: StoredArray) -> float:

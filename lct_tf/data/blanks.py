@@ -1,12 +1,14 @@
 """Finds images that came out black or blank, which usually means that they were read wrongly."""
 
 import collections
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
 _BLACK_BELOW = 16  # Where 12-bit data ends when it is read as 16 bits.
 _NOISE = 2  # Compression leaves this much unevenness in a plain image.
+_ROWS_AT_ONCE = 1024
 
 _BLACK = (
     "black or nearly so",
@@ -15,30 +17,24 @@ _BLACK = (
 _BLANK = "blank, in plain white or grey", "Check their transparency, depth or DICOM window."
 
 
-class Blanks:
-    """Counts black and blank images, and remembers the first of each kind."""
-
-    def __init__(self) -> None:
-        self._seen = 0
-        self._counts: collections.Counter[tuple[str, str]] = collections.Counter()
-        self._examples: dict[tuple[str, str], str] = {}
-
-    def add(self, images: np.ndarray, files: Sequence[str] = ()) -> None:
-        """Takes uint8 `[count, height, width, channels]`, with their file names, if any."""
-        brightest, darkest = images.max(axis=(1, 2, 3)), images.min(axis=(1, 2, 3))
+def blank_notes(images: np.ndarray, files: Iterator[str]) -> list[str]:
+    """Counts black and blank images, and names the first of each kind, by its file if any."""
+    counts: collections.Counter[tuple[str, str]] = collections.Counter()
+    examples: dict[tuple[str, str], str] = {}
+    for start in range(0, len(images), _ROWS_AT_ONCE):
+        chunk = images[start : start + _ROWS_AT_ONCE]
+        names = list(itertools.islice(files, len(chunk)))
+        brightest, darkest = chunk.max(axis=(1, 2, 3)), chunk.min(axis=(1, 2, 3))
         is_black = brightest < _BLACK_BELOW
         is_blank = ~is_black & (brightest - darkest <= _NOISE)
         for kind, found in (_BLACK, is_black), (_BLANK, is_blank):
             if found.any():
                 first = int(found.argmax())
-                name = repr(files[first]) if len(files) else f"number {self._seen + first + 1:,}"
-                self._examples.setdefault(kind, name)
-                self._counts[kind] += int(found.sum())
-        self._seen += len(images)
-
-    def notes(self) -> list[str]:
-        return [
-            f"{count:,} of {self._seen:,} images came out {look}, such as "
-            f"{self._examples[look, advice]}. {advice}"
-            for (look, advice), count in self._counts.items()
-        ]
+                name = repr(names[first]) if names else f"number {start + first + 1:,}"
+                examples.setdefault(kind, name)
+                counts[kind] += int(found.sum())
+    return [
+        f"{count:,} of {len(images):,} images came out {look}, such as "
+        f"{examples[look, advice]}. {advice}"
+        for (look, advice), count in counts.items()
+    ]

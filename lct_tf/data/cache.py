@@ -34,7 +34,7 @@ def cached(source: Source, settings: DataSettings, release: FirstRelease | None 
         if folder.exists():
             _log.warning("The cached copy of %s is damaged, so it is read again.", source.name)
         with _incoming(home) as incoming:
-            store(source, settings, incoming, release)
+            store(source, settings, incoming, first_release=bool(release))
             _replace(folder, incoming)
         return Dataset.open(folder)
 

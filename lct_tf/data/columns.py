@@ -34,9 +34,8 @@ class Column:
         return list(self._codes)
 
     def counts(self) -> dict[Any, int]:
-        return dict(
-            zip(self._codes, np.bincount(np.concatenate(self._parts)).tolist(), strict=True)
-        )
+        counts = np.bincount(np.concatenate(self._parts))
+        return dict(zip(self._codes, counts.tolist(), strict=True))
 
     def numbered(self, number_of: Callable[[Any], int]) -> np.ndarray:
         numbers = np.array([number_of(value) for value in self._codes], np.int32)
@@ -95,8 +94,7 @@ def number_classes(
     class_names: Sequence[str] | None,
     label_case: str | None,
     notes: list[str],
-    *,
-    first_release: bool = False,
+    first_release: bool,
 ) -> tuple[np.ndarray, list[str]]:
     """Each label as a position in the one list of classes, and that list."""
     limits.CLASSES.check(len(class_names or labels.values), "The number of different labels")

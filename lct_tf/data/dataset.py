@@ -11,13 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from lct_tf.data.source import FirstRelease
+from lct_tf import files
+from lct_tf.data.pixels import without_idle_channels
+from lct_tf.data.source import FirstRelease, Split
 
 IMAGES_FILE, COLUMNS_FILE, ABOUT_FILE = "images.u8", "columns.npz", "about.json"
 NAMES_FILE = "files.jsonl"
 
 _FINGERPRINTED = "labels", "splits", "clients", "patients"
-_BLOCK = 2**22
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,6 +87,21 @@ class Dataset:
         return cls(image_file=image_file, **columns, **about)
 
 
+@dataclasses.dataclass(frozen=True)
+class Splits:
+    """Rows of the dataset."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+    def by_row(self, count: int) -> np.ndarray:
+        by_row = np.full(count, Split.UNASSIGNED, np.int8)
+        by_row[self.train], by_row[self.validation] = Split.TRAIN, Split.VALIDATION
+        by_row[self.test] = Split.TEST
+        return by_row
+
+
 def fingerprint_of(
     images: ImageFile, class_names: Sequence[str], columns: Mapping[str, np.ndarray]
 ) -> str:
@@ -98,16 +114,10 @@ def fingerprint_of(
 
 def digest_of(image: np.ndarray) -> int:
     """Hashes an image to 64 bits. A grey image gets the same with one channel as with three."""
-    raw = image.tobytes()
-    if image.shape[2] == 3 and raw[0] == raw[1] and raw[0::3] == raw[1::3] == raw[2::3]:
-        raw = raw[0::3]
+    raw = without_idle_channels(image).tobytes()
     return int.from_bytes(hashlib.sha256(raw).digest()[:8], "little")
 
 
 @functools.lru_cache(maxsize=64)
 def _sha256(path: Path, *_version: int) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK):
-            digest.update(block)
-    return digest.hexdigest()
+    return files.hash_of(path, "sha256")

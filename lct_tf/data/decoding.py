@@ -73,28 +73,18 @@ def decode_files(
 
 def read_picture(file: File, depth: pixels.Depth) -> Shown:
     """Returns the picture at its own size."""
-    return _read(_content(file), _name(file), depth)
+    return _read(_content(file), file, depth)
 
 
 def _decode(file: File, image_size: int | None, bits: int | None) -> Decoded:
     content = _content(file)
     if (plain := png.decode_if_plain(content)) is not None:
         size = pixels.target_size(plain.shape[0], plain.shape[1], image_size)
-        return Decoded(_without_idle_channels(pixels.fit(plain, size)))
+        return Decoded(pixels.without_idle_channels(pixels.fit(plain, size)))
     depth = pixels.Depth(bits)
-    image, patient, revisions = _read(content, _name(file), depth)
+    image, patient, revisions = _read(content, file, depth)
     fitted = pixels.fit_image(image, pixels.target_size(image.height, image.width, image_size))
-    return Decoded(_without_idle_channels(fitted), patient, "", depth.guess, revisions)
-
-
-def _without_idle_channels(image: np.ndarray) -> np.ndarray:
-    raw = image.tobytes()  # For a small image, slicing bytes is far quicker than comparing arrays.
-    is_grey = image.shape[2] == 3 and raw[0] == raw[1] and raw[0::3] == raw[1::3] == raw[2::3]
-    return image[..., :1] if is_grey else image
-
-
-def _name(file: File) -> object:
-    return "an embedded image" if isinstance(file, bytes) else file
+    return Decoded(pixels.without_idle_channels(fitted), patient, "", depth.guess, revisions)
 
 
 def _content(file: File) -> bytes:
@@ -114,7 +104,8 @@ def _content(file: File) -> bytes:
         raise UnreadableImageError(file, error.strerror or str(error)) from error
 
 
-def _read(content: bytes, name: object, depth: pixels.Depth) -> Shown:
+def _read(content: bytes, file: File, depth: pixels.Depth) -> Shown:
+    name = "an embedded image" if isinstance(file, bytes) else file
     read = dicom.read if dicom.is_dicom(io.BytesIO(content)) else pillow.read
     try:
         with warnings.catch_warnings():

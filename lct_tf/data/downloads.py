@@ -53,11 +53,7 @@ def _file_name(url: str) -> str:
 def _mismatch(path: Path, checksum: str) -> str | None:
     """Says how the file's hash differs from the checksum, if it does."""
     algorithm, _, expected = checksum.partition(":")
-    digest = hashlib.new(algorithm, usedforsecurity=False)
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    found = digest.hexdigest()
+    found = files.hash_of(path, algorithm)
     return None if found == expected else f"its {algorithm.upper()} is {found}, not {expected}"
 
 

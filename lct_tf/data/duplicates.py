@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from lct_tf.data.dataset import Dataset
-from lct_tf.data.history import HasSplits, splits_by_row
+from lct_tf.data.dataset import Dataset, Splits
 from lct_tf.data.names import printable
 from lct_tf.data.source import Split
 from lct_tf.data.splits import groups_of
 
 
-def warnings(dataset: Dataset, splits: HasSplits) -> list[str]:
+def warnings(dataset: Dataset, splits: Splits) -> list[str]:
     """Counts each kind of conflict, and names one pair as an example."""
-    by_row, found = splits_by_row(splits, len(dataset.labels)), []
+    by_row, found = splits.by_row(len(dataset.labels)), []
     for held, source in (
         (Split.TEST, Split.TRAIN),
         (Split.VALIDATION, Split.TRAIN),
@@ -43,9 +42,9 @@ def warnings(dataset: Dataset, splits: HasSplits) -> list[str]:
     return [printable(warning) for warning in found]
 
 
-def conflicts(dataset: Dataset, splits: HasSplits) -> list[list[dict[str, Any]]]:
+def conflicts(dataset: Dataset, splits: Splits) -> list[list[dict[str, Any]]]:
     """Lists every set of identical images that differ in split or class."""
-    by_row = splits_by_row(splits, len(dataset.labels))
+    by_row = splits.by_row(len(dataset.labels))
     rows = np.flatnonzero(by_row != Split.UNASSIGNED)
     digests = dataset.digests[rows]
     rows = rows[_disagree(digests, by_row[rows]) | _disagree(digests, dataset.labels[rows])]

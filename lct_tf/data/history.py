@@ -5,25 +5,13 @@ import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from lct_tf import files
-from lct_tf.data.dataset import Dataset
+from lct_tf.data.dataset import Dataset, Splits
 from lct_tf.data.pixels import Size
 from lct_tf.data.source import Split, reading
-
-
-class HasSplits(Protocol):
-    """Rows of a dataset, as both `Splits` and `Partition` have them."""
-
-    @property
-    def train(self) -> np.ndarray: ...
-    @property
-    def validation(self) -> np.ndarray: ...
-    @property
-    def test(self) -> np.ndarray: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +28,8 @@ class SplitHistory:
         return cls(np.zeros(0, np.uint64), np.zeros(0, np.int8))
 
     @classmethod
-    def of(cls, dataset: Dataset, splits: HasSplits) -> "SplitHistory":
-        by_row = splits_by_row(splits, len(dataset.labels))
+    def of(cls, dataset: Dataset, splits: Splits) -> "SplitHistory":
+        by_row = splits.by_row(len(dataset.labels))
         # Where the data's own splits share an image, that is no reason to take its test copy away.
         given = dataset.digests[(by_row == Split.TEST) & (dataset.splits == Split.TEST)]
         images = cls._tidied(
@@ -71,12 +59,8 @@ class SplitHistory:
         """Adds the digests that known images have in `dataset`, which `read_at` can resize."""
         history = self
         for side, _ in self.sizes - {dataset.image_shape[:2]}:
-            history = history.resized(read_at(side), dataset)
+            history += self._tidied(dataset.digests, history.of_images(read_at(side)))
         return history
-
-    def resized(self, before: Dataset, after: Dataset) -> "SplitHistory":
-        """Extends what is known of the images of `before` to the same ones at another size."""
-        return self + self._tidied(after.digests, self.of_images(before))
 
     def of_images(self, dataset: Dataset) -> np.ndarray:
         """Gives each image's earlier split, or `UNASSIGNED` for a new one."""
@@ -99,13 +83,6 @@ class SplitHistory:
         rows = rows[np.argsort(splits[rows], kind="stable")]
         distinct, first = np.unique(digests[rows], return_index=True)
         return cls(distinct, splits[rows[first]].astype(np.int8))
-
-
-def splits_by_row(splits: HasSplits, count: int) -> np.ndarray:
-    by_row = np.full(count, Split.UNASSIGNED, np.int8)
-    by_row[splits.train], by_row[splits.validation] = Split.TRAIN, Split.VALIDATION
-    by_row[splits.test] = Split.TEST
-    return by_row
 
 
 def _patient_digests(dataset: Dataset) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from PIL import Image
 
 from lct_tf.data import limits, pixels
-from lct_tf.data.revisions import Revision
+from lct_tf.data.revisions import Revision, notes_on
+from lct_tf.data.source import Batch
 from lct_tf.errors import InputError
 
 
@@ -36,6 +37,14 @@ def brightest_of(chunks: Iterable[np.ndarray], name: str) -> float:
             "Undo any normalisation: they must lie in 0-1, 0-255 or 0-65535."
         )
     return high
+
+
+def in_pixels(raw: Iterable[tuple[Batch, float]], notes: list[str]) -> Iterator[Batch]:
+    """Converts batches, each given with its dataset's brightest value, and notes any revisions."""
+    revisions: Counter[Revision] = Counter()
+    for batch, brightest in raw:
+        yield batch._replace(images=as_pixels(np.asarray(batch.images), brightest, revisions))
+    notes += notes_on(revisions)
 
 
 def as_pixels(

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lct_tf import seeds
-from lct_tf.data import dealing, limits, noise
-from lct_tf.data.dataset import Dataset
-from lct_tf.data.splits import Splits
+from lct_tf.data import limits, noise, partitioners
+from lct_tf.data.dataset import Dataset, Splits
 from lct_tf.errors import InputError
 from lct_tf.settings import PartitionSettings
 
@@ -35,15 +34,14 @@ class Share(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Partition:
-    train: np.ndarray  # Rows of the dataset, client after client.
+class Partition(Splits):
+    """Splits whose training rows lie client after client."""
+
     train_labels: np.ndarray  # As the clients have them, wrong ones included.
     client_starts: np.ndarray  # Where each begins in `train`, and where the last ends.
     client_names: np.ndarray
     class_counts: np.ndarray  # [clients, classes]
     image_noise: np.ndarray  # Each client's level.
-    validation: np.ndarray
-    test: np.ndarray
 
     @property
     def client_sizes(self) -> np.ndarray:
@@ -70,7 +68,7 @@ def complete(settings: PartitionSettings, dataset: Dataset, splits: Splits) -> P
     """The settings with the kind of partition and the number of clients decided."""
     owners = dataset.clients[splits.train]
     kind = settings.partition or ("natural" if dataset.client_names else "dirichlet")
-    fixed = len(dealing.VIT_FL_CLASSES.get(kind, []))
+    fixed = len(partitioners.VIT_FL_CLASSES.get(kind, []))
     if fixed and len(dataset.class_names) != 10:
         raise InputError(f"--partition={kind} needs 10 classes, not {len(dataset.class_names)}.")
     if kind == "natural":
@@ -129,20 +127,22 @@ def partition_dataset(
 
 
 def _deal(
-    labels: np.ndarray, clients: int, settings: PartitionSettings, random: dealing.Random
+    labels: np.ndarray, clients: int, settings: PartitionSettings, random: partitioners.Random
 ) -> np.ndarray:
     if settings.partition == "iid":
-        return dealing.evenly(len(labels), clients, random)
+        return partitioners.evenly(len(labels), clients, random)
     if settings.partition in ("dirichlet", "quantity"):
         groups = labels if settings.partition == "dirichlet" else np.zeros_like(labels)
-        owners = dealing.by_dirichlet(groups, clients, settings.beta, random)
-        return dealing.repaired(owners, clients, random)
-    if settings.partition in dealing.VIT_FL_CLASSES:
-        return dealing.by_classes(labels, dealing.VIT_FL_CLASSES[settings.partition], random)
+        owners = partitioners.by_dirichlet(groups, clients, settings.beta, random)
+        return partitioners.repaired(owners, clients, random)
+    if settings.partition in partitioners.VIT_FL_CLASSES:
+        held = partitioners.VIT_FL_CLASSES[settings.partition]
+        return partitioners.by_classes(labels, held, random)
     classes, each = np.unique(labels), settings.classes_per_client
     if not each <= len(classes) <= each * clients:
         raise InputError(
             f"--classes_per_client={each} does not fit {len(classes)} classes and {clients} "
             f"clients: it must lie between {-(-len(classes) // clients)} and {len(classes)}."
         )
-    return dealing.by_classes(labels, dealing.draw_classes(classes, clients, each, random), random)
+    held = partitioners.draw_classes(classes, clients, each, random)
+    return partitioners.by_classes(labels, held, random)

@@ -50,6 +50,12 @@ def to_rgb(pixels: np.ndarray) -> np.ndarray:
     return np.repeat(pixels, 3, axis=-1) if pixels.shape[-1] == 1 else pixels
 
 
+def without_idle_channels(pixels: np.ndarray) -> np.ndarray:
+    raw = pixels.tobytes()  # For a small image, slicing bytes is far quicker than comparing arrays.
+    is_grey = pixels.shape[2] == 3 and raw[0] == raw[1] and raw[0::3] == raw[1::3] == raw[2::3]
+    return pixels[..., :1] if is_grey else pixels
+
+
 def on_white(image: Image.Image) -> Image.Image:
     """RGB, with what is transparent shown as a viewer shows it."""
     white = Image.new("RGBA", image.size, "white")
@@ -76,11 +82,6 @@ def to_8_bits(values: np.ndarray, bits: int) -> np.ndarray:
     return (whole.astype(np.int32).clip(0, 2**bits - 1) >> (bits - 8)).astype(np.uint8)
 
 
-def is_unit_range(values: np.ndarray, brightest: float) -> bool:
-    """Whether white is 1. Resizing and rounding leave floats a little outside 0 to 1."""
-    return values.dtype.kind in "fb" and brightest < UNIT_RANGE_END
-
-
 class Depth:
     """Brings one deep image to 8 bits, and remembers if it had to guess how many it has."""
 
@@ -92,7 +93,8 @@ class Depth:
         darkest, brightest = float(values.min()), float(values.max())
         if values.dtype == np.uint8:
             return values
-        if is_unit_range(values, brightest) and darkest > -UNDERSHOOT:
+        # White is 1. Resizing and rounding leave floats a little outside 0 to 1.
+        if values.dtype.kind in "fb" and brightest < UNIT_RANGE_END and darkest > -UNDERSHOOT:
             return stretched(values, 0, 1)
         if darkest < 0 or brightest > 65535:  # No scale can be assumed.
             return stretched(values, darkest, brightest)

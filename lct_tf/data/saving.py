@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lct_tf import files
-from lct_tf.data.dataset import Dataset
-from lct_tf.data.splits import Splits
+from lct_tf.data.dataset import Dataset, Splits
 
 _ROWS_AT_ONCE = 1024
 

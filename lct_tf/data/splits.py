@@ -1,25 +1,15 @@
 """Train, validation and test: as the data gives them, or drawn from the seed."""
 
-import dataclasses
 import functools
 
 import numpy as np
 
 from lct_tf import seeds
-from lct_tf.data.dataset import Dataset
-from lct_tf.data.history import SplitHistory, splits_by_row
+from lct_tf.data.dataset import Dataset, Splits
+from lct_tf.data.history import SplitHistory
 from lct_tf.data.source import Split
 from lct_tf.errors import InputError
 from lct_tf.settings import SplitSettings
-
-
-@dataclasses.dataclass(frozen=True)
-class Splits:
-    """Rows of the dataset."""
-
-    train: np.ndarray
-    validation: np.ndarray
-    test: np.ndarray
 
 
 def split_dataset(
@@ -100,7 +90,7 @@ def _first_in_group(splits: np.ndarray, group_of: np.ndarray) -> np.ndarray:
 
 def _agrees(splits: Splits, earlier: np.ndarray) -> bool:
     """Tells whether no image has changed split. Only one of the runs need have validated."""
-    now = splits_by_row(splits, len(earlier))
+    now = splits.by_row(len(earlier))
     has_moved = (earlier != now) & (earlier != Split.UNASSIGNED) & (now != Split.UNASSIGNED)
     if not (len(splits.validation) and np.any(earlier == Split.VALIDATION)):
         has_moved &= (earlier == Split.TEST) | (now == Split.TEST)
@@ -130,9 +120,8 @@ def _draw(
         if split == Split.TEST or np.any(earlier == split):  # Else any image may validate.
             is_free &= earlier == Split.UNASSIGNED
         random = seeds.generator(seed, f"{split.name.lower()} split")
-        splits[np.isin(group_of, _held_groups(dataset, group_of, is_free, fraction, random))] = (
-            split
-        )
+        held = _held_groups(dataset, group_of, is_free, fraction, random)
+        splits[np.isin(group_of, held)] = split
         if not np.any(splits == split):
             unit = "patients" if dataset.patient_names else "images"
             which = " that the earlier run did not see" * bool(np.any(earlier >= 0))

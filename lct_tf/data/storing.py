@@ -13,7 +13,7 @@ import numpy as np
 
 from lct_tf import files
 from lct_tf.data import limits, pixels
-from lct_tf.data.blanks import Blanks
+from lct_tf.data.blanks import blank_notes
 from lct_tf.data.columns import Column, number_classes, number_names
 from lct_tf.data.dataset import (
     ABOUT_FILE,
@@ -24,17 +24,15 @@ from lct_tf.data.dataset import (
     digest_of,
     fingerprint_of,
 )
-from lct_tf.data.source import Batch, Contents, FirstRelease, Revised, Source
+from lct_tf.data.source import Contents, Revised, Source
 from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
 
 Shape = tuple[int, ...]
 
-_ROWS_AT_ONCE = 1024
-
 
 def store(
-    source: Source, settings: DataSettings, folder: Path, release: FirstRelease | None = None
+    source: Source, settings: DataSettings, folder: Path, first_release: bool = False
 ) -> None:
     contents = source.read()
     labels, splits, clients, patients = columns = Column(), Column(), Column(), Column()
@@ -48,7 +46,9 @@ def store(
                 column.extend(values, len(batch.images))
             if batch.files:
                 names.write(json.dumps(batch.files).encode() + b"\n")
-            yield from _fitted(batch, settings.image_size)
+            for image in batch.images:
+                size = pixels.target_size(image.shape[0], image.shape[1], settings.image_size)
+                yield pixels.fit(image, size)
         if not count:
             raise InputError(f"{source.name} holds no images that can be used.{_why(contents)}")
 
@@ -56,11 +56,7 @@ def store(
         shape, digests = _write_images(folder / IMAGES_FILE, images(names))
     image_file = ImageFile(folder / IMAGES_FILE, (len(digests), shape[0], shape[1], shape[2]))
     numbers, class_names = number_classes(
-        labels,
-        contents.class_names,
-        settings.label_case,
-        contents.notes,
-        first_release=bool(release),
+        labels, contents.class_names, settings.label_case, contents.notes, first_release
     )
     if len(numbers) >= 10 and len(np.unique(numbers)) > 0.9 * len(numbers):
         raise InputError(
@@ -68,7 +64,7 @@ def store(
             f"{class_names[0]!r}. Labels must be classes, not ids or measurements."
         )
     owners, client_names, _ = number_names(
-        clients, notes=contents.notes, first_release=bool(release)
+        clients, notes=contents.notes, first_release=first_release
     )
     persons, patient_names, _ = number_names(patients)
     if len(patient_names) == 1:
@@ -96,16 +92,11 @@ def store(
         "skipped": [(file, f"{why} {detail}".strip()) for file, why, detail in contents.skipped],
         "skipped_counts": collections.Counter(each.reason for each in contents.skipped),
         "notes": contents.notes,
-        "warnings": _blank_images(image_file),
+        "warnings": blank_notes(image_file.map(), image_file.names()),
         "revisions": [note for note in contents.notes if isinstance(note, Revised)],
         "fingerprint": fingerprint_of(image_file, class_names, arrays),
     }
     files.write_json(folder / ABOUT_FILE, about, indent=None)
-
-
-def _fitted(batch: Batch, image_size: int | None) -> Iterator[np.ndarray]:
-    for image in batch.images:
-        yield pixels.fit(image, pixels.target_size(image.shape[0], image.shape[1], image_size))
 
 
 def _write_images(path: Path, images: Iterable[np.ndarray]) -> tuple[Shape, np.ndarray]:
@@ -135,13 +126,6 @@ def _unified(path: Path, runs: list[tuple[Shape, int]]) -> Iterator[np.ndarray]:
                 image = np.frombuffer(file.read(math.prod(shape)), np.uint8).reshape(shape)
                 fitted = pixels.fit(image, size)
                 yield pixels.to_rgb(fitted) if has_colour else fitted
-
-
-def _blank_images(image_file: ImageFile) -> list[str]:
-    blanks, images, names = Blanks(), image_file.map(), image_file.names()
-    for chunk in np.split(images, range(_ROWS_AT_ONCE, len(images), _ROWS_AT_ONCE)):
-        blanks.add(chunk, list(itertools.islice(names, len(chunk))))
-    return blanks.notes()
 
 
 def _why(contents: Contents) -> str:

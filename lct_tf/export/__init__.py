@@ -1,1 +1,1 @@
-"""Conversion to TFLite, and its checks in the real interpreter."""
+"""Converts models to TFLite, and checks them in the real interpreter."""

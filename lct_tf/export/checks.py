@@ -1,17 +1,18 @@
-"""Whether an exported model is fit to ship, judged against the float model on the same images."""
+"""Checks an exported model's accuracy against the float model's, on the same images."""
 
 import numpy as np
 
 from lct_tf.errors import RunError
 from lct_tf.trees import Arrays
 
+TALLY = "float_hits", "hits", "agreements", "answers"
 _NOISE = 2  # On a tiny test set, this many changed answers prove nothing.
 
 
 def tally(
     float_answers: np.ndarray, answers: np.ndarray, labels: np.ndarray, classes: int
 ) -> Arrays:
-    """Counts, which holders of different images can add up."""
+    """Counts correct and agreeing predictions, in a form that clients can sum."""
     return {
         "float_hits": np.sum(float_answers == labels),
         "hits": np.sum(answers == labels),

@@ -1,4 +1,4 @@
-"""A model file's own SHA-256, kept as the comment of the zip at its end, which readers skip."""
+"""Stores a model file's SHA-256 as the comment of the zip at its end, which readers skip."""
 
 import hashlib
 import io

@@ -1,4 +1,4 @@
-"""From a Keras model to float TFLite, which the other formats are made from."""
+"""Converts a Keras model to float TFLite, which the other formats are made from."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _LUMA = (0.299, 0.587, 0.114)
 
 
 def to_float_model(model: keras.Model, halves_weights: bool = False) -> bytes:
-    """From one RGB image, still as floats, to probabilities."""
+    """Converts the model to a TFLite file from one float RGB image to probabilities."""
     _, height, width, _ = model.input_shape
     image = tf.TensorSpec([1, height, width, 3])
     classify = tf.function(
@@ -38,7 +38,7 @@ def to_float_model(model: keras.Model, halves_weights: bool = False) -> bytes:
 
 
 def as_input_of(model: keras.Model, rgb: tf.Tensor) -> tf.Tensor:
-    """Every exported model takes RGB, since MediaPipe refuses one channel."""
+    """Converts RGB to the model's channels. Exports take RGB, as MediaPipe refuses one channel."""
     rgb = tf.cast(rgb, tf.float32)
     if model.input_shape[-1] == 3:
         return rgb

@@ -1,4 +1,4 @@
-"""Activations whose signal is too faint for int8.
+"""Keeps activations in float where their signal is too faint for int8.
 
 After few steps of training, BatchNorm's moving statistics are still far from the data's. Later
 tensors are then large constants plus a signal below one int8 step, which a solved last layer
@@ -50,7 +50,7 @@ def with_int8_kernels(content: bytes, float_model: bytes, outputs: Collection[st
 def _round_kernel(
     model: schema.ModelT, operator: schema.OperatorT, axis: int, input_means: np.ndarray
 ) -> None:
-    """The bias makes up for the mean error (Nagel et al.: "Data-Free Quantization")."""
+    """Quantizes a kernel, with bias correction (Nagel et al.: "Data-Free Quantization")."""
     tensors, (_, kernel_index, bias_index) = model.subgraphs[0].tensors, operator.inputs
     kernel = flatbuffer.constant(model, tensors[kernel_index])
     if kernel is None or kernel.shape[-1] != len(input_means):  # Shared, or in groups.
@@ -67,7 +67,7 @@ def _round_kernel(
 
 
 def _input_means(float_model: bytes) -> dict[str, np.ndarray]:
-    """Returns each operator's, by its output's name. Any picture will do for a faint tensor."""
+    """Returns each operator's mean input by output name. Any picture does for a faint tensor."""
     [graph] = flatbuffer.unpacked(float_model).subgraphs
     random, size = np.random.RandomState(0), PhoneModel(float_model).image_size
     pictures = np.stack([made_up_picture(random, size) for _ in range(_PICTURES)])

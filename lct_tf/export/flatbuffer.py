@@ -1,4 +1,4 @@
-"""Edits to a converted TFLite file."""
+"""Edits the FlatBuffer of a converted TFLite file."""
 
 import copy
 
@@ -26,7 +26,7 @@ def operators(model: schema.ModelT, kind: int, graph: schema.SubGraphT) -> list[
 
 
 def finished(content: bytes, title: str) -> bytes:
-    """With uint8 pixels as its input, short names, a signature, and TFLite metadata."""
+    """Gives the model a uint8 input, short tensor names, a signature and TFLite metadata."""
     model = unpacked(content)
     graph = model.subgraphs[0]
     if graph.tensors[graph.inputs[0]].type == schema.TensorType.FLOAT32:
@@ -47,7 +47,7 @@ def finished(content: bytes, title: str) -> bytes:
 
 
 def shorten_names(model: schema.ModelT) -> None:
-    """The converter's tensor names would take a tenth of the file."""
+    """Numbers the tensors, because the converter's names would take a tenth of the file."""
     for graph in model.subgraphs:
         for number, tensor in enumerate(graph.tensors):
             tensor.name = str(number)
@@ -66,7 +66,7 @@ def _named(graph: schema.SubGraphT, index: int, name: str) -> schema.TensorMapT:
 
 
 def dense_layers_to_products(model: schema.ModelT) -> None:
-    """XNNPACK refuses a dense layer whose weights change, and takes the same as a product."""
+    """Rewrites dense layers as matrix products, for which XNNPACK allows changing weights."""
     for graph in model.subgraphs:
         for dense in operators(model, schema.BuiltinOperator.FULLY_CONNECTED, graph):
             (rows, kernel, bias), [output] = dense.inputs, dense.outputs

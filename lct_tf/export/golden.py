@@ -1,4 +1,4 @@
-"""Pictures with the answers that an exported model gave, for an app to check itself against.
+"""Makes golden test cases: pictures and a model's outputs, for an app to check itself against.
 
 The pictures are made up, so that the file gives away none of the clients' images.
 """
@@ -18,7 +18,7 @@ _EXIF_ORIENTATION = 0x0112
 
 
 def made_up_picture(random: np.random.RandomState, size: pixels.Size) -> np.ndarray:
-    """Blotches of a random grain, contrast and colourfulness."""
+    """Draws blotches of a random grain, contrast and saturation."""
     grain = random.randint(2, 13, 2)
     blotches = random.randn(*grain, 1) + random.rand() * random.randn(*grain, 3)
     shades = (random.uniform(0, 255) + random.uniform(30, 250) * blotches).clip(0, 255)
@@ -27,7 +27,7 @@ def made_up_picture(random: np.random.RandomState, size: pixels.Size) -> np.ndar
 
 
 def golden_cases(content: bytes) -> dict[str, Any]:
-    """A case for each EXIF orientation: the one whose answer says most beyond its top label."""
+    """Picks a case per EXIF orientation: the one with most probability outside its top class."""
     model, random = PhoneModel(content), np.random.RandomState(0)
     sizes = random.randint(24, 64, (_CANDIDATES, 2))
     pictures = [made_up_picture(random, (int(h), int(w))) for h, w in sizes]
@@ -56,9 +56,9 @@ def golden_cases(content: bytes) -> dict[str, Any]:
 
 
 def _tolerances(content: bytes, inputs: np.ndarray, random: np.random.RandomState) -> np.ndarray:
-    """Kernels round differently from one processor to the next, much as if pixels were off by one.
+    """Returns twice the most that pixel noise of 1, or LiteRT's other kernels, move an output.
 
-    So this is twice the most that such noise, or LiteRT's other set of kernels, moves an answer.
+    Kernels round differently from one processor to the next, much as if pixels were off by one.
     """
     model, other = PhoneModel(content), PhoneModel(content, uses_xnnpack=False)
     answers = [other.probabilities(inputs)]

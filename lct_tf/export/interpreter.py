@@ -1,4 +1,4 @@
-"""An exported model in LiteRT, the interpreter that phones run. This needs no TensorFlow."""
+"""Runs an exported model in LiteRT, the interpreter on phones. This needs no TensorFlow."""
 
 from typing import Any
 
@@ -42,7 +42,7 @@ class PhoneModel:
 
     @property
     def takes_plain_pixels(self) -> bool:
-        """Whether an app can pass a bitmap's RGB bytes as they are."""
+        """Says whether an app can pass a bitmap's RGB bytes unchanged."""
         scale, zero_point = self._input["quantization"]
         is_rgb = self._input["dtype"] == np.uint8 and self._input["shape"].tolist()[::3] == [1, 3]
         return bool(is_rgb and abs((scale or 1) - 1) < 1e-6 and zero_point == 0)
@@ -53,7 +53,7 @@ class PhoneModel:
 
     @property
     def xnnpack_partitions(self) -> int | None:
-        """Each is a stretch of the graph that runs in the fast kernels without a break."""
+        """Counts the subgraphs that are delegated to XNNPACK's fast kernels."""
         if self._signatures:  # LiteRT lists the operators of the first one only.
             return None
         return sum(op["op_name"] == "DELEGATE" for op in self._interpreter._get_ops_details())

@@ -1,4 +1,4 @@
-"""Class names inside a model file: `labels.txt` in a zip at its end, as TFLite tools expect."""
+"""Stores class names as `labels.txt` in a zip at a model file's end, as TFLite tools expect."""
 
 import io
 import zipfile

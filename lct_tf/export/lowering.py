@@ -1,4 +1,4 @@
-"""TensorFlow operations that LiteRT lacks or runs slowly, written with ones that it runs well.
+"""Lowers TensorFlow operations that LiteRT lacks or runs slowly to ones that it runs well.
 
 These are rules for `replay`, and need static shapes.
 """
@@ -19,7 +19,7 @@ _ERF_TERMS = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 
 
 class _Window:
-    """How a convolution or a pool of this `size` slides over maps of this `shape`."""
+    """Describes how a convolution or pooling window of `size` slides over maps of `shape`."""
 
     def __init__(self, op: tf.Operation, shape: Sequence[int], size: Sequence[int]) -> None:
         dilations = op.get_attr("dilations") if "dilations" in op.node_def.attr else [1]
@@ -35,7 +35,7 @@ class _Window:
         return _padded(maps, self.padding // 2, self.padding - self.padding // 2)
 
     def spread(self, gradient: tf.Tensor) -> tf.Tensor:
-        """The gradient with zeros between and around, ready for the flipped kernel."""
+        """Dilates and pads the gradient with zeros, for convolving with the flipped kernel."""
         batch, height, width, channels = gradient.shape
         down, right = self.strides
         if down * right > 1:
@@ -50,7 +50,7 @@ class _Window:
 
 
 def _patches(padded: tf.Tensor, size: np.ndarray, strides: Iterable[int]) -> tf.Tensor:
-    """A row for each place of a window."""
+    """Extracts one row for each position of the window (im2col)."""
     down, right = strides
     height, width = np.array(padded.shape[1:3]) - size + 1
     slices = [
@@ -74,18 +74,12 @@ def _column_sums(maps: tf.Tensor) -> tf.Tensor:
 
 
 def _pooling(op: tf.Operation, shape: Sequence[int]) -> tuple[_Window, np.ndarray, np.ndarray]:
-    """The window, its kernel, and the factor that makes up for padding at each place."""
+    """Returns the window, its kernel, and the factor that corrects for padding at each position."""
     window = _Window(op, shape, op.get_attr("ksize")[1:3])
-    starts = [
-        np.arange(places) * stride - padding // 2
-        for places, stride, padding in zip(
-            window.places, window.strides, window.padding, strict=True
-        )
-    ]
-    factors = [
-        size / (np.minimum(start + size, side) - np.maximum(start, 0))
-        for start, size, side in zip(starts, window.size, window.sides, strict=True)
-    ]
+    factors = []
+    for axis, (size, side) in enumerate(zip(window.size, window.sides, strict=True)):
+        start = np.arange(window.places[axis]) * window.strides[axis] - window.padding[axis] // 2
+        factors.append(size / (np.minimum(start + size, side) - np.maximum(start, 0)))
     kernel = np.full([*window.size, shape[-1], 1], 1 / window.size.prod(), np.float32)
     return window, kernel, np.outer(*factors).astype(np.float32)[..., None]
 
@@ -103,7 +97,7 @@ def _average_pool_gradient(op: tf.Operation, _: tf.Tensor, gradient: tf.Tensor) 
 
 
 def _conv(op: tf.Operation, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """XNNPACK takes a matrix product with weights that change, but no such convolution."""
+    """Convolves by a matrix product, for which XNNPACK allows changing weights."""
     window = _Window(op, maps.shape, kernel.shape)
     patches = _patches(window.padded(maps), window.size, window.strides)
     return tf.reshape(patches @ _rows(kernel), op.outputs[0].shape)
@@ -129,8 +123,7 @@ def _conv_input_gradient(
 def _depthwise_kernel_gradient(
     op: tf.Operation, maps: tf.Tensor, _: tf.Tensor, gradient: tf.Tensor
 ) -> tf.Tensor:
-    """Itself a depthwise convolution, of the images stacked one above the other, with their
-    gradients as the kernel."""
+    """Convolves the vertically stacked images depthwise, with their gradients as the kernel."""
     if op.outputs[0].shape[-1] > 1:
         raise NotImplementedError(f"{op.type} with a depth multiplier")
     window = _Window(op, maps.shape, op.outputs[0].shape)
@@ -159,7 +152,7 @@ def _depthwise_input_gradient(
 def _batch_norm(
     op: tf.Operation, maps: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, *moving: tf.Tensor
 ) -> list[tf.Tensor]:
-    """Its fourth and fifth outputs carry what the gradient needs."""
+    """Computes fused BatchNorm. The fourth and fifth outputs carry what the gradient needs."""
     if op.get_attr("data_format") != b"NHWC":
         raise NotImplementedError(f"{op.type} with channels first")
     count = _rows(maps).shape[0]
@@ -195,7 +188,7 @@ def _batch_norm_gradient(
 
 
 def _slice_gradient(op: tf.Operation, *inputs: tf.Tensor) -> tf.Tensor:
-    """Only of a slice that adds or drops axes, such as `x[:, None]`."""
+    """Computes the gradient of a slice that only adds or drops axes, such as `x[:, None]`."""
     shape, strides = op.outputs[0].shape, tf.get_static_value(inputs[3])
     if shape.num_elements() != inputs[4].shape.num_elements() or min(strides) < 0:
         raise NotImplementedError(op.type)
@@ -203,7 +196,7 @@ def _slice_gradient(op: tf.Operation, *inputs: tf.Tensor) -> tf.Tensor:
 
 
 def _is_positive(values: tf.Tensor) -> tf.Tensor:
-    """For values of 0 or more."""
+    """Returns 1 where a value is positive and 0 where it is zero. None may be negative."""
     return tf.minimum(values * _STEEP, 1)
 
 

@@ -1,4 +1,4 @@
-"""TFLite metadata, which tells MediaPipe and Android Studio what goes in and what comes out.
+"""Writes TFLite metadata, which describes inputs and outputs to MediaPipe and Android Studio.
 
 The libraries that write it cannot be installed beside TFF, so the tables are built here. Each
 number is a field's slot in metadata_schema.fbs.

@@ -1,4 +1,4 @@
-"""From float TFLite and the ranges of its activations to int8."""
+"""Applies post-training int8 quantization to a float TFLite model, given activation ranges."""
 
 import numpy as np
 from tensorflow.lite.python import schema_py_generated as schema
@@ -15,7 +15,7 @@ _LARGEST_FLOAT_HEAD = 4096  # Weights.
 
 
 def to_int8(float_model: bytes, ranges: Ranges) -> bytes:
-    """Convolutions and dense layers in int8; normalisation and attention in float."""
+    """Quantizes convolutions and dense layers, and keeps normalization and attention in float."""
     model = _with_ranges(float_model, ranges)
     [graph] = model.subgraphs
     names = [tensor.name.decode() for tensor in graph.tensors]
@@ -32,7 +32,7 @@ def to_int8(float_model: bytes, ranges: Ranges) -> bytes:
 
 
 def to_integer_only(float_model: bytes, ranges: Ranges) -> bytes:
-    """For accelerators without float arithmetic. It takes and gives uint8."""
+    """Applies full-integer quantization, with uint8 in and out, for accelerators without float."""
     calibrated = flatbuffer.packed(_with_ranges(float_model, ranges))
     model = flatbuffer.unpacked(mlir_quantize(calibrated))
     [graph] = model.subgraphs
@@ -51,8 +51,7 @@ def to_integer_only(float_model: bytes, ranges: Ranges) -> bytes:
 def _with_ranges(float_model: bytes, ranges: Ranges) -> schema.ModelT:
     model = flatbuffer.unpacked(float_model)
     for index, (low, high, *_) in ranges.items():
-        parameters = model.subgraphs[0].tensors[index].quantization = (
-            schema.QuantizationParametersT()
-        )
+        tensor = model.subgraphs[0].tensors[index]
+        parameters = tensor.quantization = schema.QuantizationParametersT()
         parameters.min, parameters.max = [min(low, 0)], [max(high, 1e-6)]
     return model

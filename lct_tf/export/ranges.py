@@ -1,4 +1,4 @@
-"""The range of each activation, from summaries that clients make of their own images.
+"""Calibrates activation ranges for int8, from summaries that clients make of their images.
 
 Clients first report extremes. For percentile and OMSE ranges they then count values into bins
 between the overall extremes, and the counts are summed.
@@ -22,7 +22,7 @@ _TAIL = 1e-5  # The share of values that a percentile range leaves out at each e
 
 
 class Extremes(NamedTuple):
-    """What one client reports."""
+    """Holds the activation statistics that one client reports."""
 
     overall: Ranges
     smoothed: Ranges  # A moving average over its batches.
@@ -91,15 +91,13 @@ def with_spreads(found: Ranges, reports: list[Extremes]) -> Ranges:
 
 
 def percentile_range(counts: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    edges, below = (
-        np.linspace(bounds[0], bounds[1], len(counts) + 1),
-        np.cumsum(counts) / counts.sum(),
-    )
+    edges = np.linspace(bounds[0], bounds[1], len(counts) + 1)
+    below = np.cumsum(counts) / counts.sum()
     return edges[[np.searchsorted(below, _TAIL, "right"), np.searchsorted(below, 1 - _TAIL) + 1]]
 
 
 def least_error_range(counts: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """OMSE: the bounds, shrunk towards zero as far as lowers the mean squared error."""
+    """Shrinks the bounds towards zero to minimize the mean squared quantization error (OMSE)."""
     edges = np.linspace(bounds[0], bounds[1], len(counts) + 1)
     values = (edges[:-1] + edges[1:]) / 2
     candidates = np.linspace(1, 0.1, 91)[:, None] * [min(bounds[0], 0), max(bounds[1], 0)]
@@ -110,8 +108,7 @@ def least_error_range(counts: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 
 
 def pixel_ranges(float_model: bytes) -> Ranges:
-    """Of the tensors that are still the picture. They must span black to white, however dim the
-    data is, or bright pixels would clip."""
+    """Returns black-to-white ranges for pixel tensors, so that dim data cannot make them clip."""
     shape = _interpreter(float_model).get_input_details()[0]["shape"]
     found: dict[int, list[tuple[float, float]]] = {}
     for shade in 0, 255:
@@ -152,7 +149,7 @@ def _interpreter(float_model: bytes) -> Interpreter:
 
 
 def _activations(float_model: bytes, images: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Image after image, every float tensor that is computed, in the order of computing."""
+    """Yields every computed float tensor for each image, in execution order."""
     interpreter = _interpreter(float_model)
     interpreter.allocate_tensors()
     first = interpreter.get_input_details()[0]["index"]

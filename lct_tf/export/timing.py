@@ -1,4 +1,4 @@
-"""How long an exported model takes on this machine, and how much memory it needs."""
+"""Measures an exported model's latency and memory on this machine."""
 
 import contextlib
 import time
@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from lct_tf.children import Child
 from lct_tf.export.interpreter import PhoneModel
+from lct_tf.process_pool import Child
 
 
 def median_seconds(jobs: Sequence[Callable[[], object]], seconds: float) -> list[float]:
-    """Of one call of each job. They take turns, so a slow spell of the machine hits all alike."""
+    """Returns each job's median latency. Jobs take turns, so a slow spell affects all alike."""
     times: list[list[float]] = [[] for _ in jobs]
     deadline = time.perf_counter() + seconds
     while time.perf_counter() < deadline or not times[0]:
@@ -30,7 +30,7 @@ def inference_job(model: PhoneModel) -> Callable[[], object]:
 
 
 def running_costs(content: bytes) -> dict[str, float | None]:
-    """Measured in a new process, whose memory holds nothing else."""
+    """Measures latency and peak memory in a new process, which holds nothing else."""
     with contextlib.closing(Child("The timer", {})) as child:
         child.start(_measure, content)
         return child.result()
@@ -49,7 +49,7 @@ def _measure(content: bytes) -> dict[str, float | None]:
 
 
 def _heap_bytes() -> int:
-    """LiteRT keeps all that it allocates, so this is also the peak. 0 without /proc."""
+    """Returns the heap's size, or 0 without /proc. LiteRT frees nothing, so this is its peak."""
     with contextlib.suppress(OSError), open("/proc/self/status") as status:
         return next(1024 * int(line.split()[1]) for line in status if line.startswith("RssAnon"))
     return 0

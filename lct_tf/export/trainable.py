@@ -1,4 +1,4 @@
-"""A TFLite model that trains itself, with builtin operators only.
+"""Exports a TFLite model for on-device training, with builtin operators only.
 
 All weights are one flat variable, in the order of `Network.variables`: what is trained, by name,
 and then BatchNorm's statistics.
@@ -22,7 +22,7 @@ _PURPOSE = "made trainable"
 
 
 class Learning(NamedTuple):
-    """How a step is taken."""
+    """Holds the batch size, loss and optimizer of an on-device training step."""
 
     batch_size: int
     losses: Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]  # Logits, labels, class counts.
@@ -50,7 +50,7 @@ def to_trainable(network: Network, learning: Learning) -> bytes:
 class _Trainable:
     def __init__(self, network: Network, learning: Learning) -> None:
         self._network, self._learning = network, learning
-        self._variables = [*network.trainable.values(), *network.statistics.values()]
+        self._variables = [*network.trainable.values(), *network.others.values()]
         self._trained = sum(each.shape.num_elements() for each in network.trainable.values())
         self.state = tf.Module()
         self.state.weights = tf.Variable(_joined(self._variables))
@@ -106,7 +106,7 @@ class _Trainable:
         return {"weights": self.state.weights + 0 * unused}
 
     def put_weights(self, weights: tf.Tensor) -> Tree:
-        """Also starts the optimizer afresh."""
+        """Sets the weights, and resets the optimizer."""
         self.state.weights.assign(weights)
         self._assign_optimizer(self._learning.fresh_state())
         return {"first": weights[:1]}
@@ -129,7 +129,7 @@ class _Trainable:
     def _lowered(
         self, function: Callable[..., Any], *inputs: tf.Tensor
     ) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-        """The function's outputs with the flat weights for the model's, and the weights after."""
+        """Calls the function on the flat weights, and returns its outputs and the new weights."""
         sizes = [variable.shape.num_elements() for variable in self._variables]
         flat = self.state.weights.read_value()
         cells = {

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from lct_tf.models.network import Network, Weights
-from lct_tf.training.descent import ClientData
+from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
 
@@ -50,6 +50,9 @@ class Algorithm:
     is_sequential: bool = False  # The server updates after each client.
     private_model: str | None = None  # A name as for --model.
     needs_teacher: bool = False
+    # From the server's state to the weights for the next round. If they have other shapes, the
+    # round is compiled again for the smaller model, and the server's state starts afresh.
+    restructure: Callable[[Tree], Tree] | None = None
 
     def keys_of(self, reduction: Reduction) -> list[str]:
         return sorted(key for key, each in self.reductions.items() if each is reduction)

@@ -6,10 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
-from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
-from lct_tf import trees
+from lct_tf import quiet, trees
 from lct_tf.trees import Arrays, Tree
 
 
@@ -20,7 +18,7 @@ class Graph:
     outputs: dict[str, str]
     initializer: str  # An operation to run before each call, or "".
 
-    def __call__(self, **arguments: Arrays) -> Arrays:
+    def __call__(self, **arguments: Tree) -> Arrays:
         return self.loaded()(trees.flatten(arguments))
 
     def loaded(self) -> Callable[[Arrays], Arrays]:
@@ -31,6 +29,10 @@ class Graph:
     def _run(self) -> Callable[[Arrays], Arrays]:
         if not self.outputs:
             return lambda values: {}
+        quiet.import_tensorflow()
+        import tensorflow as tf
+        from tensorflow.core.protobuf.config_pb2 import CallableOptions
+
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(tf.compat.v1.GraphDef.FromString(self.definition), name="")
         config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
@@ -54,7 +56,9 @@ class Graph:
 
 
 def trace(function: Callable[..., Tree], **specs: Tree) -> tuple[Graph, Tree]:
-    """The graph of `function` for keyword arguments of these specs, and the specs of its result."""
+    """Traces `function` on keyword arguments of these specs. Also returns its result's specs."""
+    import tensorflow as tf
+
     with tf.Graph().as_default() as graph:
         arguments = tf.nest.map_structure(
             lambda spec: tf.compat.v1.placeholder(spec.dtype, spec.shape), specs

@@ -5,7 +5,6 @@ import tensorflow as tf
 
 from lct_tf import trees
 from lct_tf.data.pixels import to_rgb
-from lct_tf.errors import InputError
 from lct_tf.export.golden import made_up_picture
 from lct_tf.export.interpreter import PhoneModel
 from lct_tf.export.trainable import Learning, to_trainable
@@ -19,9 +18,7 @@ from lct_tf.trees import Arrays, Tree
 
 
 def trainable_file(network: Network, settings: TrainingSettings, class_shares: np.ndarray) -> bytes:
-    """A model whose step is that of `train_locally` with these settings."""
-    if network.frozen:
-        raise InputError("A model of which only the head is trained has no trainable form.")
+    """Makes a model whose step is that of `train_locally` with these settings."""
     optimizer, variables = choose_optimizer(settings), network.trainable.values()
     sizes = [variable.shape.num_elements() for variable in variables]
 
@@ -42,7 +39,7 @@ def trainable_file(network: Network, settings: TrainingSettings, class_shares: n
 
 
 def takes_a_sound_step(trainable: bytes, batch_size: int) -> bool:
-    """Whether a small step in LiteRT lowers the loss on its own batch."""
+    """Tells whether a small step in LiteRT lowers the loss on its own batch."""
     model, random = PhoneModel(trainable), np.random.RandomState(0)
     batch = {
         "images": np.stack([made_up_picture(random, model.image_size) for _ in range(batch_size)]),
@@ -55,7 +52,7 @@ def takes_a_sound_step(trainable: bytes, batch_size: int) -> bool:
 
 
 def as_vector(weights: Arrays) -> np.ndarray:
-    """In the order of the trainable file."""
+    """Joins the weights in the order of the trainable file."""
     return np.concatenate([weights[path].ravel() for path in _in_order(weights)])
 
 
@@ -66,13 +63,13 @@ def from_vector(vector: np.ndarray, like: Arrays) -> Arrays:
 
 
 def _in_order(weights: Arrays) -> list[str]:
-    return sorted(weights, key=lambda path: (not path.startswith("trainable/"), path))
+    return sorted(weights, key=lambda path: (not path.startswith("trainable/"), path.split("/")[1]))
 
 
 def train_in_litert(
     model: PhoneModel, settings: TrainingSettings, weights: Arrays, data: Arrays
 ) -> Arrays:
-    """What FedAvg's `client_update` gives. A short batch repeats its examples until it is full."""
+    """Stands in for FedAvg's `client_update`. A short batch is filled by repeating examples."""
     images, labels = data["images"], data["labels"].astype(np.int32)
     shuffle_seed, step_seeds = tf.random.experimental.stateless_split(data["seed"])
     batches = Batches(len(labels), settings.local_epochs, settings.batch_size, shuffle_seed)
@@ -99,7 +96,6 @@ def train_in_litert(
                 "delta": trees.branch(changes, "trainable"),
                 "statistics": trees.branch(changes, "statistics"),
             },
-            "message_bytes": np.int64(vector.nbytes),
             "weight": np.float32(len(labels)),
             "metrics": {"loss": loss, "correct": correct, "examples": batches.examples.numpy()},
         }

@@ -1,160 +1,190 @@
-"""The round plan: one round as graphs. An engine makes it, and any runner can execute it."""
+"""The round plan: one round as graphs. An engine makes it, and any backend can execute it."""
 
 import base64
 import dataclasses
+import functools
 import json
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from lct_tf import trees
+from lct_tf.aggregators import build_aggregator
+from lct_tf.aggregators.compression import compress, decompress
+from lct_tf.aggregators.mean import Aggregator
 from lct_tf.errors import RunError
-from lct_tf.federated import robust
 from lct_tf.federated.graph import Graph
 from lct_tf.settings.aggregation import SECURE_SUM_BOUND, AggregationSettings
-from lct_tf.trees import Arrays, all_finite, branch, flatten
-
-
-class Download(NamedTuple):
-    """What the server sends to each client of a round."""
-
-    context: Arrays
-    parameters: Arrays
-
-
-class Upload(NamedTuple):
-    """What a client's work comes to."""
-
-    update: Arrays
-    client_state: Arrays
-    metrics: Arrays
-    sent_bytes: int
-    is_finite: bool
+from lct_tf.trees import Arrays, branch, flatten
 
 
 @dataclasses.dataclass(frozen=True)
 class Traits:
     """What the code around a plan's graphs has to know."""
 
-    averaged_keys: list[str]
-    is_sequential: bool
+    features: dict[str, bool]  # As `settings.compatibility` names them.
+    averaged_keys: list[str]  # The other keys of a message are summed.
     private_model: str | None
-    needs_teacher: bool
-    has_head: bool  # A last layer that can be solved.
     encoder_widths: dict[str, list[int]]
-    aggregation: AggregationSettings
+    frozen_names: list[str]
+    expected_clients: int  # What a private sum is divided by.
 
 
 @dataclasses.dataclass(frozen=True)
 class RoundPlan:
-    """The pieces of TFF's broadcast form and MapReduce form, whichever engine made them.
+    """A round whose updates are combined by `lct_tf.aggregators`.
 
-    The server's state has the algorithm's under "algorithm", and any of the aggregators' under
-    "aggregators".
+    A client's result has its "message", "weight", "metrics" and "state", and the message's
+    "compact" form if it has one. An update is the part of that which goes to the server.
     """
 
     init_server: Graph  # weights -> the algorithm's state
-    init_aggregators: Graph  # -> the aggregators' state
     init_client: Graph  # weights, private -> client_state
+    restructure: Graph  # state -> weights, or nothing
     broadcast: Graph  # state -> context
-    prepare: Graph  # state -> parameters, for encoding
     train: Graph  # context, client_state, data -> result
-    encode: Graph  # result, parameters -> update, with any part for a secure sum under "secure"
-    zero: Graph  # -> total
-    accumulate: Graph  # total, update -> total
-    report: Graph  # total -> aggregate
-    update: Graph  # state, aggregate -> state, metrics
+    expand: Graph  # compact, state -> message, or nothing
+    update: Graph  # state, message -> state
+    result_specs: dict[str, tuple[list[int], str]]  # Shapes and types.
     traits: Traits
-
-    def load_at_server(self) -> None:
-        for piece in (
-            self.broadcast,
-            self.prepare,
-            self.zero,
-            self.accumulate,
-            self.report,
-            self.update,
-        ):
-            piece.loaded()
-
-    def load_at_client(self) -> None:
-        for piece in self.train, self.encode:
-            piece.loaded()
+    aggregation: AggregationSettings
 
     def initial_state(self, weights: Arrays) -> Arrays:
-        return flatten(
-            {"algorithm": self.init_server(weights=weights), "aggregators": self.init_aggregators()}
-        )
+        return self.resumed(flatten({"algorithm": self.init_server(weights=weights)}))
 
-    def open_round(self, state: Arrays) -> Download:
-        return Download(self.broadcast(state=state), self.prepare(state=state))
+    def resumed(self, state: Arrays) -> Arrays:
+        """Adapts a state that either engine left. No aggregator remembers earlier rounds."""
+        return flatten({"algorithm": branch(state, "algorithm")})
 
-    def upload(self, download: Download, result: Arrays) -> Upload:
-        aggregation, is_finite = self.traits.aggregation, all_finite(result)
-        if not is_finite and (aggregation.is_robust or aggregation.zeroing_norm):
-            result, is_finite = robust.silenced(result), True
-        if aggregation.secure_sum and is_finite:
-            _check_secure_bound(result, self.traits.averaged_keys)
-        update = (
-            result
-            if aggregation.is_robust
-            else self.encode(result=result, parameters=download.parameters)
-        )
-        encoded_bytes = sum(array.nbytes for array in update.values())
-        return Upload(
-            update=update,
-            client_state=branch(result, "state"),
-            metrics=branch(result, "metrics"),
-            sent_bytes=encoded_bytes
-            if aggregation.compression_bits
-            else int(result["message_bytes"]),
-            is_finite=is_finite,
-        )
+    def open_round(self, state: Arrays) -> Arrays:
+        """Returns what the server sends to each client."""
+        return flatten({"context": self.broadcast(state=state)})
 
-    def close_round(self, state: Arrays, updates: Iterable[Arrays]) -> tuple[Arrays, Arrays]:
-        """The next state and the round's metrics. A mean holds only one update at a time."""
-        if self.traits.aggregation.is_robust:
-            result = robust.merged(list(updates), self.traits.aggregation)
-            updates = [self.encode(result=result, parameters=self.prepare(state=state))]
-        total = self.zero()
-        secure: Arrays = {}
-        for update in updates:
-            total = self.accumulate(total=total, update=update)
-            # In a simulation a secure sum is plain addition.
-            secure = {n: secure.get(n, 0) + part for n, part in branch(update, "secure").items()}
-        outcome = self.update(state=state, aggregate=self.report(total=total), secure=secure)
-        return branch(outcome, "state"), branch(outcome, "metrics")
+    def upload(self, download: Arrays, result: Arrays) -> Arrays:
+        """Turns a client's result into its update."""
+        if self.aggregation.secure_sum:
+            return self._encoded(branch(result, "message"), result)
+        message, bits = self._sent_part(result), self.aggregation.compression_bits
+        return _update(compress(message, bits) if bits else message, result)
+
+    def received(self, state: Arrays, update: Arrays) -> Arrays:
+        """Decodes an update at the server, and applies the bounds that its client might not."""
+        if self.aggregation.secure_sum:
+            return update
+        message = branch(update, "message")
+        if bits := self.aggregation.compression_bits:
+            message = decompress(message, bits, self._sent_part(self.zero_result))
+        return self._encoded(self.expand(compact=message, state=state) or message, update)
+
+    def close_round(self, state: Arrays, received: Iterable[Arrays]) -> Arrays:
+        """Returns the next state. It takes the updates one at a time."""
+        zeros, sums = self._parted(branch(self.zero_result, "message"))
+
+        def averaged_parts() -> Iterator[tuple[Arrays, float]]:
+            for update in received:
+                averaged, summed = self._parted(branch(update, "message"))
+                sums.update(trees.total([sums, summed]))
+                yield averaged, float(update["weight"])
+
+        mean = self._aggregator.reduce(averaged_parts(), zeros)
+        return self.update(state=state, message=mean | sums)
+
+    def sent_bytes(self, update: Arrays) -> int:
+        return trees.size_in_bytes(branch(update, "message"))
+
+    def load(self, is_client: bool) -> None:
+        """Optimises the graphs now, which keeps that out of the first round's time."""
+        for graph in [self.train] if is_client else [self.broadcast, self.update]:
+            graph.loaded()
+
+    @functools.cached_property
+    def zero_result(self) -> Arrays:
+        return {path: np.zeros(*spec) for path, spec in self.result_specs.items()}
+
+    @functools.cached_property
+    def _aggregator(self) -> Aggregator:
+        return build_aggregator(self.aggregation, self.traits.expected_clients)
+
+    def _encoded(self, message: Arrays, result: Arrays) -> Arrays:
+        averaged, summed = self._parted(message)
+        averaged, weight = self._aggregator.encode(averaged, float(result["weight"]))
+        return _update(averaged | summed, result | {"weight": np.asarray(weight, np.float32)})
+
+    def _parted(self, message: Arrays) -> tuple[Arrays, Arrays]:
+        keys = self.traits.averaged_keys
+        averaged = {path: each for path, each in message.items() if path.split("/")[0] in keys}
+        return averaged, {path: each for path, each in message.items() if path not in averaged}
+
+    def _sent_part(self, result: Arrays) -> Arrays:
+        return branch(result, "compact") or branch(result, "message")
 
     def to_json(self) -> str:
-        return json.dumps(
-            dataclasses.asdict(self), default=lambda raw: base64.b64encode(raw).decode()
+        return json.dumps(dataclasses.asdict(self), default=lambda b: base64.b64encode(b).decode())
+
+    @staticmethod
+    def from_json(text: str) -> "RoundPlan":
+        stored = json.loads(text)
+        for name, each in stored.items():
+            if "definition" in each:
+                stored[name] = Graph(**each | {"definition": base64.b64decode(each["definition"])})
+        stored["traits"] = Traits(**stored["traits"])
+        stored["aggregation"] = AggregationSettings(**stored["aggregation"])
+        return (MapReducePlan if "accumulate" in stored else RoundPlan)(**stored)
+
+
+@dataclasses.dataclass(frozen=True)
+class MapReducePlan(RoundPlan):
+    """A round whose updates are combined by `tff.aggregators`, in TFF's MapReduce form."""
+
+    init_aggregators: Graph  # -> the aggregators' state
+    prepare: Graph  # state -> parameters, for encoding
+    encode: Graph  # result, parameters -> encoded, with any part for a secure sum under "secure"
+    zero: Graph  # -> total
+    accumulate: Graph  # total, encoded -> total
+    report: Graph  # total -> aggregate, which `update` takes in place of a message
+
+    def resumed(self, state: Arrays) -> Arrays:
+        return super().resumed(state) | flatten({"aggregators": self.init_aggregators()})
+
+    def open_round(self, state: Arrays) -> Arrays:
+        return super().open_round(state) | flatten({"parameters": self.prepare(state=state)})
+
+    def upload(self, download: Arrays, result: Arrays) -> Arrays:
+        if self.aggregation.secure_sum:
+            summed = super().upload(download, result)
+            largest = (np.abs(each).max() for each in branch(summed, "message").values())
+            if max(summed["weight"], *largest) > SECURE_SUM_BOUND:
+                raise RunError("An update is too large for --secure_sum, which would clip it.")
+        return _update(
+            self.encode(result=result, parameters=branch(download, "parameters")), result
         )
 
-    @classmethod
-    def from_json(cls, text: str) -> "RoundPlan":
-        stored = json.loads(text)
-        traits = stored.pop("traits")
-        graphs = {
-            name: Graph(**graph | {"definition": base64.b64decode(graph["definition"])})
-            for name, graph in stored.items()
-        }
-        aggregation = AggregationSettings(**traits.pop("aggregation"))
-        return cls(**graphs, traits=Traits(**traits, aggregation=aggregation))
+    def received(self, state: Arrays, update: Arrays) -> Arrays:
+        return branch(update, "message")
+
+    def close_round(self, state: Arrays, received: Iterable[Arrays]) -> Arrays:
+        total, secure = self.zero(), trees.total([])
+        for encoded in received:
+            total = self.accumulate(total=total, encoded=encoded)
+            secure = trees.total([secure, branch(encoded, "secure")])  # Simulated by addition.
+        outcome = self.update(state=state, aggregate=self.report(total=total), secure=secure)
+        return branch(outcome, "state")
+
+    def sent_bytes(self, update: Arrays) -> int:
+        if self.aggregation.compression_bits:
+            return super().sent_bytes(update)
+        return trees.size_in_bytes(self._sent_part(self.zero_result))
+
+    def load(self, is_client: bool) -> None:
+        super().load(is_client)
+        for graph in [self.encode] if is_client else [self.zero, self.accumulate, self.report]:
+            graph.loaded()
 
 
-def _check_secure_bound(result: Arrays, averaged_keys: list[str]) -> None:
-    weight, summed = float(result["weight"]), branch(result, "message").items()
-    sizes = [
-        np.abs(array).max() * (weight if path.split("/")[0] in averaged_keys else 1)
-        for path, array in summed
-    ]
-    if max(weight, *sizes) > SECURE_SUM_BOUND:
-        raise RunError("An update is too large for --secure_sum, which would clip it silently.")
+def _update(message: Arrays, result: Arrays) -> Arrays:
+    metrics = branch(result, "metrics")
+    return flatten({"message": message, "weight": result["weight"], "metrics": metrics})
 
 
 def global_weights(state: Arrays) -> Arrays:
     return branch(state, "algorithm/weights")
-
-
-def with_global_weights(state: Arrays, changed: Arrays) -> Arrays:
-    return state | flatten({"algorithm": {"weights": changed}})

@@ -7,18 +7,17 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
-from lct_tf.errors import InputError
 from lct_tf.federated.algorithm import Algorithm, Models, Reduction
 from lct_tf.federated.algorithms import build_algorithm
 from lct_tf.federated.graph import Graph, trace
-from lct_tf.federated.plan import Traits
+from lct_tf.federated.plan import RoundPlan, Traits
 from lct_tf.layers.compat import reseed
 from lct_tf.models.network import Network, Weights
 from lct_tf.models.pruning import encoder_widths
 from lct_tf.models.registry import ModelSpec, check_model_name
 from lct_tf.settings import AggregationSettings, TrainingSettings
-from lct_tf.training.descent import ClientData
 from lct_tf.training.solved_head import HEAD
+from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree, flatten
 
 _PRIVATE = "private_model"  # In a client's state.
@@ -45,49 +44,21 @@ class Program:
         if algorithm.private_model:
             check_model_name(algorithm.private_model, "mentor")
             private = model.named(algorithm.private_model).build
-        program = cls(algorithm, model.build, aggregation, expected_clients, private)
-        program.check_guarantees()
-        return program
-
-    def check_guarantees(self) -> None:
-        """Refuses an algorithm or a model that would void what the aggregation promises."""
-        flags, algorithm = self.aggregation.flags(), self.algorithm
-        if flags and algorithm.is_sequential:
-            raise InputError(f"{flags[0]} cannot go with an algorithm that averages nothing.")
-        if (sums := algorithm.keys_of(Reduction.SUM)) and (guards := self.aggregation.guards()):
-            raise InputError(
-                f"{guards[0]} bounds what is averaged, but this algorithm also sums {sums[0]!r}."
-            )
-        if algorithm.expand and (coded := {"--secure_sum", "--compression_bits"} & set(flags)):
-            raise InputError(
-                f"{min(coded)} cannot go with an algorithm that the server must decode."
-            )
-        if self.aggregation.is_private and self.weight_specs["statistics"]:
-            raise InputError(
-                "--noise_multiplier needs --normalization=group: noise ruins BatchNorm's "
-                "statistics, and without noise they would void the guarantee."
-            )
-        if self.aggregation.is_private and self.init_client[0].outputs:
-            raise InputError(
-                "--noise_multiplier cannot go with an algorithm whose clients keep state, which "
-                "would show in which rounds they took part."
-            )
+        return cls(algorithm, model.build, aggregation, expected_clients, private)
 
     @functools.cached_property
     def init_client(self) -> tuple[Graph, Tree]:
-        """From `weights` and any `private` ones to a client's first state; and its specs."""
+        """Traces a client's first state, from `weights` and any `private` ones."""
 
         def first_state(weights: Weights, private: Tree) -> Tree:
-            return {
-                **self.algorithm.init_client(weights),
-                **({_PRIVATE: private} if private else {}),
-            }
+            state = self.algorithm.init_client(weights)
+            return {**state, _PRIVATE: private} if private else {**state}
 
         private = _outline(self.build_private).specs() if self.build_private else {}
         return trace(first_state, weights=self.weight_specs, private=private)
 
     def train_client(self, context: Tree, client_state: Tree, data: Tree) -> Tree:
-        """One client's update. Call it while building a graph, outside any `tf.function`."""
+        """Trains one client. Call it while building a graph, outside any `tf.function`."""
         private = Network(self.build_private()) if self.build_private else None
         models = Models(Network(self.build_model()), private)  # No variable can be made inside.
 
@@ -99,13 +70,11 @@ class Program:
                 reseed(network.model, data.seed)
             own_state = {key: value for key, value in state.items() if key != _PRIVATE}
             result = self.algorithm.client_update(models, context, own_state, data)
-            expand = self.algorithm.expand
-            sent = tf.nest.flatten(result.message)
-            return result._asdict() | {
-                "message": expand(result.message, context) if expand else result.message,
-                "message_bytes": sum(tf.size(each, tf.int64) * each.dtype.size for each in sent),
-                "state": {**result.state, **({_PRIVATE: private.read()} if private else {})},
-            }
+            kept = {**result.state, **({_PRIVATE: private.read()} if private else {})}
+            outcome = result._asdict() | {"state": kept}
+            if expand := self.algorithm.expand:
+                outcome |= {"compact": result.message, "message": expand(result.message, context)}
+            return outcome
 
         result = update(context, client_state, ClientData(**data))
         if result["message"].keys() != self.algorithm.reductions.keys():
@@ -117,17 +86,61 @@ class Program:
         tf.nest.assert_same_structure(result["state"], client_state, check_types=False)
         return result
 
+    def plan(self, broadcast: Graph, train: Graph, result: Tree) -> RoundPlan:
+        """Completes an engine's graphs for the clients, whose `result` has these specs."""
+        algorithm = self.algorithm
+
+        def update(state: Tree, message: Tree) -> Tree:
+            updated = algorithm.server_update(state["algorithm"], message)
+            tf.nest.assert_same_structure(updated, state["algorithm"], check_types=False)
+            return {"algorithm": updated}
+
+        def expand(compact: Tree, state: Tree) -> Tree:
+            context = algorithm.broadcast(state["algorithm"])
+            return algorithm.expand(compact, context) if algorithm.expand else {}
+
+        def restructure(state: Tree) -> Tree:
+            return algorithm.restructure(state["algorithm"]) if algorithm.restructure else {}
+
+        init_server, state = self.init_server
+        sent = {key: specs for key, specs in result.items() if key != "state"}
+        return RoundPlan(
+            init_server=init_server,
+            init_client=self.init_client[0],
+            restructure=trace(restructure, state=state)[0],
+            broadcast=broadcast,
+            train=train,
+            expand=trace(expand, compact=result.get("compact", {}), state=state)[0],
+            update=trace(update, state=state, message=result["message"])[0],
+            result_specs={p: (s.shape.as_list(), s.dtype.name) for p, s in flatten(sent).items()},
+            traits=self.traits,
+            aggregation=self.aggregation,
+        )
+
+    @functools.cached_property
+    def init_server(self) -> tuple[Graph, Tree]:
+        graph, specs = trace(self.algorithm.init_server, weights=self.weight_specs)
+        return graph, {"algorithm": specs}
+
     @property
     def traits(self) -> Traits:
-        last = self._shared.model.layers[-1]
+        algorithm, last = self.algorithm, self._shared.model.layers[-1]
+        is_dense = isinstance(last, keras.layers.Dense)
+        features = {
+            "sequential": algorithm.is_sequential,
+            "summed": algorithm.keys_of(Reduction.SUM) and not algorithm.is_sequential,
+            "stateful": self.init_client[0].outputs,
+            "taught": algorithm.needs_teacher,
+            "statistics": self.weight_specs["statistics"],
+            "dense_head": is_dense and last.name == HEAD and last.use_bias,
+        }
         return Traits(
-            averaged_keys=self.algorithm.keys_of(Reduction.MEAN),
-            is_sequential=self.algorithm.is_sequential,
-            private_model=self.algorithm.private_model,
-            needs_teacher=self.algorithm.needs_teacher,
-            has_head=isinstance(last, keras.layers.Dense) and last.name == HEAD and last.use_bias,
+            features={name: bool(holds) for name, holds in features.items()},
+            averaged_keys=algorithm.keys_of(Reduction.MEAN),
+            private_model=algorithm.private_model,
             encoder_widths=encoder_widths(flatten(self.weight_specs)),
-            aggregation=self.aggregation,
+            frozen_names=list(self._shared.frozen),
+            expected_clients=self.expected_clients,
         )
 
     @property
@@ -156,6 +169,6 @@ class Program:
 
 
 def _outline(build_model: Callable[[], keras.Model]) -> Network:
-    """Built only for its shapes, in a graph that never runs."""
+    """Builds the model only for its shapes, in a graph that never runs."""
     with tf.Graph().as_default():
         return Network(build_model())

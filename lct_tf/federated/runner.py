@@ -5,8 +5,8 @@ import platform
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
-from lct_tf.children import Children
 from lct_tf.ordering import in_order
+from lct_tf.process_pool import Children
 
 Value = TypeVar("Value")
 
@@ -64,21 +64,6 @@ class LocalRunner:
 
     def close(self) -> None:
         self._children.close()
-
-
-class InlineRunner:
-    """Its one worker is in this process."""
-
-    def install(self, make_worker: Callable[..., Any], *arguments: Any) -> None:
-        self.worker = make_worker(*arguments)
-
-    def map(
-        self, method: Callable[..., Value], calls: Iterable[tuple[Any, ...]]
-    ) -> Iterator[Value]:
-        return (method(self.worker, *call) for call in calls)
-
-    def close(self) -> None:
-        pass
 
 
 _resident: Any = None  # Set only in a worker process.

@@ -8,15 +8,17 @@ from lct_tf import seeds
 from lct_tf.federated.privacy import sampling_rate
 from lct_tf.settings import Settings
 
+CALIBRATION_IMAGES, _CALIBRATING_CLIENTS = 256, 32
+
 
 def sample_cohort(client_sizes: np.ndarray, settings: Settings, round_number: int) -> list[int]:
-    """A uniform sample without replacement, largest client first.
+    """Samples uniformly without replacement, and puts the largest client first.
 
     That order keeps the workers busy to the end. Updates are also added in it, whichever
     finishes first, since regrouping a float sum would change the result.
     """
     if settings.aggregation.is_private:
-        # Each by its own coin, as the accounting assumes, and in secret: the seed is no secret.
+        # Poisson sampling, as the accounting assumes, and not from the seed, which is no secret.
         coins, rate = random.SystemRandom(), sampling_rate(settings)
         chosen = [client for client in range(len(client_sizes)) if coins.random() < rate]
     else:
@@ -26,7 +28,17 @@ def sample_cohort(client_sizes: np.ndarray, settings: Settings, round_number: in
     return sorted(chosen, key=lambda client: (-client_sizes[client], client))
 
 
+def calibration_sample(client_sizes: np.ndarray, seed: int) -> dict[int, np.ndarray]:
+    """Chooses a few images, by their positions, at each of a sample of clients."""
+    draws = seeds.generator(seed, "calibration")
+    clients = draws.permutation(len(client_sizes))[:_CALIBRATING_CLIENTS].tolist()
+    each = CALIBRATION_IMAGES // len(clients)
+    return {client: draws.permutation(client_sizes[client])[:each] for client in clients}
+
+
 def faulty_clients(settings: Settings) -> set[int]:
+    if not settings.partition.faulty_clients:
+        return set()
     order = seeds.generator(settings.method.seed, "faults").permutation(
         settings.partition.clients or 1
     )

@@ -1,157 +1,97 @@
-"""What lives in a worker between calls: the mapped images, the round plan and one model."""
+"""What lives in a worker process between calls: the images, the round plan and one model.
+
+Importing this does not load TensorFlow, so that a site's connection can name its methods.
+"""
 
 import functools
-from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import keras
 import numpy as np
-import tensorflow as tf
 
-from lct_tf import trees
+from lct_tf import quiet
 from lct_tf.data.dataset import ImageFile
-from lct_tf.data.partitions import Share
+from lct_tf.data.pixels import to_rgb
 from lct_tf.export.interpreter import PhoneModel
-from lct_tf.federated import on_device, robust
-from lct_tf.federated.holdings import Part
-from lct_tf.federated.plan import Download, RoundPlan, Upload
-from lct_tf.layers import Encoder
-from lct_tf.layers.compat import latest_input
-from lct_tf.models.network import Network
+from lct_tf.federated.compilation import round_plan
+from lct_tf.federated.job import Job
+from lct_tf.federated.plan import RoundPlan
 from lct_tf.models.registry import ModelSpec
-from lct_tf.settings import TrainingSettings
-from lct_tf.settings.running import SIMULATIONS
-from lct_tf.training import solved_head
-from lct_tf.training.fake_quantization import quantized_call
-from lct_tf.training.fq_vit import FQ_VIT
 from lct_tf.trees import Arrays
 
-_INFERENCE_BATCH = 32
+if TYPE_CHECKING:
+    from lct_tf.federated.inference import ResidentModel
 
 
 class Worker:
-    def __init__(
-        self, images: ImageFile | np.ndarray, model: ModelSpec, plan: RoundPlan | None
-    ) -> None:
+    def __init__(self, images: ImageFile | np.ndarray, job: Job, plan: RoundPlan | None) -> None:
+        quiet.import_tensorflow()
         self.images = images.map() if isinstance(images, ImageFile) else images
-        self._model, self._plan = model, plan
+        if self.images.shape[-1] < job.config.image_shape[-1]:  # Other sites have colour.
+            self.images = to_rgb(self.images)
+        self.job, self.model = job, job.model
+        self._converted: tuple[Arrays, bytes] = {}, b""
         if plan:
-            plan.load_at_client()
+            self.plan = plan
+            plan.load(is_client=True)
 
-    @property
+    @functools.cached_property
     def plan(self) -> RoundPlan:
-        assert self._plan is not None
-        return self._plan
+        """Compiles the round where none was given. A site takes no graph from outside."""
+        return round_plan("direct", self.job)
 
-    def initial_weights(self, seed: int, model: ModelSpec | None = None) -> Arrays:
-        keras.utils.set_random_seed(seed)
-        return Network((model or self._model).build()).arrays()
+    @functools.cached_property
+    def private_weights(self) -> Arrays:
+        """Gives the weights that each client's private model starts with."""
+        name, seed = self.plan.traits.private_model, self.job.config.settings.method.seed
+        return self.initial_weights(self.model.named(name), (seed + 1) % 2**32) if name else {}
 
-    def train(
-        self,
-        download: Download,
-        client_state: Arrays,
-        parts: Sequence[Part],
-        terms: Arrays,
-        is_faulty: bool = False,
-        in_litert: tuple[bytes, TrainingSettings, Arrays] | None = None,
-    ) -> Upload:
-        data = terms | {
-            "images": np.concatenate([part.images(self.images) for part in parts]),
-            "labels": np.concatenate([part.labels for part in parts]),
-        }
-        if in_litert:
-            trainable, settings, weights = in_litert
-            result = on_device.train_in_litert(_phone_model(trainable), settings, weights, data)
-        else:
-            result = self.plan.train(context=download.context, client_state=client_state, data=data)
-        return self.plan.upload(
-            download, robust.garbled(result, data["seed"]) if is_faulty else result
-        )
+    @functools.cached_property
+    def trainable_model(self) -> PhoneModel:
+        return PhoneModel(self.export("trainable", self.initial_weights(), {}))
 
-    def logits(self, weights: Arrays, rows: np.ndarray) -> np.ndarray:
-        return self._resident(weights).outputs(self.images[rows])[-1]
+    def initial_weights(self, model: ModelSpec | None = None, seed: int | None = None) -> Arrays:
+        import keras
 
-    def features(self, weights: Arrays, rows: np.ndarray) -> np.ndarray:
-        return self._resident(weights).outputs(self.images[rows])[0]
+        from lct_tf.models.network import Network
 
-    def own_logits(self, weights: Arrays, share: Share) -> np.ndarray:
-        return self._resident(weights).outputs(share.images(self.images))[-1]
+        keras.utils.set_random_seed(self.job.config.settings.method.seed if seed is None else seed)
+        return Network((model or self.model).build()).arrays()
 
-    def feature_sums(self, weights: Arrays, share: Share) -> Arrays:
-        features, _ = self._resident(weights).outputs(share.images(self.images))
-        return solved_head.feature_sums(features, share.labels, self._model.classes)
+    def loaded(self, weights: Arrays) -> "ResidentModel":
+        from lct_tf.federated.inference import resident_model
 
-    def hits_by_class(self, weights: Arrays, other_head: Arrays, share: Share) -> np.ndarray:
-        """A row for the model as it is, and one for it with the other last layer."""
-        features, logits = self._resident(weights).outputs(share.images(self.images))
-        both = logits, solved_head.logits_of(features, other_head)
-        hits = (each.argmax(axis=1) == share.labels for each in both)
-        return np.stack([np.bincount(share.labels, each, self._model.classes) for each in hits])
-
-    def simulated_logits(self, model: tuple[Arrays, str], rows: np.ndarray) -> np.ndarray:
-        weights, scheme = model
-        return self._resident(weights).outputs(self.images[rows], scheme)[-1]
-
-    def head_widths(self, weights: Arrays) -> dict[str, int]:
-        layers = self.network_with(weights).model.layers
-        return {layer.name: layer.head_width for layer in layers if isinstance(layer, Encoder)}
-
-    def gradients(self, weights: Arrays, share: Share) -> Arrays:
-        """Of the loss summed over the share, for every weight, frozen or not."""
-        network, images = self.network_with(weights), share.images(self.images)
-        variables = trees.flatten(network.variables)
-
-        def of_batch(rows: slice) -> Arrays:
-            with tf.GradientTape() as tape:
-                tape.watch(variables)
-                logits = network.model(images[rows].astype(np.float32), training=False)
-                losses = tf.nn.sparse_softmax_cross_entropy_with_logits(share.labels[rows], logits)
-            found = tape.gradient(losses, variables, unconnected_gradients="zero")
-            return {path: tf.convert_to_tensor(each).numpy() for path, each in found.items()}
-
-        starts = range(0, len(images), _INFERENCE_BATCH)
-        return trees.total(of_batch(slice(n, n + _INFERENCE_BATCH)) for n in starts)
-
-    def phone_probabilities(self, model: bytes, rows: np.ndarray) -> np.ndarray:
-        return _phone_model(model).probabilities(self.images[rows])
-
-    def network_with(self, weights: Arrays) -> Network:
-        return self._resident(weights).network
-
-    def _resident(self, weights: Arrays) -> "_ResidentModel":
-        resident = _resident_model(self._model.fitted_to(weights))
+        resident = resident_model(self.model.fitted_to(weights))
         resident.network.load(weights)
         return resident
 
+    def logits(self, weights: Arrays, rows: np.ndarray, scheme: str | None = None) -> np.ndarray:
+        if not len(rows):
+            return np.zeros((0, self.model.classes))
+        return self.loaded(weights).outputs(self.images[rows], scheme)[-1]
 
-class _ResidentModel:
-    def __init__(self, spec: ModelSpec) -> None:
-        self.network = Network(model := spec.build())
-        heads = [latest_input(layer) for layer in model.layers if layer.name == solved_head.HEAD]
-        both = keras.Model(model.input, [*heads, model.output])
-        self._calls = {
-            scheme: tf.function(
-                functools.partial(_outputs, both, scheme),
-                input_signature=[tf.TensorSpec(model.input_shape, tf.uint8)],
-                autograph=False,
-            )
-            for scheme in (None, *SIMULATIONS)
-        }
+    def features(self, weights: Arrays, rows: np.ndarray) -> np.ndarray:
+        return self.loaded(weights).outputs(self.images[rows])[0]
 
-    def outputs(self, images: np.ndarray, scheme: str | None = None) -> list[np.ndarray]:
-        """What enters the last layer, if that has the usual name, and the logits."""
-        batches = np.split(images, range(_INFERENCE_BATCH, len(images), _INFERENCE_BATCH))
-        by_batch = map(self._calls[scheme], batches)
-        return [np.concatenate(parts) for parts in zip(*by_batch, strict=True)]
+    def head_widths(self, weights: Arrays) -> dict[str, int]:
+        return self.loaded(weights).head_widths()
 
+    def float_model(self, weights: Arrays) -> bytes:
+        """Converts the model to TFLite. That takes seconds, so the last result is kept."""
+        from lct_tf.export.convert import to_float_model
 
-def _outputs(model: keras.Model, scheme: str | None, images: tf.Tensor) -> list[tf.Tensor]:
-    pixels = tf.cast(images, tf.float32)
-    if not scheme:
-        return tf.nest.flatten(model(pixels, training=False))
-    bits, rules = 4 if scheme == "int4" else 8, FQ_VIT if scheme == "fq-vit" else {}
-    return [quantized_call(model, bits, pixels, False, rules)]
+        last = self._converted[0]
+        if not (last and all(np.array_equal(each, last.get(p, ())) for p, each in weights.items())):
+            self._converted = weights, to_float_model(self.loaded(weights).network.model)
+        return self._converted[1]
 
+    def export(self, form: str, weights: Arrays, ranges: Arrays, float_model: bytes = b"") -> bytes:
+        """Makes a file for the phone. Another worker's `float_model` saves converting again."""
+        from lct_tf.export.convert import to_float_model
+        from lct_tf.federated import conversion
 
-_phone_model = functools.lru_cache(maxsize=1)(PhoneModel)
-_resident_model = functools.lru_cache(maxsize=1)(_ResidentModel)
+        if form == "trainable":
+            return conversion.trainable(self.job, weights)
+        if form == "float16":
+            float_model = to_float_model(self.loaded(weights).network.model, True)
+        content = float_model or self.float_model(weights)
+        return conversion.from_float(self.job, form, content, ranges)

@@ -1,4 +1,4 @@
-"""Encoders whose attention costs in proportion to the tokens, and not to their square."""
+"""Implements encoders with linear-time approximations of attention."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from lct_tf.layers.normalization import FLOAT_SCOPE
 
 
 class _Approximate(Encoder):
-    """The higher the `rank`, the nearer to exact attention."""
+    """Approximates attention, more closely at a higher `rank`."""
 
     def __init__(self, rank: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -23,7 +23,7 @@ class _Approximate(Encoder):
 
 @serializable
 class Linformer(_Approximate):
-    """Keys and values are mixed down to `rank` tokens (Wang et al. 2020), at first by averaging."""
+    """Projects keys and values to `rank` tokens (Wang et al. 2020), initially by averaging."""
 
     def build(self, input_shape: tf.TensorShape) -> None:
         super().build(input_shape)
@@ -41,7 +41,7 @@ class Linformer(_Approximate):
 
 @serializable
 class Performer(_Approximate):
-    """`rank` positive random features stand in for the exponential (Choromanski et al. 2021).
+    """Approximates the softmax kernel by `rank` random features (Choromanski et al. 2021).
 
     They are drawn once, and are the same at every client.
     """
@@ -56,9 +56,8 @@ class Performer(_Approximate):
         with tf.name_scope(FLOAT_SCOPE):
             asking, offering = features(queries * balance, [3]), features(keys / balance, [2, 3])
             totals = tf.reduce_sum(asking * tf.reduce_sum(offering, 2, keepdims=True), 3, True)
-            return tf.matmul(asking, tf.matmul(offering, values, transpose_a=True)) / (
-                totals + 1e-9
-            )
+            mixed = tf.matmul(asking, tf.matmul(offering, values, transpose_a=True))
+            return mixed / (totals + 1e-9)
 
 
 @serializable
@@ -78,12 +77,10 @@ class Nystrom(_Approximate):
             return into @ (self._inverse(among) @ (out_of @ values))
 
     def _inverse(self, matrix: tf.Tensor) -> tf.Tensor:
-        """The paper's iteration towards the pseudo-inverse of a matrix whose rows sum to 1."""
+        """Iterates towards the pseudo-inverse of a row-stochastic matrix, as in the paper."""
         heaviest = tf.reduce_max(tf.reduce_sum(matrix, 2, keepdims=True), 3, keepdims=True)
-        guess, one = (
-            tf.transpose(matrix, [0, 1, 3, 2]) / heaviest,
-            np.eye(matrix.shape[2], dtype="f"),
-        )
+        guess = tf.transpose(matrix, [0, 1, 3, 2]) / heaviest
+        one = np.eye(matrix.shape[2], dtype="f")
         for _ in range(self.inverse_steps):
             near = matrix @ guess
             guess = 0.25 * guess @ (13 * one - near @ (15 * one - near @ (7 * one - near)))
@@ -97,7 +94,7 @@ def _segment_means(segments: int, length: int) -> np.ndarray:
 
 
 def _orthogonal_normals(count: int, width: int) -> np.ndarray:
-    """Columns that are each standard normal, and orthogonal in blocks."""
+    """Draws standard normal columns that are orthogonal within blocks."""
     random = np.random.RandomState(0)
     rotations, triangles = np.linalg.qr(random.randn(-(-count // width), width, width))
     rotations *= np.sign(np.diagonal(triangles, axis1=1, axis2=2))[:, None]

@@ -1,4 +1,4 @@
-"""All that differs between Keras 2 and Keras 3."""
+"""Hides the differences between Keras 2 and Keras 3."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +11,7 @@ serializable = keras.saving.register_keras_serializable(package="lct_tf")
 
 @serializable
 class BatchNorm(keras.layers.BatchNormalization):
-    """BatchNorm over NHWC maps through the fused kernel.
+    """Applies BatchNorm to NHWC feature maps with the fused kernel.
 
     Keras 3 does not use that kernel, and keeps a biased moving variance where Keras 2 keeps an
     unbiased one. This layer is equally fast, and gives equal statistics, on both.
@@ -50,12 +50,12 @@ def sublayers(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
 
 
 def latest_input(layer: keras.layers.Layer) -> tf.Tensor:
-    """`layer.input` is that of the first model that it was part of."""
+    """Returns the input of the layer's latest call; `layer.input` is that of its first."""
     return tf.nest.flatten(layer._inbound_nodes[-1].input_tensors)[0]
 
 
 def reseed(model: keras.Model, seed: tf.Tensor) -> None:
-    """Keras 3's own random layers count in variables, which start afresh for every client."""
+    """Reseeds Keras 3's random layers, whose state must start afresh for every client."""
     generators = [
         g for layer in model._flatten_layers() for g in getattr(layer, "_seed_generators", ())
     ]
@@ -69,7 +69,7 @@ def rename(layer: keras.layers.Layer, name: str) -> None:
 
 
 def named_variables(layer: keras.layers.Layer) -> Iterator[tuple[str, tf.Variable]]:
-    """Each variable under a name that both versions agree on, such as `head.kernel`."""
+    """Yields each variable under a name that both versions agree on, such as `head.kernel`."""
     children = sublayers(layer)
     inherited = {id(weight) for child in children for weight in child.weights}
     for weight in layer.weights:
@@ -83,6 +83,11 @@ def named_variables(layer: keras.layers.Layer) -> Iterator[tuple[str, tf.Variabl
 
 def trainable_variables(model: keras.Model) -> list[tf.Variable]:
     return [_tf_variable(weight) for weight in model.trainable_weights]
+
+
+def frozen_variables(model: keras.Model) -> list[tf.Variable]:
+    frozen = (layer for layer in model._flatten_layers() if not layer.trainable)
+    return [_tf_variable(weight) for layer in frozen for weight in layer.weights]
 
 
 def _tf_variable(weight: Any) -> tf.Variable:

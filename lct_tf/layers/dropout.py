@@ -1,4 +1,4 @@
-"""Dropout that repeats exactly, which Keras's own does not inside a TFF computation."""
+"""Implements reproducible dropout, which Keras's own is not inside a TFF computation."""
 
 import contextlib
 import contextvars
@@ -27,7 +27,7 @@ def dropout_seed(seed: tf.Tensor) -> Iterator[None]:
 
 @serializable
 class Dropout(keras.layers.Layer):
-    """Seeded inside `dropout_seed`, and ordinary dropout elsewhere, as in `Model.fit`."""
+    """Applies seeded dropout inside `dropout_seed`, and ordinary dropout elsewhere."""
 
     def __init__(self, rate: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)

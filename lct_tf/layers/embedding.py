@@ -1,4 +1,4 @@
-"""Learned positions, and the class token."""
+"""Implements learned position embeddings and the class token."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from lct_tf.layers.compat import serializable
 
 @serializable
 class Embedding(keras.layers.Layer):
-    """From a map to tokens. A class token is the embedding of an empty first place."""
+    """Flattens a map to tokens and adds positions. A class token is an empty first position."""
 
     def __init__(self, class_token: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -21,7 +21,7 @@ _attention: contextvars.ContextVar[dict[str, tf.Tensor]] = contextvars.ContextVa
 
 @serializable
 class Encoder(keras.layers.Layer):
-    """One pre-LayerNorm block of self-attention and an MLP over `[batch, tokens, width]`.
+    """Applies one pre-LayerNorm block of self-attention and an MLP to `[batch, tokens, width]`.
 
     Args:
         width: The width of a token.
@@ -91,7 +91,7 @@ class Encoder(keras.layers.Layer):
         return self.projection(tf.reshape(mixed, [-1, self.heads * self.head_width]))
 
     def _mix(self, queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-        """Attention itself, over `[batch, heads, tokens, head_width]`. The queries are scaled."""
+        """Computes attention over `[batch, heads, tokens, head_width]`, from scaled queries."""
         attention = tf.nn.softmax(self._scores(queries, keys))
         if (records := _attention.get(None)) is not None:
             records[self.name] = attention
@@ -114,7 +114,7 @@ class Encoder(keras.layers.Layer):
 
 @contextlib.contextmanager
 def recorded_attention() -> Iterator[dict[str, tf.Tensor]]:
-    """Each encoder that is called within leaves its `[batch, heads, queries, keys]` here."""
+    """Records the `[batch, heads, queries, keys]` attention of each encoder called within."""
     records: dict[str, tf.Tensor] = {}
     token = _attention.set(records)
     try:
@@ -124,7 +124,7 @@ def recorded_attention() -> Iterator[dict[str, tf.Tensor]]:
 
 
 def with_widths(model: keras.Model, widths: Mapping[str, Sequence[int]]) -> keras.Model:
-    """The model with each named encoder's attention and MLP at these widths."""
+    """Returns the model with each named encoder's attention and MLP resized to these widths."""
 
     def resized(layer: keras.layers.Layer) -> keras.layers.Layer:
         if not isinstance(layer, Encoder) or layer.name not in widths:

@@ -1,4 +1,4 @@
-"""Normalisation folded into the weights next to it, which saves passes over large maps.
+"""Folds normalization into the adjacent weights, which saves passes over large feature maps.
 
 Each function gives what the layers would give one after the other, gradients included.
 """
@@ -16,21 +16,21 @@ def dense_after_norm(
     dense: keras.layers.Dense,
     factor: float = 1.0,
 ) -> tf.Tensor:
-    """`dense(norm(rows)) * factor`."""
+    """Computes `dense(norm(rows)) * factor`."""
     kernel = dense.kernel * factor
     bias = tf.reduce_sum(norm.beta[:, None] * kernel, axis=0) + dense.bias * factor
     return tf.nn.bias_add(tf.matmul(standardized_rows, norm.gamma[:, None] * kernel), bias)
 
 
 def is_worth_folding(conv: keras.layers.Conv2D, norm: keras.layers.Layer) -> bool:
-    """Whether the patches are so much smaller than the outputs that their covariance is cheap."""
+    """Says whether patches are so much smaller than the outputs that their covariance is cheap."""
     if not (isinstance(norm, BatchNorm) and norm.built and norm.trainable):
         return False
     return 3 * np.prod(conv.kernel.shape[:3]) < conv.filters
 
 
 def batch_norm_after_conv(maps: tf.Tensor, conv: keras.layers.Conv2D, norm: BatchNorm) -> tf.Tensor:
-    """`norm(conv(maps), training=True)`, flattened to one row a pixel.
+    """Computes `norm(conv(maps), training=True)`, flattened to one row per pixel.
 
     A convolution is linear in its patches, so the batch's statistics follow from theirs.
     """

@@ -16,27 +16,24 @@ TOKEN_EPSILON = 1e-5
 
 @serializable
 class GroupNorm(keras.layers.GroupNormalization):
-    """GroupNorm over NHWC maps that passes over the whole map as seldom as it can."""
+    """Applies GroupNorm to NHWC feature maps, in as few passes over them as it can."""
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         with tf.name_scope(FLOAT_SCOPE):
-            return self._normalized(inputs)
-
-    def _normalized(self, inputs: tf.Tensor) -> tf.Tensor:
-        _, height, width, channels = inputs.shape
-        rows = tf.reshape(inputs, [-1, height * width, channels])
-        group_of = tf.one_hot(tf.range(channels) // (channels // self.groups), self.groups)
-        averaging = tf.matmul(group_of, group_of, transpose_b=True) * (self.groups / channels)
-        mean = tf.reduce_mean(rows, axis=1) @ averaging
-        variance = tf.reduce_mean(tf.square(rows), axis=1) @ averaging - tf.square(mean)
-        scale = self.gamma * tf.math.rsqrt(tf.nn.relu(variance) + self.epsilon)
-        outputs = rows * scale[:, None] + (self.beta - mean * scale)[:, None]
-        return tf.reshape(outputs, [-1, height, width, channels])
+            _, height, width, channels = inputs.shape
+            rows = tf.reshape(inputs, [-1, height * width, channels])
+            group_of = tf.one_hot(tf.range(channels) // (channels // self.groups), self.groups)
+            averaging = tf.matmul(group_of, group_of, transpose_b=True) * (self.groups / channels)
+            mean = tf.reduce_mean(rows, axis=1) @ averaging
+            variance = tf.reduce_mean(tf.square(rows), axis=1) @ averaging - tf.square(mean)
+            scale = self.gamma * tf.math.rsqrt(tf.nn.relu(variance) + self.epsilon)
+            outputs = rows * scale[:, None] + (self.beta - mean * scale)[:, None]
+            return tf.reshape(outputs, [-1, height, width, channels])
 
 
 @serializable
 class LayerNorm(keras.layers.LayerNormalization):
-    """LayerNorm over the last axis, which export keeps in float."""
+    """Applies LayerNorm over the last axis. Export keeps it in float."""
 
     def __init__(self, epsilon: float = TOKEN_EPSILON, **kwargs: Any) -> None:
         super().__init__(epsilon=epsilon, **kwargs)
@@ -60,12 +57,12 @@ def map_normalization(
 def token_normalization(
     name: str, epsilon: float = TOKEN_EPSILON
 ) -> keras.layers.LayerNormalization:
-    """Only holds the weights: see `standardized` and `folding.dense_after_norm`."""
+    """Returns a layer that only holds weights; see `standardized` and `dense_after_norm`."""
     return keras.layers.LayerNormalization(epsilon=epsilon, name=name)
 
 
 def standardized(rows: tf.Tensor, epsilon: float = TOKEN_EPSILON) -> tf.Tensor:
-    """LayerNorm without its weights. Its gradient takes half the passes of the automatic one."""
+    """Applies LayerNorm without weights. Its custom gradient takes half of autodiff's passes."""
 
     @tf.custom_gradient
     def standardize(rows: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:

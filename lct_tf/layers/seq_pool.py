@@ -12,7 +12,7 @@ from lct_tf.layers.normalization import standardized, token_normalization
 
 @serializable
 class SeqPool(keras.layers.Layer):
-    """A learned weighted mean of tokens: `[batch, tokens, width]` to `[batch, width]`.
+    """Pools `[batch, tokens, width]` to `[batch, width]` by a learned weighted mean.
 
     As the equation has it, LayerNorm feeds the scores only, and the raw tokens are averaged.
     """

@@ -45,11 +45,10 @@ class Tokenizer(keras.layers.Layer):
         self.bottleneck_strides = tuple(bottleneck_strides)
         self.normalization = normalization
 
+        shapes = zip(conv_widths, self.conv_strides, strict=True)
         convolutions = [
             _Convolution(filters, 3, stride, normalization, f"conv_{n}")
-            for n, (filters, stride) in enumerate(
-                zip(conv_widths, self.conv_strides, strict=True), 1
-            )
+            for n, (filters, stride) in enumerate(shapes, start=1)
         ]
         separable = _LinearSeparable(conv_widths[-1], width, separable_stride, normalization)
         bottlenecks = [
@@ -77,7 +76,7 @@ class Tokenizer(keras.layers.Layer):
 
 
 class _Convolution(keras.layers.Layer):
-    """Convolution, normalisation, ReLU."""
+    """Applies a convolution, normalization and ReLU."""
 
     def __init__(self, filters: int, size: int, stride: int, normalization: str, name: str) -> None:
         super().__init__(name=name)
@@ -92,7 +91,7 @@ class _Convolution(keras.layers.Layer):
 
 
 class _LinearSeparable(keras.layers.Layer):
-    """A depthwise convolution with ReLU, then a pointwise one without."""
+    """Applies a depthwise convolution with ReLU, then a pointwise one without."""
 
     def __init__(self, channels: int, filters: int, stride: int, normalization: str) -> None:
         super().__init__(name="separable")
@@ -109,7 +108,7 @@ class _LinearSeparable(keras.layers.Layer):
 
 
 class _Bottleneck(keras.layers.Layer):
-    """Shrink, widen again, and add the input, averaged down where there is a stride."""
+    """Applies a residual bottleneck, whose shortcut is average-pooled where there is a stride."""
 
     def __init__(self, inner: int, width: int, stride: int, normalization: str, name: str) -> None:
         super().__init__(name=name)

@@ -1,4 +1,4 @@
-"""What a model costs: its parameters, and the multiply-accumulates for one image."""
+"""Counts a model's parameters, and its multiply-accumulates (MACs) for one image."""
 
 import math
 
@@ -7,7 +7,7 @@ import tensorflow as tf
 
 
 def count_parameters(model: keras.Model) -> int:
-    """Includes BatchNorm's moving statistics."""
+    """Counts all weights, including BatchNorm's moving statistics."""
     return int(model.count_params())
 
 

@@ -44,7 +44,7 @@ def build(
 
 
 class _Scale(layers.Layer):
-    """A learned factor for each position along one axis."""
+    """Multiplies by a learned factor for each position along one axis, as LayerScale does."""
 
     def __init__(self, start: float, axis: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -71,7 +71,7 @@ def _split_convolution(maps: tf.Tensor, name: str, parts: int) -> tf.Tensor:
 
 
 def _attended(maps: tf.Tensor, name: str, has_positions: bool) -> tf.Tensor:
-    """Attention among the channels, whose cost grows only in step with the places."""
+    """Applies cross-covariance attention over channels, whose cost is linear in the pixels."""
     _, height, width, channels = maps.shape
     if has_positions:
         waves = Apply(lambda each: tf.zeros_like(each[..., :1]) + _waves(height, width))(maps)
@@ -102,7 +102,7 @@ def _attended(maps: tf.Tensor, name: str, has_positions: bool) -> tf.Tensor:
 
 
 def _waves(height: int, width: int) -> np.ndarray:
-    """Sines and cosines of each place's row, and of its column."""
+    """Returns the sinusoidal position encoding of each pixel's row and column."""
     number = np.arange(_WAVES)
     down, right = (
         np.sin(angles[:, None] / 10000 ** (number // 2 * 2 / _WAVES) + number % 2 * np.pi / 2)

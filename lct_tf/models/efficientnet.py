@@ -70,6 +70,5 @@ def build(
 def _excited(maps: tf.Tensor, name: str, narrow: int) -> tf.Tensor:
     means = layers.GlobalAveragePooling2D(keepdims=True)(maps)
     hidden = Apply(ACTIVATIONS["silu"])(layers.Conv2D(narrow, 1, name=f"{name}.conv_reduce")(means))
-    return maps * layers.Conv2D(
-        maps.shape[-1], 1, activation="sigmoid", name=f"{name}.conv_expand"
-    )(hidden)
+    expand = layers.Conv2D(maps.shape[-1], 1, activation="sigmoid", name=f"{name}.conv_expand")
+    return maps * expand(hidden)

@@ -1,4 +1,4 @@
-"""A token for every pixel, from three convolutions, and one of four kinds of attention.
+"""Hybrid models: three convolutions make a token per pixel, for one of four kinds of attention.
 
 After Jeevan and Sethi: "Vision Xformers: Efficient Attention for Image Classification", 2021.
 The sizes are chosen to meet the parameter counts of the OnDev-LCT paper's Table 9.
@@ -26,9 +26,8 @@ def build(
 ) -> keras.Model:
     pixels, maps = unit_pixels(image_shape)
     for number, width in enumerate((32, 64, 128), start=1):
-        maps = keras.layers.Conv2D(width, 3, 1, "same", activation="relu", name=f"conv_{number}")(
-            maps
-        )
+        conv = keras.layers.Conv2D(width, 3, 1, "same", activation="relu", name=f"conv_{number}")
+        maps = conv(maps)
     kind, sizes = _KINDS[attention]
     tokens = Embedding(class_token=False, name="embedding")(maps)
     tokens = encoded(tokens, _ENCODERS, settings, kind, mlp_width=256, **sizes)

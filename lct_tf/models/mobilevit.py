@@ -64,12 +64,10 @@ def _first_block(
     tokens = Apply(lambda each: tf.reshape(each, [-1, *each.shape[2:]]))(inner)
     for number in range(depth):
         layer = f"{name}.transformer.{number}"
-        tokens = Encoder(width, 4, 2 * width, settings.dropout, activation="silu", name=layer)(
-            tokens
-        )
-    inner = Apply(lambda each: _resized(_folded(each, sides), sides))(
-        LayerNorm(name=f"{name}.norm")(tokens)
-    )
+        encoder = Encoder(width, 4, 2 * width, settings.dropout, activation="silu", name=layer)
+        tokens = encoder(tokens)
+    tokens = LayerNorm(name=f"{name}.norm")(tokens)
+    inner = Apply(lambda each: _resized(_folded(each, sides), sides))(tokens)
     inner = conv_unit(inner, _names(f"{name}.conv_proj"), settings, channels, 1, 1, _SILU)
     both = layers.Concatenate()([maps, inner])
     return conv_unit(both, _names(f"{name}.conv_fusion"), settings, channels, 3, 1, _SILU)
@@ -84,16 +82,14 @@ def _second_block(
     _, *sides, channels = maps.shape
     even = Apply(lambda each: _resized(each, _even(sides), align_corners=True))(maps)
     inner = conv_unit(even, _names(f"{name}.conv_kxk"), settings, None, 3, 1, _SILU)
-    inner = Apply(_unfolded)(
-        layers.Conv2D(width, 1, use_bias=False, name=f"{name}.conv_1x1")(inner)
-    )
+    inner = layers.Conv2D(width, 1, use_bias=False, name=f"{name}.conv_1x1")(inner)
+    inner = Apply(_unfolded)(inner)
     for layer in (f"{name}.transformer.{number}" for number in range(depth)):
         project = layers.Conv2D(1 + 2 * width, 1, name=f"{layer}.attn.qkv_proj")
         mixed = Apply(_separable_attention)(project(normalized(inner, f"{layer}.norm1")))
         inner += layers.Conv2D(width, 1, name=f"{layer}.attn.out_proj")(mixed)
-        hidden = layers.Conv2D(2 * width, 1, name=f"{layer}.mlp.fc1")(
-            normalized(inner, f"{layer}.norm2")
-        )
+        widen = layers.Conv2D(2 * width, 1, name=f"{layer}.mlp.fc1")
+        hidden = widen(normalized(inner, f"{layer}.norm2"))
         inner += layers.Conv2D(width, 1, name=f"{layer}.mlp.fc2")(Apply(_SILU)(hidden))
     inner = Apply(lambda each: _folded(each, sides))(normalized(inner, f"{name}.norm"))
     return conv_unit(inner, _names(f"{name}.conv_proj"), settings, channels)
@@ -108,7 +104,7 @@ def _separable_attention(projected: tf.Tensor) -> tf.Tensor:
 
 
 def _unfolded(maps: tf.Tensor) -> tf.Tensor:
-    """`[batch, 4, patches, channels]`: a sequence for each corner of the 2x2 patches."""
+    """Unfolds to `[batch, 4, patches, channels]`: a sequence for each corner of 2x2 patches."""
     (height, width), channels = _even(maps.shape[1:3]), maps.shape[3]
     corners = tf.nn.space_to_depth(_resized(maps, [height, width]), 2)
     return tf.transpose(tf.reshape(corners, [-1, height * width // 4, 4, channels]), [0, 2, 1, 3])

@@ -12,7 +12,7 @@ from lct_tf.layers import compat
 from lct_tf.trees import Arrays, Tree
 
 # {"trainable": {name: tensor}, "statistics": {name: tensor}}; the second is BatchNorm's.
-# Where only the head is trained, the rest is under "frozen", and clients need not send it.
+# The weights of any layer that is not trainable are under "frozen", and clients never send them.
 Weights = Mapping[str, Tree]
 
 
@@ -22,9 +22,12 @@ class Network:
         learned = {id(variable) for variable in compat.trainable_variables(model)}
         named = sorted(compat.named_variables(model), key=lambda pair: pair[0])
         self.trainable = {name: variable for name, variable in named if id(variable) in learned}
-        others = {name: variable for name, variable in named if name not in self.trainable}
-        is_head_only = bool(others) and all(name.startswith("head.") for name in self.trainable)
-        self.statistics, self.frozen = ({}, others) if is_head_only else (others, {})
+        fixed = {id(variable) for variable in compat.frozen_variables(model)}
+        self.others = {name: variable for name, variable in named if name not in self.trainable}
+        self.frozen = {name: each for name, each in self.others.items() if id(each) in fixed}
+        self.statistics = {
+            name: each for name, each in self.others.items() if id(each) not in fixed
+        }
         self.variables = {"trainable": self.trainable, "statistics": self.statistics}
         self.variables |= {"frozen": self.frozen} if self.frozen else {}
 
@@ -43,11 +46,19 @@ class Network:
         return {path: variable.numpy() for path, variable in trees.flatten(self.variables).items()}
 
     def load(self, arrays: Arrays) -> None:
-        """Sets all weights from stored ones, or none of them."""
-        variables = trees.flatten(self.variables)
-        wanted = {path: tuple(variable.shape) for path, variable in variables.items()}
-        found = {path: np.shape(array) for path, array in arrays.items()}
+        """Sets all weights from stored ones, or none of them. Their kinds may have changed."""
+        variables, stored = _by_name(trees.flatten(self.variables)), _by_name(arrays)
+        wanted = {name: tuple(variable.shape) for name, variable in variables.items()}
+        found = {name: np.shape(array) for name, array in stored.items()}
         if misfits := wanted.items() ^ found.items():
             raise InputError(f"The stored weights do not fit the model, at {min(misfits)[0]}.")
-        for path, variable in variables.items():
-            variable.assign(arrays[path])
+        for name, variable in variables.items():
+            variable.assign(stored[name])
+
+
+def without_frozen(weights: Weights) -> Weights:
+    return {kind: each for kind, each in weights.items() if kind != "frozen"}
+
+
+def _by_name(weights: Tree) -> Tree:
+    return {path.partition("/")[2]: each for path, each in weights.items()}

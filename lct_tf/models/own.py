@@ -1,4 +1,4 @@
-"""A model from a user's `file.py:function`."""
+"""Builds and validates a model from a user's `file.py:function`."""
 
 import collections
 import re
@@ -39,7 +39,7 @@ def build(name: str, image_shape: tuple[int, int, int], classes: int) -> keras.M
 
 
 def _number_layers(parent: keras.layers.Layer) -> None:
-    """Keras's own numbers, as in dense_7, depend on what the process has built before."""
+    """Renumbers layers, since Keras's names, such as dense_7, depend on what was built before."""
     seen: collections.Counter[str] = collections.Counter()
     for layer in compat.sublayers(parent):
         stem = re.sub(r"_\d+$", "", layer.name)

@@ -1,4 +1,4 @@
-"""The pieces that several families share."""
+"""Holds the building blocks that several model families share."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ Shades = Sequence[Sequence[float]] | None  # The mean and deviation of red, gree
 def unit_pixels(
     image_shape: tuple[int, int, int], shades: Shades = None
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The model's input of 0 to 255; and the same from -1 to 1, or as RGB scaled by `shades`."""
+    """Returns the 0 to 255 input, and that scaled to [-1, 1] or standardized by `shades`."""
     pixels = keras.Input(image_shape, name="pixels")
     if not shades:
         return pixels, keras.layers.Rescaling(1 / 127.5, offset=-1, name="rescale")(pixels)
@@ -26,7 +26,7 @@ def unit_pixels(
 
 
 class Apply(keras.layers.Layer):
-    """A function without weights. Keras 3 takes TensorFlow's operations only inside a layer."""
+    """Wraps a function, since Keras 3 takes TensorFlow's operations only inside a layer."""
 
     def __init__(self, function: Callable[..., tf.Tensor]) -> None:
         super().__init__()
@@ -45,22 +45,20 @@ def conv_unit(
     stride: int = 1,
     activation: Callable[[tf.Tensor], tf.Tensor] | None = None,
 ) -> tf.Tensor:
-    """Convolution and normalisation as PyTorch pads and does them. No `width` means depthwise."""
+    """Applies convolution and normalization as PyTorch does. Without `width` it is depthwise."""
     if stride > 1 and size > 1:
         maps = keras.layers.ZeroPadding2D(size // 2)(maps)
     shape = size, stride, "same" if stride == 1 else "valid"
-    conv = (
-        keras.layers.Conv2D(width, *shape, use_bias=False, name=names[0])
-        if width
-        else keras.layers.DepthwiseConv2D(*shape, use_bias=False, name=names[0])
-    )
-    maps = conv(maps)
+    if width:
+        maps = keras.layers.Conv2D(width, *shape, use_bias=False, name=names[0])(maps)
+    else:
+        maps = keras.layers.DepthwiseConv2D(*shape, use_bias=False, name=names[0])(maps)
     maps = map_normalization(settings.normalization, maps.shape[-1], names[1], 1e-5)(maps)
     return Apply(activation)(maps) if activation else maps
 
 
 def rounded_width(width: float) -> int:
-    """The nearest multiple of 8 that loses at most a tenth."""
+    """Rounds to the nearest multiple of 8 that loses at most a tenth."""
     nearest = max(8, int(width + 4) // 8 * 8)
     return nearest + 8 * (nearest < 0.9 * width)
 
@@ -72,7 +70,7 @@ def encoded(
     kind: type[Encoder] = Encoder,
     **sizes: Any,
 ) -> tf.Tensor:
-    """`sizes` are arguments of `kind`."""
+    """Applies a stack of encoders of the class `kind`, with `sizes` as its arguments."""
     shared = {"width": tokens.shape[-1], "heads": settings.heads, "dropout": settings.dropout}
     for number in range(1, encoders + 1):
         tokens = kind(**shared | sizes, name=f"encoder_{number}")(tokens)

@@ -8,9 +8,6 @@ import numpy as np
 
 from lct_tf.trees import Arrays
 
-# In a server's state: for each encoder, 1 or 0 for each unit of its attention's width.
-KEPT_UNITS = "kept_units"
-
 # The weights that a unit has a slice of, and along which axis.
 ATTENTION = {"projection.kernel": 0} | {
     f"{layer}.{part}": -1 for layer in ("query", "key", "value") for part in ("kernel", "bias")
@@ -21,7 +18,7 @@ _QUERY, _HIDDEN, _BY_HEAD = ".query.bias", ".mlp_hidden.bias", "offset_bias"
 
 
 def encoder_widths(weights: Mapping[str, Any]) -> dict[str, list[int]]:
-    """Of each encoder: that of its attention, which is heads times their width, and its MLP's."""
+    """Gives each encoder's attention width, which is heads times their width, and MLP width."""
     named = _by_name(weights)
     encoders = (name.removesuffix(_QUERY) for name in sorted(named) if name.endswith(_QUERY))
     return {
@@ -32,15 +29,20 @@ def encoder_widths(weights: Mapping[str, Any]) -> dict[str, list[int]]:
 
 
 def without_units(
-    weights: Arrays, kept_units: Arrays, cuts: Mapping[str, int] = ATTENTION
+    weights: Arrays,
+    kept_units: Arrays,
+    cuts: Mapping[str, int] = ATTENTION,
+    mask: Callable[..., Any] = lambda values, kept, axis: np.compress(kept, values, axis),
 ) -> Arrays:
+    """Cuts out the units that are marked 0. For tensors, `mask` is `tf.boolean_mask`."""
     smaller, named = dict(weights), _by_name(weights)
     for encoder, kept in kept_units.items():
         for name, axis in cuts.items():
             path = named[f"{encoder}.{name}"]
-            smaller[path] = np.compress(kept > 0, weights[path], axis)
+            smaller[path] = mask(weights[path], kept > 0, axis=axis % len(weights[path].shape))
         if cuts is ATTENTION and (path := named.get(f"{encoder}.{_BY_HEAD}", "")):  # Swin's.
-            smaller[path] = weights[path][:, kept.reshape(weights[path].shape[1], -1)[:, 0] > 0]
+            head_width = kept.shape[0] // weights[path].shape[1]
+            smaller[path] = mask(weights[path], kept[::head_width] > 0, axis=1)
     return smaller
 
 
@@ -71,5 +73,5 @@ def pruned(
 
 
 def _by_name(weights: Mapping[str, Any]) -> dict[str, str]:
-    """The paths, whatever kind of weight they begin with."""
+    """Finds each path by its name, whatever kind of weight it begins with."""
     return {path.rpartition("/")[2]: path for path in weights}

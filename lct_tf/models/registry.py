@@ -1,9 +1,10 @@
-"""From a model's name to its builder. Importing this does not load TensorFlow."""
+"""Maps a model's name to its builder. Importing this does not load TensorFlow."""
 
 import dataclasses
 import importlib
 import json
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lct_tf import user_code
@@ -50,6 +51,15 @@ _FAMILIES = {"imagenet_resnet", "efficientnet", "swin", *(family for family, _ i
 
 VAE = "vae"  # Built like the others, but no classifier.
 
+# The counts at the default options. `python -m benchmarks.model_costs` writes them again.
+COSTS_FILE = Path(__file__).with_name("costs.csv")
+
+
+def stored_costs() -> dict[str, tuple[int, int]]:
+    """Returns each model's parameters and MACs without building it."""
+    _, *rows = (line.split(",") for line in COSTS_FILE.read_text().splitlines())
+    return {name: (int(parameters), int(macs)) for name, parameters, macs in rows}
+
 
 def is_pretrained(name: str) -> bool:
     return name not in MODELS and not user_code.is_named(name) and files.is_named(name)
@@ -61,7 +71,7 @@ def check_model_name(name: str, flag: str = "model") -> None:
 
 @dataclasses.dataclass(frozen=True)
 class ModelSpec:
-    """Enough to build the same model in any process."""
+    """Holds all that is needed to build the same model in any process."""
 
     settings: ModelSettings
     image_shape: tuple[int, int, int]
@@ -80,7 +90,7 @@ class ModelSpec:
         return dataclasses.replace(self, widths=tuple((k, tuple(v)) for k, v in widths.items()))
 
     def build(self) -> "keras.Model":
-        """A new model from pixels of 0 to 255 to logits."""
+        """Builds a new model from pixels of 0 to 255 to logits."""
         from lct_tf.layers.encoder import with_widths
 
         model = with_widths(self._whole(), dict(self.widths))

@@ -1,4 +1,4 @@
-"""Building a traced function again, operation by operation, with some of them replaced.
+"""Rewrites a traced function's graph, operation by operation, replacing some of them.
 
 Export and quantization-aware training change any model this way, with no help from its layers.
 """
@@ -45,7 +45,7 @@ def replay(
     rules: Mapping[str, Rule],
     stand_in: Callable[[tf.Variable], Cell | tf.Variable] = lambda variable: variable,
 ) -> list[tf.Tensor]:
-    """The flat outputs of the concrete function `traced`, built in the current graph."""
+    """Rebuilds the concrete function `traced` in the current graph, and returns its outputs."""
     graph, rules = traced.graph, _VARIABLE_RULES | dict(rules)
     variables = {id(variable.handle): stand_in(variable) for variable in graph.variables}
     captured = [variables.get(id(outer), outer) for outer in traced.captured_inputs]

@@ -31,9 +31,8 @@ def build(
     shades: Shades = None,
 ) -> keras.Model:
     pixels, maps = unit_pixels(image_shape, shades)
-    maps = LayerNorm(name="patches_norm")(
-        layers.Conv2D(width, patch, patch, "same", name="patches")(maps)
-    )
+    maps = layers.Conv2D(width, patch, patch, "same", name="patches")(maps)
+    maps = LayerNorm(name="patches_norm")(maps)
     for stage, depth in enumerate(depths):
         if stage:
             merged = LayerNorm(name=f"layers.{stage - 1}.downsample.norm")(Apply(_merged)(maps))
@@ -62,7 +61,7 @@ def _merged(maps: tf.Tensor) -> tf.Tensor:
 
 
 class WindowEncoder(Encoder):
-    """Where windows overhang the map, the places beyond it are masked."""
+    """Applies shifted-window attention, and masks the positions where a window overhangs."""
 
     def __init__(self, sides: Sequence[int], window: int, shift: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -99,15 +98,13 @@ class WindowEncoder(Encoder):
         with tf.name_scope(FLOAT_SCOPE):
             bias = tf.gather(tf.transpose(self.offset_bias), rows, axis=1)
             bias += np.float32(_UNSEEN * ~is_seen[:, None])
-            scores = tf.reshape(
-                super()._scores(queries, keys), [-1, windows * self.heads, size, size]
-            )
-            return tf.reshape(
-                scores + tf.reshape(bias, [-1, size, size]), [-1, self.heads, size, size]
-            )
+            scores = super()._scores(queries, keys)
+            scores = tf.reshape(scores, [-1, windows * self.heads, size, size])
+            scores += tf.reshape(bias, [-1, size, size])
+            return tf.reshape(scores, [-1, self.heads, size, size])
 
     def _places(self) -> np.ndarray:
-        """The row and column of each place in each window: `[windows, places, 2]`."""
+        """Returns each position's row and column in each window, as `[windows, places, 2]`."""
         down, right = (
             np.roll(np.arange(-(-side // size) * size), -self.shift).reshape(-1, size)
             for side in self.sides

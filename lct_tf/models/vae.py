@@ -16,8 +16,7 @@ _WIDTHS = 256, 128
 
 
 def build(image_shape: tuple[int, int, int], classes: int, _: ModelSettings) -> keras.Model:
-    """From pixels, a one-hot class and normal noise to the pixels' logits, and the code's mean
-    and log-variance."""
+    """Maps pixels, a one-hot class and noise to pixel logits, latent mean and log-variance."""
     pixels, maps = unit_pixels(image_shape)
     label, noise = keras.Input((classes,), name="label"), keras.Input((_LATENTS,), name="noise")
     hidden = layers.Concatenate()([layers.Flatten()(maps), label])
@@ -33,14 +32,13 @@ def build(image_shape: tuple[int, int, int], classes: int, _: ModelSettings) -> 
     return keras.Model([pixels, label, noise], [logits, mean, log_variance], name="vae")
 
 
-def generate(weights: Arrays, labels: np.ndarray, random: np.random.RandomState) -> np.ndarray:
-    """A flat uint8 image for each label."""
-    classes = len(weights["trainable/decoder_1.kernel"]) - _LATENTS
+def generate(decoder: Arrays, labels: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+    """Samples a flat uint8 image for each label."""
+    classes = len(decoder["decoder_1.kernel"]) - _LATENTS
     values = np.float32(
         np.hstack([random.randn(len(labels), _LATENTS), labels[:, None] == np.arange(classes)])
     )
     for number in 1, 2, 3:
-        layer = f"trainable/decoder_{number}"
-        values = values @ weights[f"{layer}.kernel"] + weights[f"{layer}.bias"]
+        values = values @ decoder[f"decoder_{number}.kernel"] + decoder[f"decoder_{number}.bias"]
         values = expit(values) if number == 3 else np.maximum(values, 0)
     return np.rint(255 * values).astype(np.uint8)

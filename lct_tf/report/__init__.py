@@ -1,1 +1,1 @@
-"""Figures, and the HTML page that shows a run."""
+"""Draws figures, and writes the HTML report of a run."""

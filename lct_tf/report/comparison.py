@@ -1,4 +1,4 @@
-"""The table and curves of a comparison."""
+"""Summarizes a comparison as a table and learning curves."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +14,8 @@ from lct_tf.report.tables import as_latex, as_markdown, write_csv
 from lct_tf.runs.folder import RunFolder
 
 _DEFAULT_TARGET = 0.95  # Of the first setting's last validation accuracy.
+_ACCURACY_KEYS = "accuracy", "interval", "gain", "gain_interval"
+_COST_KEYS = "uplink_bytes", "train_seconds", "rounds_to_target", "bytes_to_target"
 
 
 class Entry(NamedTuple):
@@ -23,7 +25,7 @@ class Entry(NamedTuple):
 
 
 def mean_and_interval(values: Sequence[float]) -> tuple[float, float | None]:
-    """The half-width of Student's 95% interval, which one value does not have."""
+    """Returns the mean and, for several values, the half-width of its 95% t-interval."""
     if len(values) < 2:
         return float(values[0]), None
     return float(np.mean(values)), float(stats.sem(values) * stats.t.ppf(0.975, len(values) - 1))
@@ -36,31 +38,19 @@ def summarize(entries: Sequence[Entry], target: float | None) -> dict[str, Any]:
 
 
 def _row(entry: Entry, first: Entry, target: float) -> dict[str, Any]:
-    """Figures are left out if any seed diverged, since a mean of the survivors would flatter."""
+    """Summarizes a setting, unless a seed diverged: a mean of the survivors would be biased."""
     accuracies, baseline = _accuracies(entry), _accuracies(first)
     row: dict[str, Any] = {
         "name": entry.name,
         "tuned": entry.tuned,
         "diverged": entry.runs.count(None),
     }
-    row |= dict.fromkeys(
-        [
-            "accuracy",
-            "interval",
-            "gain",
-            "gain_interval",
-            "uplink_bytes",
-            "train_seconds",
-            "rounds_to_target",
-            "bytes_to_target",
-        ]
-    )
+    row |= dict.fromkeys(_ACCURACY_KEYS + _COST_KEYS)
     if (curve := _mean_curve(entry)) is not None:
         row["accuracy"], row["interval"] = mean_and_interval(accuracies)
         if entry is not first and None not in first.runs:
-            row["gain"], row["gain_interval"] = mean_and_interval(
-                np.subtract(accuracies, baseline).tolist()
-            )
+            gains = np.subtract(accuracies, baseline).tolist()
+            row["gain"], row["gain_interval"] = mean_and_interval(gains)
         costs = [run.costs(int(curve[-1, 0])) for run in entry.runs if run]
         row["uplink_bytes"] = round(np.mean([each["uplink_bytes"] for each in costs]))
         row["train_seconds"] = float(np.mean([each["seconds"] for each in costs]))
@@ -74,7 +64,7 @@ def _accuracies(entry: Entry) -> list[float]:
 
 
 def _mean_curve(entry: Entry) -> np.ndarray | None:
-    """Rows of round, bytes sent so far and validation accuracy, where all seeds have one."""
+    """Averages round, cumulative bytes and validation accuracy over rounds that all seeds have."""
     curves = []
     for run in entry.runs:
         if run is None:
@@ -90,45 +80,34 @@ def _mean_curve(entry: Entry) -> np.ndarray | None:
 
 
 def cells(summary: dict[str, Any]) -> list[list[str]]:
-    """The table for people, headings first."""
+    """Formats the summary as rows of text, headings first."""
 
     def spread(mean: float | None, interval: float | None, sign: str = "") -> str:
         if mean is None:
             return "-"
-        return f"{100 * mean:{sign}.1f}" + (
-            f" ± {100 * interval:.1f}" if interval is not None else ""
-        )
+        margin = "" if interval is None else f" ± {100 * interval:.1f}"
+        return f"{100 * mean:{sign}.1f}{margin}"
 
     def number(value: float | None, unit: float = 1, digits: int = 0) -> str:
         return "-" if value is None else f"{value / unit:,.{digits}f}"
 
-    target = f"{100 * summary['target']:g}%"
-    table = [
-        [
-            "Setting",
-            "Test accuracy (%)",
-            "Against the first",
-            "MB sent",
-            "Seconds",
-            f"Rounds to {target}",
-            f"MB to {target}",
-        ]
-    ]
-    for row in summary["rows"]:
+    def by_heading(row: dict[str, Any]) -> dict[str, str]:
         tuned = ", ".join(f"{key}={value}" for key, value in row["tuned"].items())
         failure = f"diverged in {row['diverged']} of {len(summary['seeds'])}"
-        table.append(
-            [
-                printable(row["name"] + (f" ({tuned})" if tuned else "")),
-                failure if row["diverged"] else spread(row["accuracy"], row["interval"]),
-                spread(row["gain"], row["gain_interval"], "+"),
-                number(row["uplink_bytes"], 1e6, 1),
-                number(row["train_seconds"]),
-                number(row["rounds_to_target"]),
-                number(row["bytes_to_target"], 1e6, 1),
-            ]
-        )
-    return table
+        accuracy = failure if row["diverged"] else spread(row["accuracy"], row["interval"])
+        return {
+            "Setting": printable(row["name"] + (f" ({tuned})" if tuned else "")),
+            "Test accuracy (%)": accuracy,
+            "Against the first": spread(row["gain"], row["gain_interval"], "+"),
+            "MB sent": number(row["uplink_bytes"], 1e6, 1),
+            "Seconds": number(row["train_seconds"]),
+            f"Rounds to {target}": number(row["rounds_to_target"]),
+            f"MB to {target}": number(row["bytes_to_target"], 1e6, 1),
+        }
+
+    target = f"{100 * summary['target']:g}%"
+    rows = [by_heading(row) for row in summary["rows"]]
+    return [list(rows[0]), *(list(row.values()) for row in rows)]
 
 
 def write_comparison(folder: Path, summary: dict[str, Any], entries: Sequence[Entry]) -> None:

@@ -1,4 +1,4 @@
-"""A picture of what the model will see: some training images of each class and each client."""
+"""Draws a contact sheet: training images of each class and client, as the model sees them."""
 
 import importlib.util
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def write_contact_sheet(path: Path, dataset: Dataset, partition: Partition, seed
         share = partition.share(number, seed)
         chosen = random.permutation(len(share.rows))[:_COLUMNS]
         captions = [dataset.class_names[label] for label in share.labels[chosen]]
-        shown = share._replace(rows=share.rows[chosen]).images(images)
+        shown = share.part(chosen).images(images)
         clients.append((str(partition.client_names[number]), shown, captions))
 
     shape = "x".join(map(str, dataset.image_shape))
@@ -60,20 +60,14 @@ def _draw(sections: dict[str, list[Row]]) -> Image.Image:
         top += _HEADING
         for row in rows:
             name, images, captions = row
-            pen.text(
-                (_MARGIN, top + _TILE // 2),
-                _cut(name, plain, _NAME_WIDTH - _GAP),
-                _INK,
-                plain,
-                "lm",
-            )
+            name = _cut(name, plain, _NAME_WIDTH - _GAP)
+            pen.text((_MARGIN, top + _TILE // 2), name, _INK, plain, "lm")
             for column, image in enumerate(images):
                 left = _MARGIN + _NAME_WIDTH + column * step
                 sheet.paste(_tile(image), (left, top))
                 if captions:
-                    pen.text(
-                        (left, top + _TILE + 1), _cut(captions[column], small, _TILE), _INK, small
-                    )
+                    caption = _cut(captions[column], small, _TILE)
+                    pen.text((left, top + _TILE + 1), caption, _INK, small)
             top += _row_height(row)
     return sheet
 
@@ -83,7 +77,7 @@ def _row_height(row: Row) -> int:
 
 
 def _tile(image: np.ndarray) -> Image.Image:
-    """Enlarged without smoothing, so that it shows the very pixels."""
+    """Resizes an image to a tile. It enlarges without smoothing, to show the actual pixels."""
     scale = _TILE / max(image.shape[:2])
     size = max(round(image.shape[1] * scale), 1), max(round(image.shape[0] * scale), 1)
     method = Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.BILINEAR

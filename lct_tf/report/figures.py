@@ -1,4 +1,4 @@
-"""The report's figures, as SVG whose text stays text."""
+"""Draws the report's figures as SVG, with text kept as text."""
 
 import functools
 import io
@@ -84,7 +84,7 @@ def confusion_matrix(confusion: np.ndarray, class_names: Sequence[str]) -> Figur
 
 @as_svg
 def samples(images: np.ndarray, class_names: Sequence[str]) -> Figure:
-    """`images` has a few for each class: `[classes, samples, height, width, channels]`."""
+    """Draws `images`, of shape `[classes, samples, height, width, channels]`, a class a column."""
     classes, count, _, width, _ = images.shape
     figure = Figure(figsize=(8, min(8, 0.8 + 8 * count / max(classes, 8))))
     axes = figure.subplots()
@@ -99,7 +99,7 @@ def samples(images: np.ndarray, class_names: Sequence[str]) -> Figure:
 
 @as_svg
 def comparison_curves(curves: Mapping[str, np.ndarray], target: float) -> Figure:
-    """Each curve has rows of round, bytes sent so far and validation accuracy."""
+    """Plots curves whose rows are round, cumulative bytes sent and validation accuracy."""
     figure = Figure(figsize=(10, max(4, 0.22 * len(curves))))
     by_round, by_bytes = figure.subplots(1, 2, sharey=True)
     lines = []

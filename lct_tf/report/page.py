@@ -1,4 +1,4 @@
-"""`report.html`, one file that needs no script, font or network, and the model card."""
+"""Writes the model card and `report.html`, one file that needs no script, font or network."""
 
 import contextlib
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _MOST_ROWS = 15
 
 
 def write_report(folder: RunFolder) -> Path:
-    """Shows as much as the run has got to, so it also serves one that is still going."""
+    """Writes the report of the rounds done so far, so it also works on an unfinished run."""
     with _refusing_edits(folder):
         _write_report(folder)
     return folder.report_file
@@ -90,7 +90,7 @@ def _refusing_edits(folder: RunFolder) -> Iterator[None]:
 
 
 def _render(path: Path, **facts: Any) -> None:
-    """From the template of the same name."""
+    """Renders the template that has the same name as `path`."""
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=jinja2.select_autoescape(),

@@ -1,4 +1,4 @@
-"""The kinds of figure that the OnDev-LCT paper has."""
+"""Draws the kinds of figure that the OnDev-LCT paper has."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -83,7 +83,7 @@ def features(
 
 @as_svg
 def rounds(title: str, curves: Panels[np.ndarray]) -> Figure:
-    """A panel for each column, with a curve for each row."""
+    """Draws a panel for each column, with a learning curve for each row."""
     rows, columns = _headings(curves)
     figure, keys = _figure(title, 3 + 3.2 * len(columns), 3.6), {}
     panels = figure.subplots(1, len(columns), sharey=True, squeeze=False)[0]
@@ -99,7 +99,7 @@ def rounds(title: str, curves: Panels[np.ndarray]) -> Figure:
 
 @as_svg
 def lines(title: str, scores: Panels[float | None]) -> Figure:
-    """A line for each row, across the columns."""
+    """Draws a line for each row, across the columns."""
     rows, columns = _headings(scores)
     figure = _figure(title, 8, 3.8)
     axes = figure.subplots()

@@ -1,4 +1,4 @@
-"""A paper's table, with our figures beside its own."""
+"""Formats a paper's table, with our results beside its own."""
 
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ def heading(summary: dict[str, Any]) -> list[str]:
 
 
 def cells(summary: dict[str, Any], run_only: bool = False) -> list[list[str]]:
-    """Headings first. With `run_only`, without the rows and columns in which nothing was run."""
+    """Formats the table, headings first. `run_only` omits rows and columns without a run."""
     every = {(each["row"], each["column"]): each for each in summary["cells"]}
     shown = [
         key for key, each in every.items() if each["scores"] or each["diverged"] or not run_only

@@ -1,4 +1,4 @@
-"""Tables as CSV, Markdown and LaTeX, in which a name can never become a formula or markup."""
+"""Writes tables as CSV, Markdown and LaTeX, escaped so that no name becomes a formula or markup."""
 
 import csv
 import io

@@ -5,11 +5,14 @@ import dataclasses
 import logging
 from pathlib import Path
 
+import numpy as np
+
 from lct_tf import files, trees
 from lct_tf.errors import InputError
+from lct_tf.runs import frozen
 from lct_tf.trees import Arrays
 
-NAME_PATTERN = r"(round-\d{7}|best)\.npz"
+NAME_PATTERN = r"(round-\d{7}|best|frozen-\w+)\.npz"
 
 _log = logging.getLogger(__name__)
 _KEPT = 2
@@ -20,7 +23,7 @@ _BEST = "best.npz"
 class Checkpoint:
     round: int  # How many rounds it has behind it.
     state: Arrays
-    client_states: dict[int, Arrays]  # Only of clients that have trained and keep something.
+    client_rounds: dict[int, int]  # For each client that keeps state, its last round that counted.
 
 
 class Checkpoints:
@@ -39,7 +42,7 @@ class Checkpoints:
                 self.path_of(number).unlink()
 
     def save_best(self, checkpoint: Checkpoint) -> None:
-        self._write(_BEST, dataclasses.replace(checkpoint, client_states={}))
+        self._write(_BEST, dataclasses.replace(checkpoint, client_rounds={}))
 
     def best(self) -> Checkpoint | None:
         """Returns None if it is missing or damaged."""
@@ -58,7 +61,9 @@ class Checkpoints:
                 return checkpoint
             _log.warning("%s is damaged; trying the checkpoint before it.", self.path_of(number))
         if rounds:
-            raise InputError(f"Every checkpoint in {self._folder} is damaged.")
+            raise InputError(
+                f"Every checkpoint in {self._folder} is damaged, or their frozen-*.npz."
+            )
         return None
 
     def rounds(self) -> list[int]:
@@ -73,19 +78,19 @@ class Checkpoints:
         return self._folder / f"round-{number:07d}.npz"
 
     def _write(self, name: str, checkpoint: Checkpoint) -> None:
-        clients = {str(client): state for client, state in checkpoint.client_states.items()}
-        tree = {"round": checkpoint.round, "server": checkpoint.state, "clients": clients}
+        arrays, branches = frozen.parted(trees.flatten({"server": checkpoint.state}))
+        pairs = np.array(list(checkpoint.client_rounds.items()), np.int32)
         with files.writing(self._folder):
             self._folder.mkdir(exist_ok=True)
-        files.write_arrays(self._folder / name, trees.flatten(tree))
+        frozen.store(self._folder, branches)
+        files.write_arrays(
+            self._folder / name, arrays | {"round": checkpoint.round, "client_rounds": pairs}
+        )
 
 
 def _load(path: Path) -> Checkpoint | None:
     with contextlib.suppress(OSError, ValueError, KeyError):
-        arrays = files.read_arrays(path)
-        client_states: dict[int, Arrays] = {}
-        for key, array in trees.branch(arrays, "clients").items():
-            client, name = key.split("/", 1)
-            client_states.setdefault(int(client), {})[name] = array
-        return Checkpoint(int(arrays["round"]), trees.branch(arrays, "server"), client_states)
+        arrays = frozen.joined(path.parent, files.read_arrays(path))
+        client_rounds = dict(arrays["client_rounds"].tolist()) if "client_rounds" in arrays else {}
+        return Checkpoint(int(arrays["round"]), trees.branch(arrays, "server"), client_rounds)
     return None

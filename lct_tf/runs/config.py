@@ -10,7 +10,7 @@ from lct_tf.errors import InputError
 from lct_tf.models.registry import ModelSpec
 from lct_tf.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,13 +64,9 @@ class RunConfig:
         """The differences that forbid resuming this run as `other`."""
         old, new = self.settings.values(), other.settings.values()
         flags = {"rounds": f"{self.settings.round_name}s"}
+        notes = {"rounds": " (cosine decay, and whatever changes the last rounds, fix the length)"}
         changes = [
-            f"--{flags.get(name, name)} was {old[name]} and is now {new[name]}"
-            + (
-                " (cosine decay, and whatever changes the last rounds, fix the length)"
-                if name == "rounds"
-                else ""
-            )
+            f"--{flags.get(name, name)} was {old[name]} and is now {new[name]}{notes.get(name, '')}"
             for name in old
             if name not in self.may_change and old[name] != new[name]
         ]
@@ -93,18 +89,10 @@ class RunConfig:
                 f"This run folder has format {stored['format_version']}, from a newer lct-tf; "
                 f"this one reads up to format {FORMAT_VERSION}."
             )
-        return cls(
-            Settings.pick({"group_duplicates": False} | stored["settings"]),
-            tuple(stored["given"]),
-            stored["dataset_name"],
-            stored["data_fingerprint"],
-            tuple(stored["image_shape"]),
-            tuple(stored["class_names"]),
-            stored["skipped"],
-            stored.get("code_fingerprint", ""),
-            stored.get("training_images", 0),
-            stored.get("architecture", ""),
-            stored.get("at_sites", False),
-            tuple(stored.get("notes", ())),
-            stored.get("reader_version", 1),
-        )
+        fields: dict[str, Any] = {"reader_version": 1} | {
+            field.name: tuple(value) if isinstance(value := stored[field.name], list) else value
+            for field in dataclasses.fields(cls)
+            if field.name in stored
+        }
+        settings = Settings.pick({"group_duplicates": False} | stored["settings"])
+        return cls(**fields | {"settings": settings})

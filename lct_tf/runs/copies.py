@@ -8,7 +8,7 @@ from lct_tf import files
 
 FOLDER = "copies"
 
-_log = logging.getLogger(__name__)
+_warn_once = functools.cache(logging.getLogger(__name__).warning)
 
 
 def save(path: Path, content: bytes) -> None:
@@ -27,14 +27,9 @@ def read(path: Path) -> bytes | None:
     copy = saved(path)
     content = path.read_bytes() if path.exists() else None
     if copy and not (content or b"").startswith(copy):  # A live log can be a line ahead.
-        _warn_once(path)
+        _warn_once("%s was changed or removed, so its copy in %s/ is used.", path, FOLDER)
     return copy or content
 
 
 def _copy_of(path: Path) -> Path:
     return path.parent / FOLDER / f"{path.name}.gz"
-
-
-@functools.cache
-def _warn_once(path: Path) -> None:
-    _log.warning("%s was changed or removed, so its copy in %s/ is used.", path, FOLDER)

@@ -1,13 +1,23 @@
-"""Noticing a loss that has run away while staying finite."""
+"""Noticing and reporting a run that diverges."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from lct_tf.errors import DivergenceError
 from lct_tf.settings import Settings
 
 _TIMES_LOWEST = 3
 _TIMES_GUESSING = 2
+
+
+def not_finite(subject: str, number: int, settings: Settings) -> DivergenceError:
+    unit = settings.round_name
+    kept = f"The checkpoint of {unit} {number - 1} is intact. " if number > 1 else ""
+    return DivergenceError(
+        f"{subject} stopped being finite in {unit} {number}. "
+        f"{kept}Try a lower --learning_rate, with a new --out."
+    )
 
 
 def divergence(

@@ -20,6 +20,7 @@ from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
 from lct_tf.runs import checkpoints, copies
 from lct_tf.runs.checkpoints import Checkpoint, Checkpoints
+from lct_tf.runs.client_store import ClientStore
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.metrics import COSTS, MetricsLog, Record
 from lct_tf.settings.running import FORMATS
@@ -46,6 +47,9 @@ class RunFolder:
         self.skipped_table = self.path / "skipped.csv"
         self.privacy_file = self.path / "privacy.json"
         self.teacher_file = self.path / "teacher_logits.npz"
+        self.taught_file = self.path / "taught.npz"
+        self.clients_folder = self.path / "clients"
+        self.site_model_file = self.path / "site_model.npz"
         self.samples_file = self.path / "vae_samples.npz"
         self.personal_file = self.path / "personal.jsonl"
         self.personal_table = self.path / "personal.csv"
@@ -67,6 +71,9 @@ class RunFolder:
 
     def exported_file(self, form: str) -> Path:
         return self.path / f"model_{form}.tflite"
+
+    def client_store(self, client: int) -> ClientStore:
+        return ClientStore(self.clients_folder / str(client))
 
     def golden_file(self, form: str) -> Path:
         return self.path / f"model_{form}.golden.json"
@@ -110,9 +117,9 @@ class RunFolder:
     def discard(self) -> None:
         """Undoes `create`, for a run that turns out to be impossible before its first round."""
         made = self.partition_file, self.splits_file, self.skipped_table, self.start_file
-        for path in self.config_file, *made:
+        for path in self.config_file, *made, self.taught_file, self.samples_file:
             path.unlink(missing_ok=True)
-        for folder in self.teacher_folder, self.copies_folder:
+        for folder in self.teacher_folder, self.vae_folder, self.clients_folder, self.copies_folder:
             shutil.rmtree(folder, ignore_errors=True)
         with contextlib.suppress(OSError):
             self.path.rmdir()
@@ -124,6 +131,10 @@ class RunFolder:
     def save_json(self, path: Path, value: dict[str, Any], indent: int | None = 2) -> None:
         files.write_json(path, value, indent)
         copies.save(path, path.read_bytes())
+
+    def save_model(self, form: str, content: bytes, golden: dict[str, Any]) -> None:
+        files.write_bytes(self.exported_file(form), content)
+        files.write_json(self.golden_file(form), golden, indent=None)
 
     def config(self) -> RunConfig:
         if not self.holds_run():
@@ -219,10 +230,10 @@ class RunFolder:
         with _reading(path):
             return files.read_arrays(path) if path.exists() else None
 
-    def start_weights(self) -> dict[str, np.ndarray] | None:
-        """Returns None for a run that started at random."""
+    def start_weights(self) -> dict[str, np.ndarray]:
+        """Returns nothing for a run that started at random."""
         with _reading(self.start_file):
-            return files.read_arrays(self.start_file) if self.config().starts_trained else None
+            return files.read_arrays(self.start_file) if self.config().starts_trained else {}
 
     def costs(self, last_round: int) -> dict[str, Any]:
         """Sums over the rounds so far, and over any that trained a VAE or a teacher."""

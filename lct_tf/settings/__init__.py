@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_type_hints
 
 from lct_tf.options import options_of
 from lct_tf.settings.aggregation import AggregationSettings
@@ -55,19 +55,7 @@ class Settings:
             values = {"validation_fraction": 0.1, **values}
         if values.get("optimizer") == "adamw":
             values = {"weight_decay": 0.05, **values}
-        return cls(
-            DataSettings.pick(values),
-            SplitSettings.pick(values),
-            PartitionSettings.pick(values),
-            ModelSettings.pick(values),
-            TrainingSettings.pick(values),
-            ScheduleSettings.pick(values),
-            MethodSettings.pick(values),
-            ScoringSettings.pick(values),
-            ExtraDataSettings.pick(values),
-            AggregationSettings.pick(values),
-            StartSettings.pick(values),
-        )
+        return cls(**{name: group.pick(values) for name, group in get_type_hints(cls).items()})
 
     def values(self) -> dict[str, Any]:
         groups = dataclasses.asdict(self).values()
@@ -116,10 +104,7 @@ SERVE_OPTIONS = [
     *CoordinatorSettings.declared(),
     *DataSettings.only("image_size"),
     *SplitSettings.only("test_fraction", "validation_fraction", "group_duplicates"),
-    *options_of(ModelSettings, *_LEARNING, without=("solve_head", "client_runtime", "personalize")),
-    *StartSettings.only("start"),
-    *ExtraDataSettings.only("teacher"),
-    *AggregationSettings.only("aggregator", "trim", "secure_sum"),
+    *options_of(ModelSettings, StartSettings, *_LEARNING, ExtraDataSettings, AggregationSettings),
     *ExportSettings.declared(),
     *Execution.only("evaluate_every", "progress"),
 ]

@@ -4,8 +4,6 @@ import dataclasses
 
 from lct_tf.options import Options, option
 
-_WITHOUT_TFF = ("aggregator",)
-_GUARDS = ("noise_multiplier", "aggregator", "zeroing_norm", "clipping_norm")
 SECURE_SUM_BOUND = 2.0**22  # For a change times the client's size. 32 bits then resolve 0.002.
 
 
@@ -22,7 +20,9 @@ class AggregationSettings(Options):
         0.2, "The share of clients cut at each end by trimmed.", above=0, below=0.5
     )
     zeroing_norm: float = option(0.0, "Drop an update whose norm is above this.", at_least=0)
-    clipping_norm: float = option(0.0, "Scale an update down to at most this norm.", at_least=0)
+    clipping_norm: float = option(
+        0.0, "Scale an update down to at most this norm.", at_least=0, alias="update_clip_norm"
+    )
     compression_bits: int = option(
         0, "Send large tensors in this many bits.", at_least=0, at_most=16
     )
@@ -45,24 +45,11 @@ class AggregationSettings(Options):
         return self.aggregator != "mean"
 
     def cut_of(self, clients: int) -> int:
-        """How many values the median or the trimmed mean leaves out at each end."""
+        """Counts the values that the median or the trimmed mean leaves out at each end."""
         most = (clients - 1) // 2
         return most if self.aggregator == "median" else min(round(self.trim * clients), most)
 
-    def flags(self) -> list[str]:
-        """Those that are on."""
-        return self._on(*_GUARDS, "secure_sum", "compression_bits")
-
-    def guards(self) -> list[str]:
-        """Those that are on, and bound what one client can do to the model."""
-        return self._on(*_GUARDS)
-
-    def promises(self) -> list[str]:
-        """The guards, and any secure sum."""
-        return self._on(*_GUARDS, "secure_sum")
-
-    def tff_flags(self) -> list[str]:
-        return [flag for flag in self.flags() if flag not in self._on(*_WITHOUT_TFF)]
-
-    def _on(self, *names: str) -> list[str]:
-        return [f"--{n}" for n in names if getattr(self, n) != getattr(AggregationSettings, n)]
+    @property
+    def is_guarded(self) -> bool:
+        """Tells whether anything bounds what one client can do to the model."""
+        return bool(self.is_private or self.is_robust or self.zeroing_norm or self.clipping_norm)

@@ -1,8 +1,10 @@
-"""What is read, and how it is split and dealt to clients."""
+"""Declares the options for reading data, splitting it and partitioning it among clients."""
 
 import dataclasses
 
 from lct_tf.options import Options, option
+
+_VITFL_PARTITIONS = "vitfl-1", "vitfl-2", "vitfl-3"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -11,8 +13,7 @@ class DataSettings(Options):
 
     dataset: str = option(
         "digits",
-        "A folder of images; an npz or Parquet file; a folder of npz, Parquet, IDX, CIFAR or LEAF "
-        "files; a zip archive of such a folder; or a name: "
+        "A folder of images; npz, Parquet, IDX, CIFAR or LEAF files, or a zip of them; or a name: "
         "digits, cifar10 or another of TFDS, femnist, pneumoniamnist, ... (see docs/published.md).",
     )
     labels: str | None = option(
@@ -20,8 +21,7 @@ class DataSettings(Options):
     )
     image_size: int | None = option(
         None,
-        "Crop and resize images to a square of this side. By default images up to 64 pixels "
-        "keep their size, and others become 32x32.",
+        "Crop and resize images to a square of this side. By default, those over 64 become 32x32.",
         at_least=1,
         at_most=512,
     )
@@ -34,29 +34,27 @@ class DataSettings(Options):
     )
     layout: str | None = option(
         None,
-        "What the levels of folders name, apart from train, val and test: class, client/class, "
-        "class/patient, client/*/class, ... By default it is worked out.",
+        "What each level of folders names, apart from train, val and test: class, client/class, "
+        "class/patient, client/*/class, ... By default it is detected.",
     )
     label_case: str | None = option(
         None,
-        "Whether Cat and cat are one class. By default they are; for single letters, say.",
+        "Whether case matters in labels. By default it does not; single letters need this flag.",
         choices=("ignore", "respect"),
     )
     sheet: str | None = option(None, "The worksheet of --labels, if several hold tables.")
-    file_column: str | None = option(None, "The heading of the file names, if it is unusual.")
-    label_column: str | None = option(None, "The heading of the labels.")
-    client_column: str | None = option(None, "The heading of the clients or sites, or none.")
-    patient_column: str | None = option(None, "The heading of the patients' ids, or none.")
-    split_column: str | None = option(None, "The heading of train, val and test, or none.")
+    file_column: str | None = option(None, "The column of file names, if its heading is unusual.")
+    label_column: str | None = option(None, "The column of labels.")
+    client_column: str | None = option(None, "The column of clients or sites, or none.")
+    patient_column: str | None = option(None, "The column of patient ids, or none.")
+    split_column: str | None = option(None, "The column of train, val and test, or none.")
     patient_pattern: str | None = option(
         None,
         "A regular expression that finds the patient's id in an image's path, such as "
         "'patient[0-9]+'. If it has parentheses, the first pair holds the id.",
     )
     encoding: str | None = option(
-        None,
-        "The text encoding of --labels, such as cp1251, shift_jis or gbk. By default it is "
-        "detected.",
+        None, "Text encoding of --labels, such as cp1251 or shift_jis. By default it is detected."
     )
 
 
@@ -65,20 +63,20 @@ class SplitSettings(Options):
     """Splits"""
 
     test_fraction: float = option(
-        0.2, "The share held out for testing where the data has no test split.", above=0, below=1
+        0.2, "Fraction held out for testing, if the data has no test split.", above=0, below=1
     )
     validation_fraction: float = option(
         0.0,
-        "The share of the rest held out where it has no validation split; "
-        "--keep=best and the vitfl partitions make that 0.1.",
+        "Fraction of the rest held out, if the data has no validation split. "
+        "--keep=best and the vitfl partitions make it 0.1.",
         at_least=0,
         below=1,
     )
-    local_patient_ids: bool = option(False, "Each client numbers its patients by itself.")
-    resplit: bool = option(False, "Set aside the data's own splits, and draw new ones.")
+    local_patient_ids: bool = option(False, "Treat patient ids as unique only within a client.")
+    resplit: bool = option(False, "Ignore the data's own splits, and draw new ones.")
     group_duplicates: bool = option(True, "Keep identical images together when drawing splits.")
     most_images: int | None = option(
-        None, "For a trial: keep at most this many images of each split, at random.", at_least=2
+        None, "Subsample each split to at most this many images, for a quick trial.", at_least=2
     )
 
 
@@ -88,30 +86,20 @@ class PartitionSettings(Options):
 
     partition: str | None = option(
         None,
-        "How examples are dealt to clients. By default natural where the data names its clients, "
-        "else dirichlet.",
-        choices=(
-            "iid",
-            "dirichlet",
-            "natural",
-            "classes",
-            "quantity",
-            "vitfl-1",
-            "vitfl-2",
-            "vitfl-3",
-        ),
+        "How to partition the data. The default is natural if it names clients, else dirichlet.",
+        choices=("iid", "dirichlet", "natural", "classes", "quantity", *_VITFL_PARTITIONS),
     )
     clients: int | None = option(
-        None, "How many clients: 10 by default, or as many as the partition has.", at_least=1
+        None, "Number of clients. The default is 10, or the partition's own number.", at_least=1
     )
     beta: float = option(
-        0.5, "For dirichlet and quantity: smaller is more skewed.", at_least=1e-9, at_most=10**9
+        0.5, "Dirichlet concentration; smaller is more non-IID.", at_least=1e-9, at_most=10**9
     )
-    classes_per_client: int = option(2, "For the classes partition.", at_least=1)
+    classes_per_client: int = option(2, "Used by the classes partition.", at_least=1)
     label_noise: float = option(
-        0.0, "The last client's share of wrong labels; the first has none.", at_least=0, at_most=1
+        0.0, "Fraction of wrong labels, from 0 at the first client to this.", at_least=0, at_most=1
     )
     image_noise: float = option(
-        0.0, "The last client's blur and noise, up to 1; the first has none.", at_least=0, at_most=1
+        0.0, "Blur and noise level, from 0 at the first client to this.", at_least=0, at_most=1
     )
-    faulty_clients: int = option(0, "How many clients send noise in place of updates.", at_least=0)
+    faulty_clients: int = option(0, "Byzantine clients, which send noise as updates.", at_least=0)

@@ -1,4 +1,4 @@
-"""An experiment of a paper: rows times columns of runs, and the figures that the paper gives."""
+"""Describes a paper's experiment as a grid of runs, with the results that the paper reports."""
 
 import dataclasses
 import re
@@ -23,17 +23,19 @@ _SHORT_AT_MOST = {"image_size": 64, "vae_rounds": 1, "warmup_rounds": 1, "prune_
 class PresetSettings(Options):
     """Preset"""
 
-    title: str = option("Results", "What the table or figure is.")
+    title: str = option("Results", "The title of the table or figure.")
     note: str | None = option(None, "Where this departs from the paper, or the paper is silent.")
     figure: str | None = option(
-        None, "What to draw.", choices=("bubbles", "counts", "features", "lines", "rounds")
+        None,
+        "The kind of figure to draw.",
+        choices=("bubbles", "counts", "features", "lines", "rounds"),
     )
-    central_seeds: int = option(5, "The paper's runs for a central cell.", at_least=1)
-    federated_seeds: int = option(3, "Its runs for a federated one.", at_least=1)
+    central_seeds: int = option(5, "The paper's runs per centralized cell.", at_least=1)
+    federated_seeds: int = option(3, "The paper's runs per federated cell.", at_least=1)
 
 
 class Line(NamedTuple):
-    """A row or a column."""
+    """Holds one row or one column of the grid."""
 
     name: str
     options: dict[str, Any]
@@ -42,7 +44,7 @@ class Line(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Line":
-        """From a setting as `lct compare` takes it, which may also have `score=` and `paper=`."""
+        """Parses a setting of `lct compare`, which may also have `score=` and `paper=`."""
         pattern = r"\s(score|paper)=(\S+)"
         extras, variant = dict(re.findall(pattern, text)), variant_of(re.sub(pattern, "", text))
         [options, *others] = variant.candidates()
@@ -98,7 +100,7 @@ class Grid:
                 raise InputError(f"{row.name!r} needs a paper= figure, or -, for every column.")
 
     def cells(self) -> list[Cell]:
-        """Row by row. A column's options win over a row's, and those over the common ones."""
+        """Lists the cells by row. Column options override a row's, and both the common ones."""
         return [self._cell(row, n) for row in self.rows for n in range(len(self.columns))]
 
     def _cell(self, row: Line, position: int) -> Cell:

@@ -1,4 +1,4 @@
-"""The model, and how it is trained and chosen."""
+"""Declares the options for the model, its training and its selection."""
 
 import dataclasses
 import math
@@ -27,20 +27,16 @@ class ModelSettings(Options):
 
     model: str = option(
         "lct-1/1",
-        "A name from `lct models`; a pre-trained model's folder, or its name on Hugging Face; "
-        "or file.py:function.",
+        "One of `lct models`, a checkpoint's folder or Hugging Face name, or file.py:function.",
     )
     normalization: str = option(
-        "batch", "What follows each convolution.", choices=("batch", "group")
+        "batch", "Use BatchNorm or GroupNorm after convolutions.", choices=("batch", "group")
     )
-    dropout: float = option(0.1, "The rate in the encoders' MLPs.", at_least=0, below=1)
+    dropout: float = option(0.1, "Dropout rate in the encoders' MLPs.", at_least=0, below=1)
     heads: int = option(
-        4,
-        "Attention heads in each encoder, where the model leaves that open.",
-        at_least=1,
-        at_most=128,
+        4, "Attention heads per encoder, unless the model fixes them.", at_least=1, at_most=128
     )
-    head_only: bool = option(False, "Train only the last layer, as suits a pre-trained model.")
+    head_only: bool = option(False, "Freeze the backbone and train only the last layer.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,13 +44,13 @@ class StartSettings(Options):
     """Starting from a trained model"""
 
     start: str | None = option(
-        None, "The folder of a run whose model this one goes on from. New classes get a new head."
+        None, "Warm-start from the model in this run folder. New classes get a new head."
     )
     prune_share: float = option(
-        0.0, "First cut this share of each encoder's heads and MLP units.", at_least=0, below=1
+        0.0, "First prune this fraction of each encoder's heads and MLP units.", at_least=0, below=1
     )
     importance: str = option(
-        "l1", "What decides which are cut.", choices=("l1", "l2", "taylor", "random")
+        "l1", "The importance score for pruning.", choices=("l1", "l2", "taylor", "random")
     )
 
 
@@ -62,18 +58,18 @@ class StartSettings(Options):
 class AlgorithmSettings(Options):
     """Algorithms"""
 
-    server_momentum: float = option(0.7, "For fedavgm and fedadam.", at_least=0, below=1)
-    server_learning_rate: float = option(0.01, "For fedadam.", above=0)
-    mu: float = option(0.01, "For fedprox: the pull towards the global model.", at_least=0)
-    prune_every: int = option(10, "For fedrev: rounds between prunings.", at_least=1, at_most=10**6)
+    server_momentum: float = option(0.7, "Momentum of fedavgm and fedadam.", at_least=0, below=1)
+    server_learning_rate: float = option(0.01, "Server learning rate of fedadam.", above=0)
+    mu: float = option(0.01, "Weight of the proximal term in fedprox.", at_least=0)
+    prune_every: int = option(10, "Rounds between fedrev's prunings.", at_least=1, at_most=10**6)
     prune_sigmas: float = option(
-        1.0, "For fedrev: heads this many deviations below the mean score go.", at_least=0
+        1.0, "fedrev prunes heads this many standard deviations below the mean score.", at_least=0
     )
-    alpha: float = option(0.5, "For distill: the labels' share of the loss.", at_least=0, at_most=1)
-    temperature: float = option(2.0, "For distill.", above=0)
-    mentor: str = option("lct-1/1", "For fedkd: each client's private model.")
+    alpha: float = option(0.5, "Weight of the hard-label loss in distill.", at_least=0, at_most=1)
+    temperature: float = option(2.0, "Softmax temperature in distill.", above=0)
+    mentor: str = option("lct-1/1", "Each client's private mentor model in fedkd.")
     svd_share: float = option(
-        0.25, "For fedkd: the share of an update's rank that is sent.", above=0, at_most=1
+        0.25, "Fraction of an update's singular values that fedkd sends.", above=0, at_most=1
     )
 
 
@@ -86,46 +82,47 @@ class TrainingSettings(AlgorithmSettings):
         "The clients' optimizer. adamw is adam with a --weight_decay of 0.05.",
         choices=("adam", "adamw", "sgd"),
     )
-    momentum: float = option(0.0, "For sgd.", at_least=0, below=1)
-    weight_decay: float = option(
-        0.0, "Each step shrinks the kernels by this times the learning rate.", at_least=0
+    momentum: float = option(0.0, "Momentum of the sgd optimizer.", at_least=0, below=1)
+    weight_decay: float = option(0.0, "Decoupled weight decay on kernels.", at_least=0)
+    clip_norm: float = option(
+        0.0,
+        "Gradient clipping: the largest norm, or 0 for none.",
+        at_least=0,
+        alias="grad_clip_norm",
     )
-    clip_norm: float = option(0.0, "The largest norm of a gradient; 0 is no limit.", at_least=0)
-    batch_size: int = option(64, "The most examples in a step.", at_least=1, at_most=2**20)
+    batch_size: int = option(
+        64, "Local batch size (an upper bound: batches are evened out).", at_least=1, at_most=2**20
+    )
     local_epochs: float = option(
-        1.0, "Passes over a client's data in a round; may be a fraction.", above=0, at_most=1000
+        1.0, "Local epochs per round, which may be a fraction.", above=0, at_most=1000
     )
-    label_smoothing: float = option(
-        0.1, "The share of each target that is spread over all classes.", at_least=0, below=1
-    )
-    prior_shift: bool = option(
-        False, "Shift a client's logits by its skew in classes while it trains."
-    )
+    label_smoothing: float = option(0.1, "Amount of label smoothing.", at_least=0, below=1)
+    prior_shift: bool = option(False, "Use logit adjustment for label skew, as in FedLC.")
     shift: float = option(
-        0.0, "Move each image at random, by up to this share of its side.", at_least=0, at_most=0.5
+        0.0,
+        "Augment by random translation, up to this fraction of a side.",
+        at_least=0,
+        at_most=0.5,
     )
-    mirror: bool = option(False, "Mirror half of the images, left to right.")
+    mirror: bool = option(False, "Augment by random horizontal flips.")
     rotate: float = option(
-        0.0, "Turn each image at random, by up to this many degrees.", at_least=0, at_most=180
+        0.0, "Augment by random rotation, up to this many degrees.", at_least=0, at_most=180
     )
     zoom: float = option(
-        0.0, "Scale each image at random, by up to this share.", at_least=0, at_most=0.5
+        0.0, "Augment by random zoom, up to this fraction.", at_least=0, at_most=0.5
     )
     class_weights: str | None = option(
-        None, "balanced, or a weight for each class in their order (3,1). By default all are 1."
+        None, "Weight the loss by class: balanced, or a number per class (3,1). The default is 1."
     )
     frozen_rounds: int = option(
-        0,
-        "In this many last rounds, train the model as it will be run: with BatchNorm's global "
-        "statistics, and without dropout.",
-        at_least=0,
+        0, "Freeze BatchNorm statistics and disable dropout in this many last rounds.", at_least=0
     )
     qat_rounds: int = option(
-        0,
-        "In this many last rounds, train with weights and activations rounded.",
-        at_least=0,
+        0, "Use quantization-aware training in this many last rounds.", at_least=0
     )
-    qat_bits: int = option(8, "To how many bits. The export stays int8.", at_least=2, at_most=8)
+    qat_bits: int = option(
+        8, "Bit width of quantization-aware training. The export stays int8.", at_least=2, at_most=8
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -149,47 +146,44 @@ class TrainingSettings(AlgorithmSettings):
 class ScheduleSettings(Options):
     """Training"""
 
-    learning_rate: float = option(1e-3, "The clients' step size.", above=0)
+    learning_rate: float = option(1e-3, "The clients' learning rate.", above=0)
     schedule: str = option(
         "constant",
-        "How it changes from round to round. A run with cosine cannot be extended.",
+        "Learning rate schedule over rounds. A run with cosine cannot be extended.",
         choices=("constant", "cosine", "step"),
     )
-    decay_every: int = option(30, "For step: rounds between halvings.", at_least=1)
-    warmup_rounds: int = option(0, "Rounds over which it first rises from near zero.", at_least=0)
+    decay_every: int = option(30, "Rounds between halvings in the step schedule.", at_least=1)
+    warmup_rounds: int = option(0, "Rounds of linear learning rate warm-up.", at_least=0)
 
     def rate(self, round_number: int, rounds: int) -> float:
         if round_number <= self.warmup_rounds:
             return self.learning_rate * round_number / (self.warmup_rounds + 1)
         done = round_number - self.warmup_rounds - 1
         if self.schedule == "cosine":
-            return (
-                self.learning_rate
-                * (1 + math.cos(math.pi * done / (rounds - self.warmup_rounds)))
-                / 2
-            )
+            angle = math.pi * done / (rounds - self.warmup_rounds)
+            return self.learning_rate * (1 + math.cos(angle)) / 2
         return self.learning_rate * 0.5 ** (done // self.decay_every * (self.schedule == "step"))
 
 
 @dataclasses.dataclass(frozen=True)
 class ExtraDataSettings(Options):
-    """Help for clients"""
+    """Teachers and extra data"""
 
     teacher: str | None = option(
-        None, "For distill: the folder of an earlier run; in a simulation also a pre-trained model."
+        None, "The teacher for distill: a run folder or, in a simulation, a pre-trained model."
     )
     shared_fraction: float = option(
-        0.0,
-        "FedAvg-Share: each client gives this share of its images to all.",
-        at_least=0,
-        at_most=1,
+        0.0, "Each client shares this fraction of its images (FedAvg-Share).", at_least=0, at_most=1
     )
     top_up: int = option(
-        0, "A VAE generates images for a client with fewer than this.", at_least=0, at_most=10**5
+        0,
+        "Top up each client to this many images with samples from a VAE.",
+        at_least=0,
+        at_most=10**5,
     )
     top_up_below: float = option(
         0.0,
-        "A client whose training accuracy was below this gets all --top_up generated images.",
+        "Below this training accuracy, a client gets all --top_up samples.",
         at_least=0,
         at_most=1,
     )
@@ -198,22 +192,18 @@ class ExtraDataSettings(Options):
 
 @dataclasses.dataclass(frozen=True)
 class ScoringSettings(Options):
-    """Scores"""
+    """Evaluation"""
 
     keep: str = option(
         "last",
-        "The round whose model is scored and exported; best goes by balanced accuracy on the "
-        "validation split.",
+        "Which round's model to score and export. best goes by balanced validation accuracy.",
         choices=("last", "best"),
     )
     positive_class: str | None = option(
-        None, "Of two classes, the one that sensitivity is about. The output names the default."
+        None, "The positive one of two classes, for sensitivity. The output names the default."
     )
     personalize: int = option(
-        0,
-        "Then fine-tune at each client for this many rounds, and compare with training alone.",
-        at_least=0,
-        at_most=10**4,
+        0, "Rounds of local fine-tuning, compared with training alone.", at_least=0, at_most=10**4
     )
 
 
@@ -222,20 +212,20 @@ class MethodSettings(Options):
     """Method"""
 
     recipe: str = option(
-        "fast", "A set of defaults; any flag that is given wins.", choices=("fast", "paper")
+        "fast", "A set of defaults, which flags override.", choices=("fast", "paper")
     )
     algorithm: str = option("fedavg", f"One of {', '.join(ALGORITHMS)}; or file.py:function.")
-    rounds: int = option(30, "How many rounds.", at_least=1, at_most=10**6)
-    clients_per_round: str = option("10", "A number (10), or a range to draw one from (2-10).")
+    rounds: int = option(30, "Number of communication rounds.", at_least=1, at_most=10**6)
+    clients_per_round: str = option("10", "Cohort size (10), or a range to draw it from (2-10).")
     solve_head: bool = option(
-        False, "Spend the last round on solving the last layer from sums that all clients send."
+        False, "In the last round, solve the last layer in closed form (LDA) from clients' sums."
     )
     client_runtime: str = option(
         "tensorflow",
-        "What clients train in. litert runs the trainable file, as a phone would.",
+        "The runtime that clients train in. litert runs the trainable file, as a phone would.",
         choices=("tensorflow", "litert"),
     )
-    seed: int = option(0, "Decides every random choice.", at_least=0, below=2**32)
+    seed: int = option(0, "Seed of every random choice.", at_least=0, below=2**32)
 
     def __post_init__(self) -> None:
         super().__post_init__()

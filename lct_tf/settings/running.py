@@ -1,11 +1,10 @@
-"""Options that a run does not store: how a command goes about its work."""
+"""Declares the options that a run does not store, such as workers and export formats."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
 
 from lct_tf.errors import InputError
 from lct_tf.options import Options, option
+from lct_tf.settings.data import DataSettings
 
 FORMATS = ("int8", "integer", "float16", "float32", "trainable")
 CALIBRATIONS = ("minmax", "ema", "percentile", "omse")
@@ -17,24 +16,26 @@ class Execution(Options):
     """Running"""
 
     out: str | None = option(
-        None, "The run folder. By default one under runs/, named for the settings."
+        None, "The run folder. By default it is under runs/, named for the settings."
     )
     engine: str | None = option(
         None,
-        "What turns the algorithm into a round: tff where it is installed, else direct.",
+        "The engine that compiles rounds. The default is tff if it is installed, else direct.",
         choices=("tff", "direct"),
     )
-    runner: str = option("local", "Where clients train.", choices=("local", "ray"))
+    runner: str = option(
+        "local", "Train clients in local processes, or on Ray.", choices=("local", "ray")
+    )
     ray_address: str | None = option(
         None, "A Ray cluster's HOST:PORT, or auto. By default one is started on this machine."
     )
     workers: int | None = option(
-        None, "Worker processes. By default one a core, or one a GPU.", at_least=1, at_most=1024
+        None, "Worker processes. The default is one per core or per GPU.", at_least=1, at_most=1024
     )
     evaluate_every: int | None = option(
         None,
-        "Rounds between evaluations. By default as often as costs a tenth of the training time. "
-        "The last five rounds always are; in a comparison, the last.",
+        "Rounds between evaluations. By default they take a tenth of the training time. "
+        "The last five rounds are always evaluated; in a comparison, only the last.",
         at_least=1,
     )
     progress: bool = option(True, "Show progress on standard error.")
@@ -44,18 +45,17 @@ class Execution(Options):
 class ExportSettings(Options):
     """Export"""
 
-    format: str = option(
-        "int8", "Formats to write beside int8, with commas: integer, float16, float32."
-    )
+    format: str = option("int8", "Also export these formats: integer,float16,float32.")
     trainable: bool = option(False, "Also write a model that can be trained on the device.")
     calibration: str | None = option(
         None,
-        "How int8 ranges follow from what clients measure. By default as last time, or minmax.",
+        "How int8 activation ranges are calibrated. The default is the last export's, or minmax.",
         choices=CALIBRATIONS,
+        alias="int8_calibration",
     )
     max_int8_drop: float = option(
         0.05,
-        "Fail if an exported model's accuracy is further below the float model's than this.",
+        "Fail if an export loses more accuracy than this against float.",
         at_least=0,
         at_most=1,
     )
@@ -64,13 +64,6 @@ class ExportSettings(Options):
         super().__post_init__()
         if unknown := self.formats - set(FORMATS):
             raise InputError(f"--format takes {', '.join(FORMATS[:-1])}, not {min(unknown)!r}.")
-
-    @classmethod
-    def pick(cls, values: Mapping[str, Any]) -> "ExportSettings":
-        settings = super().pick(values)
-        if values.get("head_only") and "trainable" in settings.formats:
-            raise InputError("A --head_only model has no --trainable form.")
-        return settings
 
     @property
     def formats(self) -> set[str]:
@@ -83,7 +76,7 @@ class CentralSettings(Options):
     """Length"""
 
     epochs: int | None = option(
-        None, "Passes over the data. The recipe has a default.", at_least=1, at_most=10**6
+        None, "Number of training epochs. The recipe has a default.", at_least=1, at_most=10**6
     )
 
 
@@ -91,9 +84,9 @@ class CentralSettings(Options):
 class ShapeSettings(Options):
     """Input and output"""
 
-    image_size: int = option(32, "The side of the images.", at_least=1, at_most=512)
-    channels: int = option(3, "Their channels.", at_least=1, at_most=1024)
-    classes: int = option(10, "How many classes.", at_least=2, at_most=10**5)
+    image_size: int = option(32, "Side of the input images, in pixels.", at_least=1, at_most=512)
+    channels: int = option(3, "Number of input channels.", at_least=1, at_most=1024)
+    classes: int = option(10, "Number of classes.", at_least=2, at_most=10**5)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,18 +94,21 @@ class MovedData(Options):
     """Data"""
 
     dataset: str | None = option(None, "Where the run's data is now, if it has moved.")
-    labels: str | None = option(None, "Where its spreadsheet is now.")
+    labels: str | None = option(None, "Where the run's label file is now, if it has moved.")
+
+    def applied_to(self, data: DataSettings) -> DataSettings:
+        return dataclasses.replace(
+            data, **{name: path for name, path in vars(self).items() if path}
+        )
 
 
 @dataclasses.dataclass(frozen=True)
 class EvaluationSettings(Options):
-    """Scores"""
+    """Evaluation"""
 
-    split: str = option("test", "The images to score on.", choices=("test", "validation"))
+    split: str = option("test", "The split to evaluate on.", choices=("test", "validation"))
     simulate: str | None = option(
-        None,
-        "Score the float model as if it were quantized so. TFLite has kernels only for int8.",
-        choices=SIMULATIONS,
+        None, "Simulate this quantization in float. TFLite runs only int8.", choices=SIMULATIONS
     )
 
 
@@ -120,11 +116,11 @@ class EvaluationSettings(Options):
 class ComparisonSettings(Options):
     """Comparison"""
 
-    seeds: int = option(3, "How many seeds, from --seed upwards.", at_least=1, at_most=1000)
+    seeds: int = option(3, "Number of seeds, from --seed upwards.", at_least=1, at_most=1000)
     target: float | None = option(
         None,
-        "The validation accuracy up to which rounds and bytes are counted. By default 0.95 of "
-        "what the first setting ends with.",
+        "Count rounds and bytes up to this validation accuracy. The default is 0.95 of the "
+        "first setting's final accuracy.",
         above=0,
         at_most=1,
     )
@@ -134,15 +130,15 @@ class ComparisonSettings(Options):
 class ReproductionSettings(Options):
     """Reproduction"""
 
-    models: str | None = option(None, "Only these models, with commas.")
-    datasets: str | None = option(None, "Only these datasets, with commas.")
+    models: str | None = option(None, "Run only these models (comma-separated).")
+    datasets: str | None = option(None, "Run only these datasets (comma-separated).")
     where: str | None = option(
-        None, "Only the rows or columns whose headings have one of these phrases, with commas."
+        None, "Run only rows or columns with one of these comma-separated phrases in the heading."
     )
     seeds: int | None = option(
-        None, "Runs for each cell. By default as many as in the paper.", at_least=1, at_most=1000
+        None, "Runs per cell. The default is the paper's number.", at_least=1, at_most=1000
     )
-    short: bool = option(False, "Two rounds on a few images, to see that it works.")
+    short: bool = option(False, "Run a smoke test of two rounds on a few images.")
     estimate: bool = option(False, "Print the cost and what is done so far, and train nothing.")
     data: str | None = option(
         None, "A folder with local copies of the datasets, under their names. Others are fetched."

@@ -65,6 +65,11 @@ class SiteSettings(Options):
     out: str | None = option(None, "Gets the model and the record. By default runs/site-NAME.")
     address: str | None = option(None, "The coordinator's HOST:PORT, if not the invitation's.")
     secure_sum: bool = option(False, "Refuse to send an update other than through a secure sum.")
+    consent: str | None = option(
+        None,
+        "What this site may send without a secure sum, with commas: feature_sums to solve the last "
+        "layer, gradients for --importance=taylor. Both reveal much of a small site's images.",
+    )
     code: str | None = option(
         None, "Your own copies of the run's file.py:function files, with commas, if it has any."
     )
@@ -80,6 +85,12 @@ class SiteSettings(Options):
     earlier: str | None = option(
         None, "This site's --out in the run that this one builds on, if the site asks for it."
     )
+
+    def consents(self, known: list[str]) -> list[str]:
+        named = (self.consent or "").replace(",", " ").split()
+        if unknown := [name for name in named if name not in known]:
+            raise InputError(f"--consent takes {' and '.join(known)}, not {unknown[0]!r}.")
+        return named
 
 
 def _listed(text: str | None, flag: str, example: str) -> list[str]:

@@ -1,13 +1,14 @@
-"""The settings of a comparison, from text such as `prox: algorithm=fedprox mu=0.01|0.1`."""
+"""Parses the settings of a comparison, such as `prox: algorithm=fedprox mu=0.01|0.1`."""
 
 import itertools
+import math
 import re
 import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from lct_tf.errors import InputError
-from lct_tf.options import accept
+from lct_tf.options import accept, resolve_aliases, with_aliases
 from lct_tf.settings import VARIED_OPTIONS
 
 _MOST_CANDIDATES = 256
@@ -41,24 +42,26 @@ def variants_of(settings: str | Iterable[str] | Mapping[str, Mapping[str, Any]])
 
 
 def _checked(name: str, options: Mapping[str, Any]) -> Variant:
-    values, count = {}, 1
-    for key, given in options.items():
-        listed = given if isinstance(given, list | tuple) else [given]
-        count *= len(listed)
-        try:
-            values[key] = [accept({key: each}, VARIED_OPTIONS).get(key) for each in listed]
-        except InputError as error:
-            raise InputError(f"In the setting {name!r}: {error}") from None
+    values = {}
+    try:
+        for key, given in options.items():
+            listed = given if isinstance(given, list | tuple) else [given]
+            accepted = (accept({key: each}, VARIED_OPTIONS) for each in listed)
+            values[key] = [next(iter(each.values()), None) for each in accepted]
+        values = resolve_aliases(values, VARIED_OPTIONS)
+    except InputError as error:
+        raise InputError(f"In the setting {name!r}: {error}") from None
+    count = math.prod(map(len, values.values()))
     if not 0 < count <= _MOST_CANDIDATES:
         raise InputError(f"{name!r} has {count} candidates; it needs 1 to {_MOST_CANDIDATES}.")
     return Variant(name, values)
 
 
 def _parsed(text: str) -> tuple[str, Mapping[str, Any]]:
-    """Without a name before a colon, the text is its own."""
+    """Splits a setting into its name and options. An unnamed one is named by its whole text."""
     named = re.fullmatch(r"([^=]+?):(?:\s+|$|(?=[\w-]+=))(.*)", text.strip(), re.DOTALL)
     name, rest = named.groups() if named else (text.strip(), text)
-    kinds = {each.name: each.kind for each in VARIED_OPTIONS}
+    kinds = {each.name: each.kind for each in with_aliases(VARIED_OPTIONS)}
     options = {}
     try:
         words = shlex.split(rest)
@@ -77,7 +80,7 @@ def _parsed(text: str) -> tuple[str, Mapping[str, Any]]:
 
 
 def _typed(text: str, kind: type | None) -> Any:
-    """What does not convert stays text, for the option's own check to refuse."""
+    """Converts the text if it can, and else leaves it for the option's own check to refuse."""
     if kind is bool:
         return _TRUTHS.get(text.lower(), text)
     try:

@@ -1,1 +1,1 @@
-"""The one local training loop, which clients and central training share, and scoring."""
+"""Holds the training loop that clients and centralized training share, and the metrics."""

@@ -1,4 +1,4 @@
-"""Random changes to a batch of images that leave their classes alone."""
+"""Augments a batch of images by random translation, flips, rotation and zoom."""
 
 import math
 
@@ -15,7 +15,7 @@ def augmented(images: tf.Tensor, settings: TrainingSettings, seed: tf.Tensor) ->
 
 
 def _shifted(images: tf.Tensor, shift: float, mirror: bool, seed: tf.Tensor) -> tf.Tensor:
-    """Moves each image by up to `shift` of its side, repeating the edge pixels."""
+    """Translates each image by up to `shift` of its side, repeating the edge pixels."""
     _, height, width, channels = images.shape
     reach = int(shift * min(height, width))
     if not reach and not mirror:
@@ -37,7 +37,7 @@ def _shifted(images: tf.Tensor, shift: float, mirror: bool, seed: tf.Tensor) -> 
 
 
 def _warped(images: tf.Tensor, degrees: float, zoom: float, seed: tf.Tensor) -> tf.Tensor:
-    """Turns and scales each image about its centre."""
+    """Rotates and zooms each image about its centre."""
     _, height, width, _ = images.shape
     turn, stretch = tf.unstack(tf.random.stateless_uniform([2, tf.shape(images)[0]], seed, -1, 1))
     angle, scale = turn * math.radians(degrees), 1 + stretch * zoom

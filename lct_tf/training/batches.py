@@ -1,12 +1,12 @@
-"""Which examples each local step takes."""
+"""Shuffles a client's examples into mini-batches."""
 
 import tensorflow as tf
 
 
 class Batches:
-    """Shuffled passes over `size` examples, the last cut short if `epochs` is a fraction.
+    """Indexes shuffled epochs of `size` examples. Fractional `epochs` cut the last one short.
 
-    A pass is cut into the fewest batches that `batch_size` allows, evenly: 65 examples at 64 make
+    An epoch is cut evenly into the fewest batches that `batch_size` allows: 65 examples at 64 make
     batches of 32 and 33, so that no step and no BatchNorm statistic rests on one stray example.
     """
 

@@ -16,7 +16,7 @@ def quantized_call(
     training: bool,
     more_rules: Mapping[str, Rule] | None = None,
 ) -> tf.Tensor:
-    """The logits, with the inputs and kernels of convolutions and dense layers rounded.
+    """Computes logits with fake-quantized inputs and kernels in convolutions and dense layers.
 
     An input's range is the batch's own, so no range is stored or leaves the client.
     """
@@ -51,6 +51,6 @@ def rounded_kernel(kernel: tf.Tensor, bits: int, shared_axes: list[int] | None) 
 
 
 def _rounded(values: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-    """The gradient passes straight through."""
+    """Rounds to multiples of `step`, with the straight-through estimator as the gradient."""
     nearest = tf.round(values * tf.math.reciprocal_no_nan(step)) * step
     return values + tf.stop_gradient(nearest - values)

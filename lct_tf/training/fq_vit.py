@@ -1,4 +1,4 @@
-"""FQ-ViT's LayerNorm and softmax, simulated in float, since TFLite has no such kernels.
+"""Simulates FQ-ViT's LayerNorm and softmax in float, since TFLite has no such kernels.
 
 Lin, Zhang, Sun, Li and Zhou: "FQ-ViT: Post-Training Quantization for Fully Quantized Vision
 Transformer", 2022. These are rules for `replay`.
@@ -16,7 +16,7 @@ _SOFTMAX_LEVELS = 16
 
 
 def power_of_two_rounded(rows: tf.Tensor) -> tf.Tensor:
-    """In 8 bits, where each channel takes the tensor's step, halved as often as serves it best."""
+    """Quantizes to 8 bits, with the power-of-two factor that minimizes each channel's error."""
     low, high = tf.minimum(tf.reduce_min(rows), 0), tf.maximum(tf.reduce_max(rows), 0)
     widest = tf.maximum(high - low, 1e-12) / 255
     zero = tf.round(-low / widest)
@@ -27,7 +27,7 @@ def power_of_two_rounded(rows: tf.Tensor) -> tf.Tensor:
 
 
 def log_int_softmax(scores: tf.Tensor) -> tf.Tensor:
-    """A polynomial for the exponential, and each probability a power of two in 4 bits."""
+    """Computes Log-Int-Softmax: a polynomial exponential, then 4-bit log2 quantization."""
     below = scores - tf.reduce_max(scores, axis=-1, keepdims=True)
     halvings = tf.floor(-below / math.log(2))
     rest = below + halvings * math.log(2)

@@ -1,4 +1,4 @@
-"""Training a classifier on one holder's images."""
+"""Trains a classifier on one client's images."""
 
 import functools
 from collections.abc import Callable
@@ -8,15 +8,15 @@ import tensorflow as tf
 
 from lct_tf.models.network import Network, Weights
 from lct_tf.settings import TrainingSettings
-from lct_tf.training.descent import Batch, ClientData, Outcome, descend
 from lct_tf.training.fake_quantization import quantized_call
 from lct_tf.training.losses import client_loss, count_classes
 from lct_tf.training.optimizers import choose_optimizer
+from lct_tf.training.train_loop import Batch, ClientData, Outcome, descend
 from lct_tf.trees import Tree
 
 
 class Step(NamedTuple):
-    """What an algorithm's own objective is made from."""
+    """Holds the forward pass from which an algorithm computes its own objective."""
 
     batch: Batch
     logits: tf.Tensor
@@ -46,13 +46,12 @@ def train_locally(
     optimizer_state: Tree | None = None,
     also_trains: Network | None = None,
 ) -> Trained:
-    """Lowers `objective`, starting from `weights`. It may call `also_trains`."""
+    """Minimizes `objective` from `weights`. It also trains `also_trains`, if that is given."""
     counts = count_classes(data.labels, data.class_shares.shape[0])
     losses_of = client_loss(settings, counts, data.class_shares)
-    variables = [
-        *network.trainable.values(),
-        *(also_trains.trainable.values() if also_trains else ()),
-    ]
+    variables = list(network.trainable.values())
+    if also_trains:
+        variables += also_trains.trainable.values()
 
     def differentiate(forward: Callable[[tf.Tensor], tf.Tensor], batch: Batch) -> Outcome:
         def loss_of(logits: tf.Tensor) -> tf.Tensor:
@@ -68,11 +67,8 @@ def train_locally(
 
     def outcome_of(batch: Batch) -> Outcome:
         def outcome(is_frozen: bool, is_rounded: bool) -> Outcome:
-            call = (
-                functools.partial(quantized_call, network.model, settings.qat_bits)
-                if is_rounded
-                else network.model
-            )
+            rounded = functools.partial(quantized_call, network.model, settings.qat_bits)
+            call = rounded if is_rounded else network.model
             return differentiate(lambda images: call(images, training=not is_frozen), batch)
 
         def in_last(rounds: int, choice: Callable[[bool], Outcome]) -> Outcome:

@@ -1,4 +1,4 @@
-"""The loss that a client minimises."""
+"""Computes cross-entropy, with label smoothing, class weights and logit adjustment."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from lct_tf.settings import TrainingSettings
 def client_loss(
     settings: TrainingSettings, own_counts: tf.Tensor, class_shares: tf.Tensor
 ) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
-    """From a batch's logits and labels to each example's loss."""
+    """Returns a function from a batch's logits and labels to each example's loss."""
     classes, smoothing = class_shares.shape[0], settings.label_smoothing
     shift = _prior_shift(own_counts, class_shares) if settings.prior_shift else None
     weights = weights_of_classes(settings, class_shares) if settings.class_weights else None
@@ -32,10 +32,10 @@ def count_classes(labels: tf.Tensor, classes: int) -> tf.Tensor:
 
 
 def _prior_shift(counts: tf.Tensor, class_shares: tf.Tensor) -> tf.Tensor:
-    """The log of how much commoner each class is at this client than overall.
+    """Computes the logit adjustment: the log-ratio of the client's class prior to the global one.
 
     With that added to the logits, the client's skew is explained already and the model need not
-    learn it. One imagined example a class, spread as overall, keeps absent classes finite.
+    learn it. A pseudo-count per class, spread by the global prior, keeps absent classes finite.
     """
     classes = class_shares.shape[0]
     typical = tf.reduce_sum(counts) / classes  # For a class that no client has.
@@ -51,7 +51,7 @@ def weights_of_classes(settings: TrainingSettings, class_shares: tf.Tensor) -> t
 
 
 def divergence(teacher_logits: tf.Tensor, logits: tf.Tensor, temperature: float) -> tf.Tensor:
-    """The mean KL divergence from a fixed teacher, scaled to keep its size at any temperature."""
+    """Computes the distillation loss: the mean KL divergence, times the squared temperature."""
     wanted = tf.nn.log_softmax(tf.stop_gradient(teacher_logits) / temperature)
     terms = tf.exp(wanted) * (wanted - tf.nn.log_softmax(logits / temperature))
     return temperature**2 * tf.reduce_mean(tf.reduce_sum(terms, axis=-1))

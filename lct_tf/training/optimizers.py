@@ -1,4 +1,4 @@
-"""Optimizers as pure functions over one flat vector.
+"""Implements optimizers as pure functions over one flat vector.
 
 Keras's optimizers keep their state in variables and differ between its versions. These start
 afresh for each client at no cost, and make one update where Keras makes one for each tensor.
@@ -27,7 +27,7 @@ def sgd(momentum: float) -> Optimizer:
 
 
 def adam(beta_1: float = 0.9, beta_2: float = 0.999, epsilon: float = 1e-7) -> Optimizer:
-    """Kingma and Ba's method, with Keras's constants and its placing of epsilon."""
+    """Returns Adam (Kingma and Ba), with Keras's constants and its placement of epsilon."""
 
     def init(size: int) -> Tree:
         return {"steps": tf.zeros([]), "mean": tf.zeros([size]), "square": tf.zeros([size])}
@@ -44,7 +44,7 @@ def adam(beta_1: float = 0.9, beta_2: float = 0.999, epsilon: float = 1e-7) -> O
 
 
 def choose_optimizer(settings: TrainingSettings) -> Optimizer:
-    """With the gradient clipped first, if the settings ask for that."""
+    """Returns the settings' optimizer, with gradient clipping if they ask for it."""
     plain = sgd(settings.momentum) if settings.optimizer == "sgd" else adam()
 
     def clipped_step(gradient: tf.Tensor, state: Tree) -> tuple[tf.Tensor, Tree]:
@@ -54,5 +54,5 @@ def choose_optimizer(settings: TrainingSettings) -> Optimizer:
 
 
 def decays(variable: tf.Variable) -> bool:
-    """Kernels do, but neither biases nor scales."""
+    """Says whether weight decay applies: it does to kernels, but not to biases or scales."""
     return variable.shape.rank > 1

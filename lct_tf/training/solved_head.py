@@ -1,4 +1,4 @@
-"""The last layer in closed form, from sums over images that clients can add up.
+"""Solves the last layer in closed form, from feature statistics that clients can sum.
 
 Each client's training pulls the last layer towards its own classes. Linear discriminant analysis
 of the pooled statistics has no such bias, and needs no pooled image.
@@ -23,7 +23,7 @@ def feature_sums(features: np.ndarray, labels: np.ndarray, classes: int) -> Arra
 
 
 def solve_head(sums: Arrays, class_weights: np.ndarray) -> Arrays:
-    """The layer's weights: the log-odds of Gaussian classes that share one covariance."""
+    """Returns the head's weights by linear discriminant analysis (LDA) with shrinkage."""
     counts, total = sums["counts"], sums["counts"].sum()
     means = sums["by_class"] / np.maximum(counts, 1)[:, None]
     centre = sums["by_class"].sum(axis=0) / total

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import ks_2samp
 
 from lct_tf import InputError
-from lct_tf.data.dealing import by_dirichlet
+from lct_tf.data.partitioners import by_dirichlet
 from lct_tf.data.partitions import partition_dataset
 from lct_tf.data.splits import split_dataset
 from lct_tf.settings import PartitionSettings, SplitSettings

@@ -1,7 +1,6 @@
 """Whole runs of the methods, with the model and the algorithm of docs/own-code.md."""
 
 import csv
-import importlib.util
 import json
 import re
 from pathlib import Path
@@ -78,7 +77,7 @@ def test_a_comparison_tunes_on_validation_pairs_seeds_and_resumes(guide, tmp_pat
     assert r"=plain \& simple (learning\_rate=0.05)" in (tmp_path / "comparison.tex").read_text()
     assert '"\'=plain & simple"' in (tmp_path / "comparison.csv").read_text("utf-8-sig")
 
-    # Mentors are in the checkpoint: without its last round, a run comes to the same weights again.
+    # The mentors are stored too: without its last round, a run comes to the same weights again.
     interrupted = RunFolder(fedkd["runs"][0])
     expected = interrupted.checkpoints.latest()
     (interrupted.path / "checkpoints/round-0000002.npz").unlink()
@@ -117,7 +116,6 @@ def test_fedrev_sends_and_exports_a_smaller_model_also_after_resuming(tmp_path):
     assert pruned.int8_bytes < whole.int8_bytes - 16_000
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("tensorflow_federated"), reason="No TFF here.")
 def test_a_private_run_draws_fresh_noise_and_keeps_counting(guide, tmp_path):
     import dp_accounting
 
@@ -135,7 +133,6 @@ def test_a_private_run_draws_fresh_noise_and_keeps_counting(guide, tmp_path):
 
     assert np.std(lct_tf.load_model(tmp_path).get_weights()[0] - lost) > 1.5 * 0.1 / 2
     one_round = dp_accounting.PoissonSampledDpEvent(2 / 3, dp_accounting.GaussianDpEvent(1.5))
-    expected = dp_accounting.rdp.RdpAccountant().compose(one_round, 3).get_epsilon(1e-5)
-    assert (
-        result.epsilon == json.loads((tmp_path / "privacy.json").read_text())["epsilon"] == expected
-    )
+    expected = dp_accounting.pld.PLDAccountant().compose(one_round, 3).get_epsilon(1e-5)
+    assert result.epsilon == json.loads((tmp_path / "privacy.json").read_text())["epsilon"]
+    assert result.epsilon == pytest.approx(expected, rel=1e-3)

@@ -18,7 +18,6 @@ def compiler_of(engine):
         program = Program(
             built, model, AggregationSettings.pick(options), expected_clients, private
         )
-        program.check_guarantees()
         return RoundPlan.from_json(importlib.import_module(engine).compile_plan(program).to_json())
 
     return compile_plan
@@ -30,5 +29,7 @@ def plan_of(request):
 
 
 @pytest.fixture
-def tff_plan_of():
-    return compiler_of("tff_pipelines.compiler")
+def plans_of():
+    """Compiles the same round with both engines."""
+    compilers = compiler_of("lct_tf.federated.direct"), compiler_of("tff_pipelines.compiler")
+    return lambda *arguments, **options: [each(*arguments, **options) for each in compilers]

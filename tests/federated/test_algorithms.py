@@ -4,6 +4,7 @@ import pytest
 
 from lct_tf.federated.plan import global_weights
 from lct_tf.models.network import Network
+from lct_tf.trees import branch
 from tests import toys
 from tests.toys import BIAS, CLIENTS, KERNEL, WEIGHTS
 
@@ -67,18 +68,17 @@ def test_kerass_own_dropout_differs_from_client_to_client(plan_of):
     plan = plan_of("fedavg", model, optimizer="sgd")
     download = plan.open_round(plan.initial_state(Network(model()).arrays()))
     clients = (toys.client([1] * 64, [0]) | {"seed": np.array([seed, 0])} for seed in (1, 2))
-    results = [plan.train(context=download.context, data=data) for data in clients]
+    results = [plan.train(context=branch(download, "context"), data=data) for data in clients]
     first, second = (each["message/delta/head.kernel"] == 0 for each in results)
     assert np.any(first != second)
 
 
 def test_central_training_keeps_its_optimizer_between_epochs(plan_of):
     plan = plan_of("central", toys.linear_model, optimizer="sgd", momentum=0.9)
-    state, kept = plan.initial_state(WEIGHTS), plan.init_client(weights=WEIGHTS)
+    state, kept = plan.initial_state(WEIGHTS), [plan.init_client(weights=WEIGHTS)]
     kernel, bias, kernel_velocity, bias_velocity = KERNEL, BIAS, 0, 0
     for _ in range(3):
-        upload = toys.work(plan, plan.open_round(state), kept, CLIENTS[1])
-        (state, _), kept = plan.close_round(state, [upload.update]), upload.client_state
+        state, _ = toys.play_round(plan, state, CLIENTS[1:], kept)
         kernel_gradient, bias_gradient = toys.linear_gradients(kernel, bias, CLIENTS[1], 0.1)
         kernel_velocity = 0.9 * kernel_velocity + kernel_gradient
         bias_velocity = 0.9 * bias_velocity + bias_gradient
@@ -114,3 +114,21 @@ def test_server_momentum_clipping_and_decay_match_numpy(plan_of):
         bias_velocity = 0.5 * bias_velocity - 0.5 * scale * bias_gradient
         kernel, bias = kernel + kernel_velocity, bias + bias_velocity
     np.testing.assert_allclose(global_weights(state)["trainable/head.kernel"], kernel, atol=1e-6)
+
+
+def test_a_layer_that_is_not_trainable_is_frozen_whatever_its_name(plan_of):
+    def model():
+        pixels = keras.Input((1, 1, 2))
+        features = keras.layers.Dense(3, name="mine", trainable=False)(
+            keras.layers.Flatten()(pixels)
+        )
+        features = keras.layers.BatchNormalization(name="fixed", trainable=False)(features)
+        features = keras.layers.BatchNormalization(name="live")(features)
+        return keras.Model(pixels, keras.layers.Dense(2, name="head")(features))
+
+    plan, before = plan_of("fedavg", model), Network(model()).arrays()
+    after = global_weights(toys.play_round(plan, plan.initial_state(before), CLIENTS)[0])
+    assert {name.split(".")[0] for name in branch(after, "frozen")} == {"mine", "fixed"}
+    assert set(branch(after, "statistics")) == {"live.moving_mean", "live.moving_variance"}
+    np.testing.assert_equal(branch(after, "frozen"), branch(before, "frozen"))
+    assert not [path for path in plan.zero_result if "mine" in path or "fixed" in path]

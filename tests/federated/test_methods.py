@@ -17,7 +17,7 @@ from lct_tf.models import vae as vae_model
 from lct_tf.models.network import Network
 from lct_tf.models.registry import ModelSpec
 from lct_tf.settings import ModelSettings
-from lct_tf.training.descent import Batch
+from lct_tf.training.train_loop import Batch
 from lct_tf.trees import branch
 from tests import toys
 from tests.toys import BIAS, CLIENTS, KERNEL, WEIGHTS
@@ -106,7 +106,7 @@ def test_cwt_hands_on_the_model_and_its_momentum(plan_of):
         state, _ = toys.play_round(plan, state, [data])
         velocity = 0.9 * velocity + gradient(weights, data)
         weights = weights - 0.5 * velocity
-    assert plan.traits.is_sequential
+    assert plan.traits.features["sequential"]
     np.testing.assert_allclose(joined(global_weights(state)), weights, atol=1e-5)
 
 
@@ -196,5 +196,7 @@ def test_the_vaes_loss_and_samples_match_numpy():
 
     expected = -np.log(expit(1)) - np.log(1 - expit(-2)) + 2**2 / 2 + (np.e - 2) / 2
     assert vae.negative_elbo(network, batch).numpy() == pytest.approx([expected])
-    samples = vae_model.generate(weights, np.array([0, 2]), np.random.RandomState(0))
+    samples = vae_model.generate(
+        branch(weights, "trainable"), np.array([0, 2]), np.random.RandomState(0)
+    )
     assert samples.tolist() == [[128, 128], [186, 30]]

@@ -12,7 +12,7 @@ os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED
 from ray.cluster_utils import Cluster
 
 import lct_tf
-from lct_tf.federated.ray_runner import RayRunner
+from lct_tf.backends.ray_runner import RayRunner
 from tests.commands import SHORT_OPTIONS
 
 with contextlib.closing(RayRunner(None, 1)) as runner:
@@ -30,7 +30,9 @@ start = RayRunner.start
 
 def start_and_lose_a_node(self, number, call):
     start(self, number, call)
-    if doomed and call[1].__name__ == "train" and not self._idle:  # Both nodes hold a client now.
+    if (
+        doomed and call[1].__name__ == "perform" and call[2] == "train" and not self._idle
+    ):  # Both nodes hold a client now.
         cluster.remove_node(doomed.pop(), allow_graceful=False)
 
 

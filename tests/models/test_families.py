@@ -65,8 +65,7 @@ def test_a_round_moves_the_weights_and_the_export_agrees(name, checkpoints):
         toys.client([0] * 4, [0, 1, 1, 1], 0.1) | {"images": each}
         for each in (images[:4], images[4:])
     ]
-    updates = [toys.work(plan, plan.open_round(state), {}, data).update for data in clients]
-    network.load(after := global_weights(plan.close_round(state, updates)[0]))
+    network.load(after := global_weights(toys.play_round(plan, state, clients)[0]))
     assert all(np.isfinite(each).all() for each in after.values())
     assert np.mean([np.any(after[path] != before[path]) for path in before]) > 0.5
 

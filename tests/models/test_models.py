@@ -19,6 +19,11 @@ TABLE_3 = {
 }
 
 
+def millions_of_parameters(name):
+    """Reads the stored counts, which test_listing.py checks against the built models."""
+    return lct_tf.list_models(name)[0]["parameters"] / 1e6
+
+
 @pytest.mark.parametrize("name", TABLE_3)
 def test_costs_match_the_paper(name):
     [counted] = lct_tf.list_models(name)
@@ -34,8 +39,8 @@ def test_baselines_have_the_parameters_of_the_paper():
         "vit-lite-2/{}": {16: 0.27, 8: 0.45, 4: 1.23},
         "cct-{}/2": {2: 0.28, 4: 0.48},
     }.items():
-        built = {n: lct_tf.build_model(family.format(n)).count_params() / 1e6 for n in millions}
-        assert built == pytest.approx(millions, abs=0.006)
+        counted = {n: millions_of_parameters(family.format(n)) for n in millions}
+        assert counted == pytest.approx(millions, abs=0.006)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +58,7 @@ def test_baselines_have_the_parameters_of_the_paper():
     }.items(),
 )
 def test_the_models_of_tables_7_to_10_have_their_parameters(name, millions):
-    assert lct_tf.build_model(name).count_params() / 1e6 == pytest.approx(millions, rel=0.03)
+    assert millions_of_parameters(name) == pytest.approx(millions, rel=0.03)
 
 
 def test_the_fast_model_stays_small_even_with_100_classes():

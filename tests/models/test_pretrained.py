@@ -157,7 +157,8 @@ def test_head_only_then_a_new_head_then_a_student(checkpoints, tmp_path, in_one_
             np.testing.assert_array_equal(trained[path.replace("trainable/", "frozen/")], values)
     assert teacher.metrics.read()[0]["uplink_bytes"] == 3 * 4 * (16 + 1) * 10
     assert teacher.kept_record()["test_accuracy"] > 0.25
-    taught = RunFolder(student.folder).arrays(student.folder / "teacher_logits.npz")["logits"]
+    stores = map(RunFolder(student.folder).client_store, range(3))
+    taught = np.vstack([each.recall({"recall": ["teacher"]})["teacher_logits"] for each in stores])
     assert np.mean(taught.argmax(axis=1) == teacher.partition().train_labels) > 0.25
 
     digits = load_digits(n_class=3)
@@ -170,8 +171,10 @@ def test_head_only_then_a_new_head_then_a_student(checkpoints, tmp_path, in_one_
         weights["trainable/norm.gamma"], trained["frozen/norm.gamma"], atol=1e-5
     )
     assert RunFolder(result.folder).start_file.exists()
-    with pytest.raises(InputError, match="would void --secure_sum"):
-        lct_tf.federate(algorithm="distill", teacher=checkpoints / "vit", secure_sum=True)
+    with pytest.raises(InputError, match="cannot go with a checkpoint as --teacher"):
+        lct_tf.federate(
+            algorithm="distill", teacher=checkpoints / "vit", noise_multiplier=1, clipping_norm=1
+        )
     common |= {"most_images": None, "seed": 1, "rounds": 1, "local_epochs": 0.2}
     again = lct_tf.federate(**common, start=teacher.path, out=tmp_path / "again")
     test = set(RunFolder(again.folder).partition().test)

@@ -4,12 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lct_tf.api.starting import _worth
 from lct_tf.models import pruning
 from lct_tf.models.network import Network
 from lct_tf.models.pretrained.architectures import describe
 from lct_tf.models.registry import ModelSpec
 from lct_tf.settings import ModelSettings, Settings
+from lct_tf.stages.warm_start import _importance
 
 
 @pytest.mark.parametrize("name", ["lct-fast", "vit-2/4", "swin"])
@@ -48,11 +48,8 @@ def test_l1_and_l2_can_disagree_and_random_follows_the_seed():
 
     def worth(importance, seed=0):
         settings = Settings.pick({"importance": importance, "seed": seed})
-        return (
-            _worth(weights, types.SimpleNamespace(settings=settings), None, None)("w")
-            .sum(axis=0)
-            .tolist()
-        )
+        run = types.SimpleNamespace(config=types.SimpleNamespace(settings=settings))
+        return _importance(run, weights)("w").sum(axis=0).tolist()
 
     assert (worth("l1"), worth("l2")) == ([3, 4], [9, 8])
     assert worth("random") == worth("random") != worth("random", 1)

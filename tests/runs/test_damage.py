@@ -10,8 +10,9 @@ import pytest
 
 import lct_tf
 from lct_tf import InputError
-from lct_tf.api import machinery
-from lct_tf.api.configuration import configure
+from lct_tf.configuration.resolving import configure
+from lct_tf.federated import compilation
+from lct_tf.federated.job import Job
 from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.runs.folder import RunFolder
 from tests.commands import SHORT_OPTIONS
@@ -193,12 +194,12 @@ def test_a_damaged_plan_is_compiled_again(tmp_path, monkeypatch):
 
     config = configure(SHORT_OPTIONS)[0]
     monkeypatch.setenv("LCT_CACHE", str(tmp_path))
-    monkeypatch.setattr(machinery, "Child", Compiler)
-    monkeypatch.setattr(machinery, "_parse", str)
-    machinery.round_plan("direct", config.settings, config.model_spec)
+    monkeypatch.setattr(compilation, "Child", Compiler)
+    monkeypatch.setattr(compilation.RoundPlan, "from_json", str)
+    compilation.round_plan("direct", Job(config, []))
     [stored] = (tmp_path / "plans").iterdir()
     zero(stored)
-    assert machinery.round_plan("direct", config.settings, config.model_spec) == Compiler.result()
+    assert compilation.round_plan("direct", Job(config, [])) == Compiler.result()
 
 
 def test_only_our_own_partial_files_are_deleted(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 import lct_tf
 from lct_tf import InputError
-from lct_tf.api.configuration import configure
+from lct_tf.configuration.resolving import configure
 from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.runs.folder import RunFolder
 
@@ -13,17 +13,40 @@ from lct_tf.runs.folder import RunFolder
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path):
     checkpoints = RunFolder(tmp_path).checkpoints
     for number in 1, 2, 3:
-        checkpoints.save(Checkpoint(number, {"a/b": np.array(number)}, {7: {"c/d": np.ones(2)}}))
+        checkpoints.save(Checkpoint(number, {"a/b": np.array(number)}, {7: number}))
     older, newest = sorted((tmp_path / "checkpoints").iterdir())
     newest.write_bytes(newest.read_bytes()[:100])
 
     np.testing.assert_equal(
         vars(checkpoints.latest()),
-        {"round": 2, "state": {"a/b": 2}, "client_states": {7: {"c/d": np.ones(2)}}},
+        {"round": 2, "state": {"a/b": 2}, "client_rounds": {7: 2}},
     )
     older.write_bytes(b"")
     with pytest.raises(InputError, match="damaged"):
         checkpoints.latest()
+
+
+def test_frozen_weights_are_stored_once(tmp_path):
+    checkpoints, backbone = RunFolder(tmp_path).checkpoints, np.random.RandomState(0).rand(10**4)
+    for number in 1, 2, 3:
+        state = {"weights/frozen/backbone": backbone, "weights/trainable/head": np.array(number)}
+        checkpoints.save(Checkpoint(number, state, {}))
+    checkpoints.save_best(checkpoints.latest())
+    np.testing.assert_equal(checkpoints.best().state, state)
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*.npz")) < 1.1 * backbone.nbytes
+
+
+def test_a_client_keeps_every_state_that_either_checkpoint_names(tmp_path):
+    random, store = np.random.RandomState(0), RunFolder(tmp_path).client_store(0)
+    named = [None, None]  # Its last round that counted, as each checkpoint has it.
+    for number in range(1, 200):
+        if takes_part := random.rand() < 0.7:
+            inputs = {"recall": [named[-1]] if named[-1] else [], "keep_as": number}
+            assert store.keep(inputs, {"kept/n": np.array(number), "sent": 1}) == {"sent": 1}
+        for counted in filter(None, named):
+            assert store.recall({"recall": [counted]}) == {"n": counted}
+        named = [named[-1], number if takes_part and random.rand() < 0.8 else named[-1]]
+        assert len(list(tmp_path.rglob("*.npz"))) <= 3
 
 
 def test_metrics_rewind_past_a_torn_line(tmp_path):

@@ -1,3 +1,4 @@
+import concurrent.futures
 import ctypes
 import os
 import shutil
@@ -7,9 +8,11 @@ import pytest
 from filelock import FileLock
 from sklearn.datasets import load_digits
 
+from lct_tf.backends.sites.messages import refusal
 from tests.isolation import bring_loopback_up
 from tests.sites.clinics import write_clinics
 from tests.sites.hosts import Hosts
+from tests.sites.threads import Serial, Threads
 
 _NETWORK = 0x40000000
 
@@ -35,6 +38,27 @@ def hosts(own_network, tmp_path):
     made = Hosts(tmp_path)
     yield made
     made.close()
+
+
+@pytest.fixture
+def threads(own_network, in_one_process, tmp_path, monkeypatch):
+    from lct_tf.backends.sites.site import Site  # This needs Flower.
+
+    perform = Site._perform
+
+    def watched(site, request):
+        out, partition = site.folder.name, site._local.partition
+        numbers = site._local.dataset.image_file.map()[:, 0, 0, 0]
+        made.splits[out] = set(numbers[partition.train]), set(numbers[partition.test])
+        made.requests.append((out, request))
+        return refusal("failed") if made.refuses(out, request) else perform(site, request)
+
+    monkeypatch.setattr(Site, "_perform", watched)
+    monkeypatch.setattr("lct_tf.api.joining.LocalRunner", Serial)
+    monkeypatch.setattr("lct_tf.api.serving.LocalRunner", Serial)
+    monkeypatch.setenv("LCT_CACHE", str(tmp_path / "cache"))
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        yield (made := Threads(tmp_path, pool))
 
 
 @pytest.fixture(scope="session")

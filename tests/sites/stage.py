@@ -6,15 +6,15 @@ import threading
 from flwr.app import Context, RecordDict
 
 from lct_tf import LctError
+from lct_tf.backends.sites.client_manager import ClientManager
+from lct_tf.backends.sites.invitation import Invitation
+from lct_tf.backends.sites.keyring import Keyring
+from lct_tf.backends.sites.messages import refusal
+from lct_tf.backends.sites.packing import packed, unpacked
+from lct_tf.backends.sites.secure_sum import is_secure, masked_answer
+from lct_tf.backends.sites.superlink import SuperLink
+from lct_tf.backends.sites.supernode import SuperNode, TooLarge
 from lct_tf.settings.sites import Address, CoordinatorSettings
-from lct_tf.sites.invitation import Invitation
-from lct_tf.sites.keyring import Keyring
-from lct_tf.sites.letters import refusal
-from lct_tf.sites.packing import packed, unpacked
-from lct_tf.sites.roll import Roll
-from lct_tf.sites.secure_sum import is_secure, masked_answer
-from lct_tf.sites.superlink import SuperLink
-from lct_tf.sites.supernode import SuperNode, TooLarge
 
 ADDRESS = Address("127.0.0.1", 9092)
 NAMES = ["a", "b", "c"]
@@ -28,7 +28,9 @@ class Died(Exception):
 def coordinator(folder, **settings):
     link = SuperLink(Keyring(folder / "keys"), list(NAMES))
     with link.listening(ADDRESS, ADDRESS):
-        yield Roll(link, CoordinatorSettings(**{"patience": 20} | settings), folder / "sites.json")
+        yield ClientManager(
+            link, CoordinatorSettings(**{"patience": 20} | settings), folder / "sites.json"
+        )
 
 
 def node_of(folder, site):
@@ -55,8 +57,8 @@ def attend(node, answer):
     return ending
 
 
-def _reply(node, message, letter):
+def _reply(node, message, payload):
     try:
-        node.reply(message, packed(letter))
+        node.reply(message, packed(payload))
     except TooLarge:
         node.reply(message, packed(refusal("size")))

@@ -8,12 +8,13 @@ import pytest
 
 import lct_tf
 from lct_tf import InputError, RunError
+from lct_tf.backends.sites.handshake import take_census
+from lct_tf.backends.sites.local_data import LocalData, load
+from lct_tf.backends.sites.messages import BY_CONSENT, CannotJoin, Payload
+from lct_tf.backends.sites.packing import packed
+from lct_tf.backends.sites.site import Site
+from lct_tf.configuration.at_sites import versions
 from lct_tf.settings import DataSettings, SiteSettings
-from lct_tf.sites.agreement import take_census
-from lct_tf.sites.holding import Holding, load
-from lct_tf.sites.letters import CannotJoin, Letter, versions
-from lct_tf.sites.packing import packed
-from lct_tf.sites.site import Site
 from tests.commands import lct
 from tests.sites.hosts import until
 from tests.sites.stage import attend, coordinator, node_of
@@ -26,6 +27,7 @@ TERMS = {
     "validation_fraction": 0.0,
     "seed": 0,
 }
+NO_CONSENT = {"is_permitted": np.zeros(len(BY_CONSENT), bool)}
 
 
 def data(folder, name, labels, shape=(8, 8)):
@@ -40,15 +42,17 @@ def test_sites_may_differ_in_colour_spelling_and_which_classes_they_have(tmp_pat
         "b": data(tmp_path, "b", ["cat"] * 5 + ["dog"] * 10, (8, 8, 3)),
         "c": data(tmp_path, "c", ["cat"] * 20, (12, 12)),
     }
-    with coordinator(tmp_path) as roll:
+    with coordinator(tmp_path) as manager:
         for site, path in held.items():
 
-            def describe(letter, path=path):
-                holding = Holding.drawn(load(DataSettings(path), letter.terms), False, letter.terms)
-                return Letter("describe", {}, holding.described())
+            def describe(payload, path=path):
+                local = LocalData.drawn(
+                    load(DataSettings(path), payload.terms), False, payload.terms
+                )
+                return Payload("describe", {}, local.described() | NO_CONSENT)
 
             attend(node_of(tmp_path, site), describe)
-        partition, shape, _ = take_census(roll, ["cat", "dog"], TERMS | {"image_size": 8}, {})
+        partition, shape, *_ = take_census(manager, ["cat", "dog"], TERMS | {"image_size": 8}, {})
     assert shape == (8, 8, 3)
     assert partition.class_counts.tolist() == [[0, 8], [4, 8], [16, 0]]
 
@@ -60,12 +64,14 @@ def test_a_site_that_joins_again_before_the_run_is_counted_again(tmp_path):
         def describe(_):
             described.append(site)
             counts = {"class_counts": [images, 1], "held_out": [0, 1], "image_shape": [8, 8, 1]}
-            return Letter("describe", {}, {name: np.array(each) for name, each in counts.items()})
+            return Payload(
+                "describe", {}, {name: np.array(each) for name, each in counts.items()} | NO_CONSENT
+            )
 
         attend(node_of(tmp_path, site), describe)
 
-    with coordinator(tmp_path) as roll, concurrent.futures.ThreadPoolExecutor() as threads:
-        census = threads.submit(take_census, roll, ["cat", "dog"], TERMS, {})
+    with coordinator(tmp_path) as manager, concurrent.futures.ThreadPoolExecutor() as threads:
+        census = threads.submit(take_census, manager, ["cat", "dog"], TERMS, {})
         join("a", 5)
         until(lambda: described)
         join("b", 6)
@@ -108,11 +114,11 @@ def test_a_run_that_trained_nothing_exits_with_1(tmp_path):
 
 
 def test_another_version_is_refused(tmp_path):
-    site = Site(None, SiteSettings(), None, tmp_path, None, None)
+    site = Site(None, SiteSettings(), None, tmp_path, None)
     terms = TERMS | {"versions": "lct-tf 0.0"}
-    for letter in Letter("describe", terms), Letter("prepare", {"agreement": {"data": terms}}):
+    for payload in Payload("describe", terms), Payload("prepare", {"agreement": {"data": terms}}):
         with pytest.raises(CannotJoin, match="Install the same"):
-            site._answer(letter)
+            site._answer(payload)
 
 
 def test_a_site_runs_only_its_own_copy_of_a_users_file(tmp_path):
@@ -120,7 +126,7 @@ def test_a_site_runs_only_its_own_copy_of_a_users_file(tmp_path):
     fingerprint = lct_tf.user_code.fingerprint([f"{theirs}:f"])
 
     def resolved(code):
-        site = Site(None, SiteSettings(code=code), None, tmp_path, None, None)
+        site = Site(None, SiteSettings(code=code), None, tmp_path, None)
         return site._own_code("theirs.py:f", fingerprint)
 
     (ours := tmp_path / "ours.py").write_text("x = 2")
@@ -132,25 +138,32 @@ def test_a_site_runs_only_its_own_copy_of_a_users_file(tmp_path):
 
 
 def test_a_site_that_overruns_the_deadline_is_told_at_once(tmp_path, caplog):
-    runner = types.SimpleNamespace(map=lambda *_: [Letter("train")])
-    site = Site(None, SiteSettings(), None, tmp_path, runner, None)
-    site._check_data, site._rounds = lambda letter: None, 2
+    site = Site(None, SiteSettings(), None, tmp_path, None)
+    site._check_data = site._perform = lambda payload: None
     for deadline, is_told in (10**6, False), (-1, True):
-        site._answer(Letter("train", {"agreement": {}, "round": 1, "deadline": deadline}))
-        assert ("update does not count" in caplog.text) == is_told
+        site._answer(Payload("train", {"agreement": {}, "deadline": deadline}))
+        assert ("answer does not count" in caplog.text) == is_told
 
 
 def test_a_site_refuses_what_it_did_not_agree_to(tmp_path):
-    site = Site(None, SiteSettings(secure_sum=True), None, tmp_path, None, None)
+    site = Site(None, SiteSettings(secure_sum=True), None, tmp_path, None)
     dataset = load(DataSettings(data(tmp_path, "own", ["cat"] * 4 + ["dog"] * 5)), TERMS)
-    site._holding, site._has_changed = Holding.drawn(dataset, False, TERMS), False
+    site._local, site._has_changed = LocalData.drawn(dataset, False, TERMS), False
     site._is_recorded = True
-    teacher = {"model": "/their/teacher.py:build", "code": "0" * 16}
-    for letter, cause in (
-        (Letter("describe", TERMS | {"secure_sum": False}), "asks for --secure_sum"),
-        (Letter("train"), "asks for --secure_sum"),
-        (Letter("prepare", {"agreement": {}, "class_counts": [3, 6]}), "data that it began with"),
-        (Letter("prepare", {"agreement": {}, "teacher": teacher}), "give it as --code"),
+    for payload, cause in (
+        (Payload("describe", TERMS | {"secure_sum": False}), "asks for --secure_sum"),
+        (Payload("train"), "asks for --secure_sum"),
+        (Payload("prepare", {"agreement": {}, "class_counts": [3, 6]}), "data that it began with"),
+        (Payload("feature_sums"), "asks for --secure_sum"),
     ):
         with pytest.raises(CannotJoin, match=cause):
-            site._content(types.SimpleNamespace(content=packed(letter)))
+            site._content(types.SimpleNamespace(content=packed(payload)))
+
+
+@pytest.mark.parametrize(("task", "other"), [BY_CONSENT, BY_CONSENT[::-1]])
+def test_bare_sums_need_the_sites_consent_to_that_very_task(task, other, tmp_path):
+    site = Site(None, SiteSettings(consent=other), None, tmp_path, None)
+    with pytest.raises(CannotJoin, match=f"--consent={task}"):
+        site._content(types.SimpleNamespace(content=packed(Payload(task))))
+    with pytest.raises(InputError, match="--consent takes feature_sums and gradients"):
+        Site(None, SiteSettings(consent="yes"), None, tmp_path, None)

@@ -12,17 +12,17 @@ from flwr.app import Message
 
 import lct_tf
 from lct_tf import InputError
+from lct_tf.backends.sites.invitation import Invitation
+from lct_tf.backends.sites.keyring import Keyring
+from lct_tf.backends.sites.messages import Payload
+from lct_tf.backends.sites.packing import packed
 from lct_tf.settings.sites import Address
-from lct_tf.sites.invitation import Invitation
-from lct_tf.sites.keyring import Keyring
-from lct_tf.sites.letters import Letter
-from lct_tf.sites.packing import packed
 from tests.sites.hosts import until
 from tests.sites.stage import ADDRESS, NAMES, attend, coordinator, node_of
 
 
 @pytest.fixture
-def roll(tmp_path):
+def manager(tmp_path):
     with coordinator(tmp_path, deadline=10) as made:
         yield made
 
@@ -33,7 +33,7 @@ def refusal_of(node):
     return str(caught.value)
 
 
-def test_a_site_that_was_not_invited_is_told_so(roll, tmp_path):
+def test_a_site_that_was_not_invited_is_told_so(manager, tmp_path):
     Keyring(tmp_path / "keys").set_up(["of another run"], ADDRESS)
     assert "not invited" in refusal_of(node_of(tmp_path, "of another run"))
     node = node_of(tmp_path, "a")
@@ -41,42 +41,42 @@ def test_a_site_that_was_not_invited_is_told_so(roll, tmp_path):
     assert "not invited" in refusal_of(node)
 
 
-def test_another_coordinators_invitation_is_no_good(roll, tmp_path):
+def test_another_coordinators_invitation_is_no_good(manager, tmp_path):
     Keyring(tmp_path / "other" / "keys").set_up(NAMES, ADDRESS)
     assert "cannot prove" in refusal_of(node_of(tmp_path / "other", "a"))
 
 
-def test_a_site_is_revoked_while_it_is_there_and_can_be_invited_again(roll, tmp_path):
-    old, ending = node_of(tmp_path, "a"), attend(node_of(tmp_path, "a"), lambda letter: letter)
-    roll.gather(1)
+def test_a_site_is_revoked_while_it_is_there_and_can_be_invited_again(manager, tmp_path):
+    old, ending = node_of(tmp_path, "a"), attend(node_of(tmp_path, "a"), lambda payload: payload)
+    manager.wait_for(1, NAMES)
     lct_tf.serve(revoke="a", keys=tmp_path / "keys")
     until(lambda: ending)
     assert "revoked" in str(ending[0])
-    assert roll.roll_call() == "a is revoked, b is invited, c is invited"
+    assert manager.summary() == "a is revoked, b is invited, c is invited"
 
     Keyring(tmp_path / "keys").set_up(NAMES, ADDRESS)  # As a restart does.
-    assert roll.admitted() == ["b", "c"]
+    assert manager.admitted() == ["b", "c"]
     lct_tf.serve(invite="a", keys=tmp_path / "keys")
-    attend(node_of(tmp_path, "a"), lambda letter: letter)
-    assert roll.gather(1) == ["a"]
+    attend(node_of(tmp_path, "a"), lambda payload: payload)
+    assert manager.wait_for(1, NAMES) == ["a"]
     assert "revoked" in refusal_of(old)
     assert json.loads((tmp_path / "sites.json").read_text())["a"] == "connected"
 
 
-def test_of_two_with_one_invitation_the_first_is_sent_away(roll, tmp_path):
-    first = attend(node_of(tmp_path, "a"), lambda letter: letter)
-    roll.gather(1)
-    attend(node_of(tmp_path, "a"), lambda letter: letter)
+def test_of_two_with_one_invitation_the_first_is_sent_away(manager, tmp_path):
+    first = attend(node_of(tmp_path, "a"), lambda payload: payload)
+    manager.wait_for(1, NAMES)
+    attend(node_of(tmp_path, "a"), lambda payload: payload)
     until(lambda: first)
     assert "Another lct join" in str(first[0])
 
 
-def test_a_site_is_not_there_before_flower_would_deliver_to_it(roll, tmp_path):
+def test_a_site_is_not_there_before_flower_would_deliver_to_it(manager, tmp_path):
     with node_of(tmp_path, "a").connected():
-        assert roll.present() == []
+        assert manager.present() == []
 
 
-def test_a_wrong_clock_is_named(roll, tmp_path, monkeypatch):
+def test_a_wrong_clock_is_named(manager, tmp_path, monkeypatch):
     ahead = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(minutes=1)
     monkeypatch.setattr("flwr.supernode.node_auth_http_interceptor.now", lambda: ahead)
     assert "clock" in refusal_of(node_of(tmp_path, "a"))
@@ -94,7 +94,7 @@ def test_a_clock_that_is_days_off_is_not_taken_for_a_wrong_invitation(
             return datetime.datetime.now(zone) + datetime.timedelta(days=days)
 
     shifted = types.SimpleNamespace(**vars(datetime) | {"datetime": Clock})
-    monkeypatch.setattr("lct_tf.sites.keyring.datetime", shifted)
+    monkeypatch.setattr("lct_tf.backends.sites.keyring.datetime", shifted)
     with coordinator(tmp_path):
         refusal = refusal_of(node_of(tmp_path, "a"))
     assert "clock" in refusal
@@ -102,25 +102,25 @@ def test_a_clock_that_is_days_off_is_not_taken_for_a_wrong_invitation(
     assert "invitation" not in refusal
 
 
-def test_a_site_cannot_answer_for_another(roll, tmp_path):
+def test_a_site_cannot_answer_for_another(manager, tmp_path):
     one, other = node_of(tmp_path, "a"), node_of(tmp_path, "b")
     with one.connected(), other.connected():
-        to_other = Message(packed(Letter("train")), roll.link.node_id("b"), "train")
+        to_other = Message(packed(Payload("train")), manager.link.node_id("b"), "train")
         with pytest.raises(InputError, match="only for itself"):
-            one.reply(to_other, packed(Letter("train")))
+            one.reply(to_other, packed(Payload("train")))
 
 
-def test_there_is_no_way_in_without_tls_and_none_to_start_a_run_or_fetch_code(roll, tmp_path):
+def test_there_is_no_way_in_without_tls_and_none_to_start_a_run_or_fetch_code(manager, tmp_path):
     with pytest.raises(httpx.TransportError):
         httpx.post(f"http://{ADDRESS}/v1/fleet/activate-node")
-    routes = {each.rpartition("/")[2] for each in roll.link._app().openapi()["paths"]}
+    routes = {each.rpartition("/")[2] for each in manager.link._app().openapi()["paths"]}
     assert routes == {
         *("activate-node", "deactivate-node", "send-node-heartbeat"),
         *("pull-messages", "push-messages"),
     }
 
 
-def test_keys_are_readable_by_their_owner_alone(roll, tmp_path):
+def test_keys_are_readable_by_their_owner_alone(manager, tmp_path):
     keys = tmp_path / "keys"
     secret = [keys, *(path for path in keys.iterdir() if path.is_file())]
     assert len(secret) == 6

@@ -6,15 +6,14 @@ import time
 
 import pytest
 
-from lct_tf.api.reopening import skipped_files
+from lct_tf import InputError
+from lct_tf.backends.sites.audit_log import note_sent
+from lct_tf.backends.sites.local_data import LocalData, load
+from lct_tf.backends.sites.messages import Payload
+from lct_tf.backends.sites.packing import packed
+from lct_tf.backends.sites.site_data import SiteData
 from lct_tf.report.tables import write_csv
 from lct_tf.settings import DataSettings, SiteSettings
-from lct_tf.sites.first_release import Replay
-from lct_tf.sites.holding import Holding, load
-from lct_tf.sites.letters import Letter
-from lct_tf.sites.packing import packed
-from lct_tf.sites.record import note_sent
-from lct_tf.sites.site_data import SiteData
 from tests.sites.test_agreement import TERMS as FIRST_TERMS
 from tests.sites.test_updates import write_images
 
@@ -31,17 +30,15 @@ def site(tmp_path, monkeypatch):
 
     def started(out="out", name="a", **options):
         (tmp_path / out).mkdir(exist_ok=True)
-        settings = SiteSettings(**options)
-        replay = Replay(data, settings.resplit, skipped_files)
-        return SiteData(data, settings, tmp_path / out, name, replay)
+        return SiteData(data, SiteSettings(**options), tmp_path / out, name)
 
     return started
 
 
-def numbers(holding):
+def numbers(local):
     """Gives those of the training images, and those of the test images."""
-    first_pixels = holding.dataset.image_file.map()[:, 0, 0, 0]
-    return set(first_pixels[holding.partition.train]), set(first_pixels[holding.partition.test])
+    first_pixels = local.dataset.image_file.map()[:, 0, 0, 0]
+    return set(first_pixels[local.partition.train]), set(first_pixels[local.partition.test])
 
 
 def update_of(run, terms, class_counts=(16, 16)):
@@ -58,10 +55,10 @@ def keeps(before, after):
 
 def as_first_release(folder):
     """Leaves what that release did, which is the line in sent.log."""
-    holding = Holding.drawn(load(DataSettings(str(folder / "data")), FIRST), False, FIRST)
+    local = LocalData.drawn(load(DataSettings(str(folder / "data")), FIRST), False, FIRST)
     (folder / "out").mkdir(exist_ok=True)
-    note_sent(folder / "out" / "sent.log", packed(Letter("describe", {}, holding.described())))
-    return holding
+    note_sent(folder / "out" / "sent.log", packed(Payload("describe", {}, local.described())))
+    return local
 
 
 def add_later(folder, new):
@@ -132,3 +129,11 @@ def test_a_run_of_the_first_release_goes_on_without_what_it_skipped(was_read, si
     write_csv(tmp_path / "out" / "skipped.csv", ("file", "reason"), [("cat/100.png", "damaged")])
     for _ in range(2):
         assert numbers(site().hold(FIRST, "january")) == numbers(before)
+
+
+def test_a_private_run_may_not_build_on_one_that_trained_on_the_sites_images(site):
+    site().memory.keep("earlier", site().hold(TERMS))
+    private = TERMS | {"is_private": True}
+    site().hold(private)
+    with pytest.raises(InputError, match="would void its --noise_multiplier"):
+        site().hold(private | {"earlier_runs": {"earlier": TERMS}})

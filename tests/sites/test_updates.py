@@ -1,9 +1,7 @@
 """Whole runs and their monthly updates, with `serve` and `join` on threads of this process."""
 
-import concurrent.futures
 import json
 import shutil
-import threading
 
 import numpy as np
 import pytest
@@ -11,10 +9,6 @@ from PIL import Image
 
 import lct_tf
 from lct_tf import InputError, RunError
-from lct_tf.federated.runner import InlineRunner
-from lct_tf.sites.letters import refusal
-from lct_tf.sites.work import Work
-from tests.sites.hosts import until
 
 TINY = """
 import keras
@@ -36,69 +30,24 @@ def write_images(folder, numbers):
         Image.fromarray(np.uint8(pixels)).save(inner / f"{number}.png")
 
 
-class Serial(InlineRunner):
-    """Keras and the converter cannot be used by two threads at once."""
-
-    lock = threading.RLock()
-
-    def __init__(self, *_, **__):
-        pass
-
-    def install(self, *arguments):
-        with self.lock:
-            super().install(*arguments)
-
-    def map(self, method, calls):
-        with self.lock:
-            return iter(list(super().map(method, calls)))
-
-
-class Clinics:
-    def __init__(self, folder, threads):
-        self.folder, self._threads = folder, threads
-        self.code = folder / "tiny.py"
-        self.code.write_text(TINY)
-        self.splits = {}  # By a site's --out: the numbers of its training and test images.
-        self.refuses = lambda out, letter: False
-        for site, size in SIZES.items():
-            write_images(folder / "data" / site, range(size))
-
-    def serve(self, out, sites="a,b", **options):
-        options = {"rounds": 2, "local_epochs": 1, "patience": 100, "progress": False} | options
-        places = {"out": self.folder / out, "keys": self.folder / "keys"}
-        run = {"sites": sites, "classes": "cat,dog", "model": f"{self.code}:build"}
-        hub = self._threads.submit(lct_tf.serve, **run, **places, **options)
-        until(lambda: hub.done() or (self.folder / out / "sites.json").exists())
-        return hub
-
-    def join(self, site, out=None, **options):
-        places = {"dataset": self.folder / "data" / site, "out": self.folder / (out or site)}
-        invitation = self.folder / "keys" / f"{site}.invitation"
-        options = {"code": self.code, "patience": 3} | places | options
-        return self._threads.submit(lct_tf.join, invitation, **options)
-
-
 @pytest.fixture
-def clinics(tmp_path, monkeypatch):
-    answer = Work.answer
-
-    def watched(work, letter):
-        out, partition = work._folder.path.name, work._partition
-        numbers = work._images[:, 0, 0, 0]
-        made.splits[out] = set(numbers[partition.train]), set(numbers[partition.test])
-        return refusal("failed") if made.refuses(out, letter) else answer(work, letter)
-
-    monkeypatch.setattr(Work, "answer", watched)
-    monkeypatch.setattr("lct_tf.api.joining.LocalRunner", Serial)
-    monkeypatch.setattr("lct_tf.api.serving.coordinating.LocalRunner", Serial)
-    monkeypatch.setenv("LCT_CACHE", str(tmp_path / "cache"))
-    with concurrent.futures.ThreadPoolExecutor(8) as threads:
-        yield (made := Clinics(tmp_path, threads))
+def clinics(threads, tmp_path):
+    (code := tmp_path / "tiny.py").write_text(TINY)
+    threads.serving = {
+        "classes": "cat,dog",
+        "model": f"{code}:build",
+        "rounds": 2,
+        "local_epochs": 1,
+    }
+    threads.joining = {"code": code}
+    for site, size in SIZES.items():
+        write_images(tmp_path / "data" / site, range(size))
+    return threads
 
 
 def test_only_what_counted_is_claimed_and_the_site_that_did_not_is_told(clinics, caplog):
-    # It is there for the float scores, and not for the int8 check.
-    clinics.refuses = lambda out, letter: out == "c" and letter.kind in ("train", "check")
+    # It is there for each round's scores, and not for the final ones.
+    clinics.refuses = lambda out, payload: out == "c" and payload.kind in ("train", "score")
     hub = clinics.serve("run", "a,b,c")
     a, _, c = (each.result() for each in [clinics.join(site) for site in SIZES])
     result = hub.result()
@@ -121,13 +70,13 @@ def test_only_what_counted_is_claimed_and_the_site_that_did_not_is_told(clinics,
 
 
 def test_a_site_that_returns_with_another_test_image_is_noticed(clinics):
-    clinics.refuses = lambda out, letter: letter.terms.get("round") == 2
+    clinics.refuses = lambda out, payload: payload.terms["inputs"].get("round") == 2
     hub, sites = clinics.serve("run"), [clinics.join(site) for site in "ab"]
     for each in hub, *sites:
         with pytest.raises(RunError):
             each.result()
 
-    clinics.refuses = lambda out, letter: False
+    clinics.refuses = lambda out, payload: False
     number = min(clinics.splits["a"][1])
     [path] = (clinics.folder / "data" / "a").glob(f"*/{number}.png")
     original = path.read_bytes()

@@ -18,8 +18,9 @@ from tests.sites.hosts import HUB, Wiretap
 TRAINING = {
     "algorithm": "scaffold",
     "rounds": 3,
-    "local_epochs": 3,
-    "learning_rate": 0.02,
+    "local_epochs": 2,
+    "batch_size": 8,  # BatchNorm's statistics need this many steps.
+    "learning_rate": 0.01,
     "schedule": "constant",
 }
 

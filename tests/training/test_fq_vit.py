@@ -5,10 +5,9 @@ import tensorflow as tf
 
 from lct_tf.federated.worker import Worker
 from lct_tf.layers.normalization import LayerNorm
-from lct_tf.models.registry import ModelSpec
-from lct_tf.settings import ModelSettings
 from lct_tf.training import fq_vit
 from lct_tf.training.fake_quantization import quantized_call
+from tests import toys
 
 
 def test_each_probability_becomes_the_nearest_power_of_two():
@@ -29,10 +28,10 @@ def test_a_quiet_channel_gets_a_finer_step_on_its_way_into_layer_norm():
 
 def test_a_worker_simulates_the_scheme_that_is_asked_for():
     images = np.random.RandomState(0).randint(256, size=(4, 8, 8, 1), dtype=np.uint8)
-    worker = Worker(images, ModelSpec(ModelSettings("vit-lite-1/4"), (8, 8, 1), 3), None)
-    exact = worker.logits(weights := worker.initial_weights(0), np.arange(4))
+    worker = Worker(images, toys.job("vit-lite-1/4", (8, 8, 1), 3), None)
+    exact = worker.logits(weights := worker.initial_weights(), np.arange(4))
     errors = [
-        np.abs(worker.simulated_logits((weights, scheme), np.arange(4)) - exact).mean()
+        np.abs(worker.logits(weights, np.arange(4), scheme) - exact).mean()
         for scheme in ("int8", "fq-vit", "int4")
     ]
     assert 0 < errors[0] < min(errors[1:])

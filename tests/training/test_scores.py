@@ -5,7 +5,7 @@ from sklearn import metrics
 from lct_tf.data.partitions import partition_dataset
 from lct_tf.data.splits import Splits
 from lct_tf.settings import PartitionSettings
-from lct_tf.training.scores import areas_of, count_odds, positive_position, score, score_clients
+from lct_tf.training.metrics import areas_of, count_odds, positive_position, score, score_clients
 from tests.data.samples import table_of
 
 

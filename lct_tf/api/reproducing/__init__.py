@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from lct_tf import files
-from lct_tf.api import machinery
 from lct_tf.api.reproducing import cost, drawing
 from lct_tf.api.reproducing.trials import Store, Trial
 from lct_tf.api.training import run_trial
+from lct_tf.backends.simulated import check_runner
 from lct_tf.errors import InputError
+from lct_tf.federated.compilation import choose_engine
 from lct_tf.models.registry import is_pretrained
 from lct_tf.options import accept
 from lct_tf.report.reproduction import write_reproduction
@@ -25,8 +26,8 @@ def reproduce(grid: Grid, **options: Any) -> dict[str, Any]:
     """Each option is a flag of `lct reproduce`."""
     given = accept(options, REPRODUCE_OPTIONS)
     wanted, execution = ReproductionSettings.pick(given), Execution.pick(given)
-    machinery.check_runner(execution)
-    running = vars(execution) | {"engine": machinery.choose_engine(execution.engine)}
+    check_runner(execution)
+    running = vars(execution) | {"engine": choose_engine(execution.engine)}
     cells = [cell.shortened() if wanted.short else cell for cell in grid.cells()]
     store, chosen = Store(wanted, cells), narrowed(cells, wanted)
     configs = _configured(store, chosen)

@@ -9,8 +9,8 @@ import numpy as np
 
 from lct_tf import quiet
 from lct_tf.api.reproducing.trials import Trial
-from lct_tf.children import available_cores
 from lct_tf.models.registry import ModelSpec
+from lct_tf.process_pool import available_cores
 from lct_tf.runs.config import RunConfig
 from lct_tf.settings import Execution
 

@@ -5,12 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from lct_tf import seeds
-from lct_tf.api import machinery
-from lct_tf.api.configuration import configure
-from lct_tf.api.division import divide
 from lct_tf.api.reproducing.cost import costs_of
 from lct_tf.api.reproducing.trials import Store, Trial
+from lct_tf.backends.simulated import running_workers
+from lct_tf.configuration.resolving import configure
+from lct_tf.configuration.splitting import divide
 from lct_tf.data.loading import load_dataset
+from lct_tf.federated.job import Job
+from lct_tf.federated.plan import global_weights
+from lct_tf.federated.worker import Worker
 from lct_tf.report import paper_figures
 from lct_tf.report.paper_figures import Bubble
 from lct_tf.runs.config import RunConfig
@@ -69,11 +72,9 @@ def _map(trial: Trial, execution: Execution) -> tuple[np.ndarray, np.ndarray]:
     config = trial.folder.config()
     dataset = load_dataset(config.settings.data)
     rows = seeds.generator(0, "map").permutation(trial.folder.partition().test)[:_MAPPED_IMAGES]
-    with machinery.running_workers(config, dataset, execution) as runner:
-        from lct_tf.federated import evaluation
-        from lct_tf.federated.plan import global_weights
-
-        weights = global_weights(trial.folder.kept_checkpoint().state)
-        features = evaluation.features(runner, weights, rows)
+    weights = global_weights(trial.folder.kept_checkpoint().state)
+    with running_workers(config.settings, execution) as runner:
+        runner.install(Worker, dataset.image_file, Job(config, []), None)
+        [features] = runner.map(Worker.features, [(weights, rows)])
     mapping = TSNE(perplexity=min(30, len(rows) / 4), init="random", random_state=0)
     return mapping.fit_transform(features), dataset.labels[rows]

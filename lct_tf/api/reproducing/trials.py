@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from lct_tf import files, user_code
-from lct_tf.api.configuration import configure, folder_name
-from lct_tf.api.finished import evaluate_run, export_run
-from lct_tf.api.teaching import is_backbone
+from lct_tf.api.runs import evaluate_run, export_run
+from lct_tf.configuration.resolving import configure, folder_name, is_backbone
 from lct_tf.data.loading import load_dataset
 from lct_tf.errors import InputError
 from lct_tf.federated.algorithms import check_algorithm_name
@@ -60,12 +59,9 @@ class Trial:
             if (algorithm := MethodSettings.pick(self.given).algorithm) != CENTRAL:
                 check_algorithm_name(algorithm)
             config, _ = configure(self._without_unborn_start(), self.folder)
-            if (
-                "teacher" in self.given
-                and not self.needs
-                and not is_backbone(self.given["teacher"])
-            ):
-                RunFolder(self.given["teacher"]).config()
+            teacher = self.given.get("teacher")
+            if teacher and not self.needs and not is_backbone(teacher):
+                RunFolder(teacher).config()
         except InputError as error:
             raise InputError(f"In {self.title}: {error}") from None
         if earlier and (changes := earlier.changes_to(config)):

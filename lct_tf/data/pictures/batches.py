@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 
 from tqdm import tqdm
 
-from lct_tf.children import Children, available_cores
 from lct_tf.data.decoding import Decoded, decode_files
 from lct_tf.data.pictures.header import NO_COLUMN
 from lct_tf.data.pictures.listing import Picture
 from lct_tf.data.revisions import Revision, notes_on
 from lct_tf.data.source import Batch, Skipped, reading
 from lct_tf.ordering import in_order
+from lct_tf.process_pool import Children, available_cores
 from lct_tf.settings import DataSettings
 
 # A chunk is a hundredth of the files, within these bounds: a few large photographs still
@@ -71,11 +71,8 @@ def _decoded(
         size = min(max(count // 100, _CHUNK_SIZES[0]), _CHUNK_SIZES[1])
         while chunk := list(itertools.islice(waiting, size)):
             under_way.append(chunk)
-            yield (
-                [picture.content or f"{root}/{picture.file}" for picture in chunk],
-                settings.image_size,
-                settings.bit_depth,
-            )
+            files = [picture.content or f"{root}/{picture.file}" for picture in chunk]
+            yield files, settings.image_size, settings.bit_depth
 
     with contextlib.ExitStack() as stack:
         results: Iterator[list[Decoded]] = itertools.starmap(decode_files, calls())

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from lct_tf.data.pictures.cells import split_of_file
-from lct_tf.data.pictures.header import ROBOFLOW_SHEET, cell_at, headed, listed
+from lct_tf.data.pictures.header import ROBOFLOW_SHEET, cell_at, listed
 from lct_tf.data.pictures.listing import SHEET_SUFFIXES, Listing, Picture, folder_of, prefix_of
 from lct_tf.data.pictures.matching import FileIndex
 from lct_tf.data.pictures.table import NoTableError, Table, open_table
@@ -69,10 +69,6 @@ def open_tables(
         name = split.name.lower() if split is not None and len(sheets) > 1 else ""
         tables.append(dataclasses.replace(table, prefix=prefix, split=name))
     return tables
-
-
-def names_its_labels(table: Table, settings: DataSettings) -> bool:
-    return bool(table.header.one_hot or headed("label", table.header.headings, settings))
 
 
 def contradict(by_folder: Iterable[Picture], by_sheet: Iterable[Picture]) -> bool:

@@ -85,7 +85,8 @@ def with_groups(
     found = f"{tally.groups:,} groups of images"
     is_dicom = any(picture.file.lower().endswith((".dcm", ".dicom")) for picture in sample)
     is_certain = best.is_named and tally.is_complete and tally.groups >= _FEWEST_GROUPS
-    if is_certain and not tally.in_two_splits and not is_dicom:  # DICOM names its own patients.
+    leaks = tally.in_two_splits > 0
+    if is_certain and not leaks and not is_dicom:  # DICOM names its own patients.
         notes.append(
             Revised(
                 f"By {best.place} there are {found}, and each stays in one split, as a patient "
@@ -93,13 +94,11 @@ def with_groups(
             )
         )
         return _with_ids(pictures, best.ids()), best.flag.removeprefix("--patient_column=")
-    leak = f", and {tally.in_two_splits:,} lie in two of the given splits" * bool(
-        tally.in_two_splits
-    )
+    leak = f", and {tally.in_two_splits:,} lie in two of the given splits" if leaks else ""
     flag, _, value = best.flag.partition("=")
     notes.append(
         f"By {best.place} there seem to be {found}{leak}. If a group is one patient or object, "
-        f"scores will be too high: {flag}={shlex.quote(value)}{' --resplit' * bool(leak)} keeps "
+        f"scores will be too high: {flag}={shlex.quote(value)}{' --resplit' * leaks} keeps "
         "each in one split."
     )
     return pictures, ""

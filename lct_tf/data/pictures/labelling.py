@@ -8,7 +8,7 @@ from lct_tf.data import limits
 from lct_tf.data.pictures import discovery, masks
 from lct_tf.data.pictures.folders import pictures_by_folder
 from lct_tf.data.pictures.groups import with_groups
-from lct_tf.data.pictures.header import listed
+from lct_tf.data.pictures.header import headed, listed
 from lct_tf.data.pictures.label_sheet import pictures_by_sheets
 from lct_tf.data.pictures.listing import Listing, Picture
 from lct_tf.data.pictures.matching import FileIndex
@@ -104,7 +104,8 @@ def _by_found_sheets(
     notes: list[str] = [Revised(f"The labels are read from {listed(sheets)}.")]
     files = list(listing.files())
     tables = discovery.open_tables(listing.root, files, sheets, settings, notes)
-    if must_name_labels and not discovery.names_its_labels(tables[0], settings):
+    header = tables[0].header
+    if must_name_labels and not (header.one_hot or headed("label", header.headings, settings)):
         raise NoTableError(f"{sheets[0]} has no column headed as labels.")
     result = _by_tables(files, tables, settings)
     result.notes[:0] = notes

@@ -8,7 +8,8 @@ from typing import IO, cast
 
 import numpy as np
 
-from lct_tf.data.arrays import Part, StoredArray, batches_of
+from lct_tf.data.arrays import Part, StoredArray, raw_batches
+from lct_tf.data.layouts import in_pixels
 from lct_tf.data.source import Contents, Source, Split, reading, version_of
 from lct_tf.errors import InputError
 
@@ -34,13 +35,11 @@ def source(folder: Path, paths: Sequence[Path]) -> Source:
 
     def read() -> Contents:
         notes: list[str] = []
-        batches = batches_of(
-            [
-                Part(_array(roles[split, "images"]), _array(roles[split, "labels"]), split)
-                for split in sorted({split for split, _ in roles})
-            ],
-            notes,
-        )
+        parts = [
+            Part(_array(roles[split, "images"]), _array(roles[split, "labels"]), split)
+            for split in sorted({split for split, _ in roles})
+        ]
+        batches = in_pixels(raw_batches(parts), notes)
         if sets[0].startswith("emnist"):  # NIST stores these on their side.
             batches = (b._replace(images=np.swapaxes(b.images, 1, 2)) for b in batches)
         return Contents(batches, notes=notes)

@@ -3,14 +3,12 @@
 `ClientData` is recognised by its methods, so that this works on both stacks.
 """
 
-import collections
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from lct_tf.data import layouts
-from lct_tf.data.revisions import Revision, notes_on
 from lct_tf.data.source import SPLIT_NAMES, Batch, Contents, Source, Split
 from lct_tf.errors import InputError
 
@@ -27,17 +25,10 @@ def source(given: Any) -> Source:
         chunks = (batch.images for batch in _raw_batches(given))
         brightest = layouts.brightest_of(map(np.asarray, chunks), _NAME)
         notes: list[str] = []
-        return Contents(_batches(given, brightest, notes), notes=notes)
+        raw = ((batch, brightest) for batch in _raw_batches(given))
+        return Contents(layouts.in_pixels(raw, notes), notes=notes)
 
     return Source(_NAME, "", read)
-
-
-def _batches(given: Any, brightest: float, notes: list[str]) -> Iterator[Batch]:
-    revisions: collections.Counter[Revision] = collections.Counter()
-    for batch in _raw_batches(given):
-        images = layouts.as_pixels(np.asarray(batch.images), brightest, revisions)
-        yield batch._replace(images=images)
-    notes += notes_on(revisions)
 
 
 def _raw_batches(given: Any) -> Iterator[Batch]:

@@ -1,6 +1,5 @@
 """LEAF's JSON files of flat grey images (Caldas et al. 2018), such as its FEMNIST."""
 
-import collections
 import json
 import math
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,6 @@ import numpy as np
 
 from lct_tf.data import layouts, limits
 from lct_tf.data.names import natural_order
-from lct_tf.data.revisions import Revision, notes_on
 from lct_tf.data.source import SPLIT_NAMES, Batch, Contents, Source, Split, reading, version_of
 from lct_tf.data.sources.tff_sqlite import CHARACTERS
 from lct_tf.errors import InputError
@@ -32,23 +30,17 @@ def source(dataset: Path, paths: Sequence[Path]) -> Source:
 
     def read() -> Contents:
         notes: list[str] = []
-        return Contents(_all_batches(paths, notes), names, notes=notes)
+        raw = (each for path in paths for each in _raw_batches(path))
+        return Contents(layouts.in_pixels(raw, notes), names, notes=notes)
 
     return Source(name, version_of(paths), read)
-
-
-def _all_batches(paths: Sequence[Path], notes: list[str]) -> Iterator[Batch]:
-    revisions: collections.Counter[Revision] = collections.Counter()
-    for path in paths:
-        yield from _batches(path, revisions)
-    notes += notes_on(revisions)
 
 
 def _split_of(path: Path) -> Split:
     return SPLIT_NAMES.get(path.parent.name, Split.UNASSIGNED)
 
 
-def _batches(path: Path, revisions: collections.Counter[Revision]) -> Iterator[Batch]:
+def _raw_batches(path: Path) -> Iterator[tuple[Batch, float]]:
     with reading(path):
         limits.IN_MEMORY_BYTES.check(path.stat().st_size, path)
         try:
@@ -65,8 +57,7 @@ def _batches(path: Path, revisions: collections.Counter[Revision]) -> Iterator[B
         layouts.check_images(x.shape, x.dtype, name)
         if len(x) != len(y):
             raise InputError(f"{name} has {len(x)} images and {len(y)} labels.")
-        images = layouts.as_pixels(x, brightest, revisions)
-        yield Batch(images, layouts.as_labels(y, name), _split_of(path), user)
+        yield Batch(x, layouts.as_labels(y, name), _split_of(path), user), brightest
 
 
 def _with_arrays(members: dict[str, object]) -> dict[str, object]:

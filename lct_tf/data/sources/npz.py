@@ -10,8 +10,8 @@ from typing import IO
 
 import numpy as np
 
-from lct_tf.data.arrays import Part, StoredArray, batches_of
-from lct_tf.data.layouts import as_text
+from lct_tf.data.arrays import Part, StoredArray, raw_batches
+from lct_tf.data.layouts import as_text, in_pixels
 from lct_tf.data.source import SPLIT_NAMES, Contents, Source, Split, reading, version_of
 from lct_tf.errors import InputError
 
@@ -42,7 +42,7 @@ def read(paths: Sequence[Path]) -> Contents:
             class_names = names
         unused |= archive.unused
     notes = [f"These arrays are not used: {', '.join(sorted(unused))}."] * bool(unused)
-    batches = batches_of(sorted(parts, key=lambda part: part.split), notes)
+    batches = in_pixels(raw_batches(sorted(parts, key=lambda part: part.split)), notes)
     return Contents(batches, class_names, notes=notes)
 
 

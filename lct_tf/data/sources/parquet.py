@@ -144,11 +144,8 @@ def _image_column(schema: Any, path: Path, settings: DataSettings) -> str:
     if not images:
         raise InputError(f"{path} has no column of encoded images; it has {listed(schema.names)}.")
     usual = [name for name in images if name.lower() in ("image", "img")]
-    chosen = (
-        [n for n in images if n == settings.file_column]
-        if settings.file_column
-        else usual or images
-    )
+    named = [name for name in images if name == settings.file_column]
+    chosen = named if settings.file_column else usual or images
     if len(chosen) != 1:
         raise InputError(f"{path} has images in {listed(images)}. Choose one with --file_column.")
     return chosen[0]
@@ -182,9 +179,8 @@ def _with_content(
         if picture.label and content:
             yield picture._replace(content=content)
         else:
-            skipped.append(
-                Skipped(picture.file, "no image in the row" if picture.label else "no label")
-            )
+            reason = "no image in the row" if picture.label else "no label"
+            skipped.append(Skipped(picture.file, reason))
 
 
 def _contents(shard: _Shard) -> Iterator[bytes | None]:

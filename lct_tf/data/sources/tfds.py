@@ -127,11 +127,8 @@ def _keys(builder: Any, name: str) -> tuple[str, str]:
     with contextlib.suppress(KeyError, TypeError):
         image, label = builder.info.features[image_key], builder.info.features[label_key]
         is_picture = isinstance(image, tfds.features.Image) and image.shape[-1] in (1, 3)
-        if (
-            is_picture
-            and image.np_dtype == np.uint8
-            and isinstance(label, tfds.features.ClassLabel)
-        ):
+        is_class = isinstance(label, tfds.features.ClassLabel)
+        if is_picture and image.np_dtype == np.uint8 and is_class:
             return image_key, label_key
     raise InputError(f"The TFDS dataset {name} is not one of 8-bit images with one label each.")
 

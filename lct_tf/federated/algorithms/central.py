@@ -3,9 +3,10 @@
 import tensorflow as tf
 
 from lct_tf.federated.algorithm import Algorithm, ClientResult, Models, Reduction
+from lct_tf.models.network import without_frozen
 from lct_tf.settings import TrainingSettings
-from lct_tf.training.descent import ClientData
 from lct_tf.training.local import initial_optimizer_state, train_locally
+from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
 
@@ -17,7 +18,7 @@ def build(training: TrainingSettings) -> Algorithm:
             models.shared, weights, data, training, optimizer_state=optimizer_state
         )
         return ClientResult(
-            message={"weights": trained.weights},
+            message={"weights": without_frozen(trained.weights)},
             weight=tf.ones([]),
             state=trained.optimizer_state,
             metrics=trained.metrics,
@@ -29,5 +30,5 @@ def build(training: TrainingSettings) -> Algorithm:
         broadcast=lambda state: state["weights"],
         client_update=client_update,
         reductions={"weights": Reduction.SUM},
-        server_update=lambda state, total: total,
+        server_update=lambda state, total: {"weights": {**state["weights"], **total["weights"]}},
     )

@@ -7,9 +7,10 @@ Learning", 2022. The optimizer's state travels with the model, as it does in the
 import tensorflow as tf
 
 from lct_tf.federated.algorithm import Algorithm, ClientResult, Models, Reduction
+from lct_tf.models.network import without_frozen
 from lct_tf.settings import TrainingSettings
-from lct_tf.training.descent import ClientData
 from lct_tf.training.local import initial_optimizer_state, train_locally
+from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
 
@@ -21,7 +22,7 @@ def build(training: TrainingSettings) -> Algorithm:
         trained = train_locally(
             models.shared, handed["weights"], data, training, optimizer_state=handed["optimizer"]
         )
-        message = {"weights": trained.weights, "optimizer": trained.optimizer_state}
+        message = {"weights": without_frozen(trained.weights), "optimizer": trained.optimizer_state}
         return ClientResult(message, tf.ones([]), state, trained.metrics)
 
     return Algorithm(
@@ -29,6 +30,9 @@ def build(training: TrainingSettings) -> Algorithm:
         broadcast=lambda state: state,
         client_update=client_update,
         reductions={"weights": Reduction.SUM, "optimizer": Reduction.SUM},
-        server_update=lambda state, handed: handed,
+        server_update=lambda state, handed: {
+            **handed,
+            "weights": {**state["weights"], **handed["weights"]},
+        },
         is_sequential=True,
     )

@@ -11,8 +11,8 @@ import tensorflow as tf
 from lct_tf.federated.algorithm import Algorithm, ClientResult, Models
 from lct_tf.federated.algorithms import fedavg
 from lct_tf.settings import TrainingSettings
-from lct_tf.training.descent import ClientData
 from lct_tf.training.local import Step, train_locally
+from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
 

@@ -5,8 +5,8 @@ Using Dynamic Aggregation Model", 2022.
 
 A head's score is its largest attention probability, summed over the queries. Changes are averaged
 without weights and scores by size. A head goes if it scores below the mean of all the model's
-heads by k standard deviations, unless it is its layer's best. The state only marks what goes:
-the round loop then cuts it out, and compiles the smaller model.
+heads by k standard deviations, unless it is its layer's best. The state only marks what goes,
+and `restructure` cuts it out before the next round.
 """
 
 import dataclasses
@@ -19,12 +19,13 @@ from lct_tf.federated.algorithm import Algorithm, ClientResult, Models, Reductio
 from lct_tf.federated.algorithms import fedavg
 from lct_tf.layers.encoder import recorded_attention
 from lct_tf.models.network import Network
-from lct_tf.models.pruning import KEPT_UNITS, encoder_widths
+from lct_tf.models.pruning import encoder_widths, without_units
 from lct_tf.settings import TrainingSettings
-from lct_tf.training.descent import ClientData
-from lct_tf.trees import Tree
+from lct_tf.training.train_loop import ClientData
+from lct_tf.trees import Tree, flatten
 
 _SCORED_IMAGES = 64
+KEPT_UNITS = "kept_units"  # For each encoder, 1 or 0 for each unit of its attention's width.
 
 
 def build(training: TrainingSettings) -> Algorithm:
@@ -62,6 +63,9 @@ def build(training: TrainingSettings) -> Algorithm:
         client_update=client_update,
         reductions={**averaging.reductions, "scores": Reduction.MEAN},
         server_update=server_update,
+        restructure=lambda state: without_units(
+            flatten(state["weights"]), state[KEPT_UNITS], mask=tf.boolean_mask
+        ),
     )
 
 

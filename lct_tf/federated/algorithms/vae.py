@@ -12,8 +12,8 @@ from lct_tf.federated.algorithm import Algorithm, ClientResult, Models
 from lct_tf.federated.algorithms import fedavg
 from lct_tf.models.network import Network
 from lct_tf.settings import TrainingSettings
-from lct_tf.training.descent import Batch, ClientData, Outcome, descend
 from lct_tf.training.local import Trained
+from lct_tf.training.train_loop import Batch, ClientData, Outcome, descend
 from lct_tf.trees import Tree
 
 

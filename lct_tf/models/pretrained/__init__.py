@@ -1,1 +1,1 @@
-"""Published checkpoints as models of ours. Importing this does not load TensorFlow."""
+"""Loads published checkpoints into our models. Importing this does not load TensorFlow."""

@@ -1,4 +1,4 @@
-"""From a checkpoint's `config.json`, as timm or Transformers writes it, to one of our families."""
+"""Maps a checkpoint's `config.json`, from timm or Transformers, to one of our model families."""
 
 import json
 import re
@@ -36,7 +36,7 @@ def standard_vit(size: str, patch: int) -> Described:
 
 
 def describe(source: str) -> str:
-    """As JSON, which a run keeps, so that it opens again without the checkpoint."""
+    """Returns the architecture as JSON, which a run stores so as to open without the checkpoint."""
     config = read_json(source, "config.json")
     try:
         if "pretrained_cfg" in config:
@@ -44,10 +44,8 @@ def describe(source: str) -> str:
             side, shades = inputs["input_size"][-1], [inputs["mean"], inputs["std"]]
         else:
             family, arguments = _of_transformers(config)
-            inputs, side = (
-                read_json(source, "preprocessor_config.json"),
-                config.get("image_size", 224),
-            )
+            inputs = read_json(source, "preprocessor_config.json")
+            side = config.get("image_size", 224)
             shades = [inputs["image_mean"], inputs["image_std"]]
         shades = [[float(red), float(green), float(blue)] for red, green, blue in shades]
         described = {"family": family, "arguments": arguments | {"shades": shades}}

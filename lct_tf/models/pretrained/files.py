@@ -1,4 +1,4 @@
-"""A checkpoint's files, from a folder or from Hugging Face. Nothing is unpickled."""
+"""Reads a checkpoint's files from a folder or from Hugging Face. Nothing is unpickled."""
 
 import hashlib
 import json
@@ -24,7 +24,7 @@ def is_named(name: str) -> bool:
 
 
 def _is_on_hub(name: str) -> bool:
-    """Not if it begins with a folder that is here, as a mistyped path does."""
+    """Says whether it is a Hub name. One that starts with a local folder is a mistyped path."""
     return bool(_HUB_NAME.fullmatch(name)) and not os.path.isdir(name.partition("/")[0])
 
 
@@ -38,7 +38,7 @@ def read_json(source: str, name: str) -> dict[str, Any]:
 
 
 def read_tensors(source: str) -> Arrays:
-    """As float32, without the whole numbers, which are counters and indexes."""
+    """Reads the weights as float32, and skips integer tensors, which are counters and indexes."""
     import safetensors
 
     path = _file(source, _WEIGHTS)

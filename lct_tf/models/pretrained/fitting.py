@@ -1,4 +1,4 @@
-"""A checkpoint's tensors under our names and in our layout: all of them, or none."""
+"""Converts a checkpoint's tensors to our names and layout, or refuses the whole checkpoint."""
 
 import math
 import re
@@ -54,7 +54,7 @@ _ENDINGS = {
 
 
 def fitted(source: str, tensors: Arrays, like: Arrays, keeps_head: bool = False) -> Arrays:
-    """Weights with the paths and shapes of `like`. Unless it is kept, the head starts at zero."""
+    """Returns weights with the paths and shapes of `like`. A head that is not kept is zero."""
     theirs, weights = _renamed(tensors), {}
     for path, ours in like.items():
         name = path.partition("/")[2]
@@ -91,10 +91,8 @@ def _renamed(tensors: Arrays) -> Arrays:
     for encoder in [n.removesuffix("attn.qkv.bias") for n in named if n.endswith("attn.qkv.bias")]:
         for ending in "weight", "bias":
             thirds = np.array_split(named.pop(f"{encoder}attn.qkv.{ending}", np.zeros(0)), 3)
-            named |= {
-                f"{encoder}{n}.{ending}": v
-                for n, v in zip(("query", "key", "value"), thirds, strict=True)
-            }
+            for layer, third in zip(("query", "key", "value"), thirds, strict=True):
+                named[f"{encoder}{layer}.{ending}"] = third
             for old, new in _IN_TIMM_ENCODERS.items():
                 if f"{encoder}{old}.{ending}" in named:
                     named[f"{encoder}{new}.{ending}"] = named.pop(f"{encoder}{old}.{ending}")
@@ -108,18 +106,16 @@ def _renamed(tensors: Arrays) -> Arrays:
 def _arranged(values: np.ndarray, ending: str, shape: tuple[int, ...]) -> np.ndarray:
     if ending == "positions" and values.shape != shape and values.shape[1:] == shape[1:]:
         return _for_other_size(values, math.isqrt(shape[0] - 1))
-    if ending != "kernel":
+    if ending != "kernel" or values.ndim not in (2, 4):
         return values
     if values.ndim == 2:
         return values.T if len(shape) == 2 else values.T[None, None]
     is_depthwise = values.shape[1:2] == (1,) == shape[3:]
-    return (
-        values.transpose(2, 3, *(0, 1) if is_depthwise else (1, 0)) if values.ndim == 4 else values
-    )
+    return values.transpose((2, 3, 0, 1) if is_depthwise else (2, 3, 1, 0))
 
 
 def _for_other_size(positions: np.ndarray, side: int) -> np.ndarray:
-    """The class token's, and the others interpolated over a new square of patches."""
+    """Interpolates position embeddings to a new grid of patches, and keeps the class token's."""
     old_side = math.isqrt(len(positions) - 1)
     planes = (Image.fromarray(each.reshape(old_side, -1)) for each in positions[1:].T.copy())
     resized = [

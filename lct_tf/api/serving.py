@@ -1,0 +1,120 @@
+"""The main job across real sites, as their coordinator."""
+
+import contextlib
+import dataclasses
+import logging
+from typing import TYPE_CHECKING, Any
+
+from lct_tf import files, pipeline
+from lct_tf.backends.sites import require_flower
+from lct_tf.configuration import at_sites, earlier_runs
+from lct_tf.data.names import natural_order
+from lct_tf.errors import InputError, LctError
+from lct_tf.federated.runner import LocalRunner
+from lct_tf.options import accept
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
+from lct_tf.runs.result import Result
+from lct_tf.settings import SERVE_OPTIONS, CoordinatorSettings, Execution, ExportSettings
+from lct_tf.settings.sites import Address
+from lct_tf.stages.export import calibration
+from lct_tf.stages.run import Run
+
+if TYPE_CHECKING:
+    from lct_tf.backends.sites.client_manager import ClientManager
+
+_log = logging.getLogger(__name__)
+
+
+def serve(**options: Any) -> Result | None:
+    """Invites the sites, trains with them, exports and reports. Resumes what is in `out`.
+
+    Each option is a flag of `lct serve`. With `revoke` or `invite`, there is no result.
+    """
+    given = accept(options, SERVE_OPTIONS)
+    settings = CoordinatorSettings.pick(given)
+    require_flower()
+    from lct_tf.backends.sites.client_manager import ClientManager
+    from lct_tf.backends.sites.keyring import Keyring
+    from lct_tf.backends.sites.superlink import SuperLink
+
+    folder = RunFolder(settings.out)
+    keyring = Keyring(files.user_path(settings.keys or f"{folder.path.resolve()}-keys"))
+    if settings.revoke:
+        keyring.revoke(settings.revoke)
+        _log.info("The invitation of %s is revoked.", settings.revoke)
+    if settings.invite:
+        _log.info("The new invitation is %s.", keyring.invite_again(settings.invite))
+    if settings.revoke or settings.invite:
+        return None
+
+    names = sorted(settings.site_names(), key=natural_order)
+    address = Address.parse(settings.address)
+    listen = Address.parse(settings.listen, "--listen") if settings.listen else address
+    if (settings.quorum or 0) > len(names):
+        raise InputError(f"--quorum={settings.quorum} is more than the {len(names)} sites.")
+    ExportSettings.pick(given)
+    if folder.holds_run():
+        standing = [name for name in names if not keyring.is_revoked(name)]
+        config = at_sites.resumed(folder, given, standing, keyring.folder)
+        names = folder.partition().client_names.tolist()
+    else:
+        config = at_sites.draft(given, len(names))
+
+    link = SuperLink(keyring, names)
+    with folder.locked(), link.listening(address, listen):
+        _log.info("Listening at %s. Send each site its own invitation, privately:", listen)
+        manager = ClientManager(link, settings, folder.sites_file)
+        for site in manager.admitted():
+            _log.info("  %s", keyring.invitation_file(site))
+        try:
+            return _coordinate(folder, config, given, manager)
+        except LctError as error:
+            manager.tell(f"The run has stopped. {error}")
+            raise
+
+
+def _coordinate(
+    folder: RunFolder, config: RunConfig, given: dict[str, Any], manager: "ClientManager"
+) -> Result:
+    """Takes the run from wherever it is to its handout. For a new run, `config` is a draft."""
+    from lct_tf.backends.sites.backend import Sites
+    from lct_tf.backends.sites.handshake import take_census
+
+    earlier, export = earlier_runs.of(folder, config), ExportSettings.pick(given)
+    terms = at_sites.data_terms(config) | earlier_runs.terms(earlier)
+    if is_new := not folder.holds_run():
+        took_part = {site: earlier_runs.took_part(earlier, site) for site in manager.link.sites}
+        partition, shape, notes, withheld = take_census(
+            manager, config.class_names, terms, took_part
+        )
+        manager.link.sites[:] = partition.client_names.tolist()
+        config = at_sites.consented(given, partition, shape, withheld)
+        folder.create(config := dataclasses.replace(config, notes=notes), partition)
+        pipeline.introduce(folder, config)
+    with contextlib.closing(LocalRunner(1)) as runner:
+        terms |= {"image_shape": config.image_shape}
+        sites = Sites(runner, folder, manager, folder.partition(), terms)
+        run = Run(folder, config, sites, "direct", Execution.pick(given), export)
+        if result := _as_finished(folder, config, export):
+            sites.handout(run.job).resume()
+            return result
+        run.checkpoint = None if is_new else pipeline.resume(folder, config)
+        earlier_runs.keep(folder, earlier)
+        # A run that was cut short goes on with a quorum. Any other should not pass anyone over.
+        sites.waits_for_all = not run.checkpoint or folder.result_file.exists()
+        folder.handout_file.unlink(missing_ok=True)
+        pipeline.train_model(run, is_new)
+        return pipeline.finish(run)
+
+
+def _as_finished(folder: RunFolder, config: RunConfig, export: ExportSettings) -> Result | None:
+    """Returns the result, if only sites that missed the model are left to serve."""
+    if not (folder.handout_file.exists() and (stored := folder.result())):
+        return None
+    is_as_asked = (
+        config.settings == folder.config().settings
+        and export.formats <= folder.exports().keys()
+        and calibration(folder, export) == calibration(folder, ExportSettings())
+    )
+    return Result(folder=folder.path, **stored) if is_as_asked else None

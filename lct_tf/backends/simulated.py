@@ -1,0 +1,158 @@
+"""The backend whose clients are simulated by workers, on this machine or on a Ray cluster."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib.util
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from lct_tf import quiet, seeds
+from lct_tf.backends.ray_runner import RayRunner
+from lct_tf.configuration.lineage import resized
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.partitions import Partition, Share
+from lct_tf.errors import InputError
+from lct_tf.federated.backend import Answers, Backend, Own
+from lct_tf.federated.client import HeldOut, Shard
+from lct_tf.federated.runner import LocalRunner, Runner
+from lct_tf.federated.task import Inputs, Task
+from lct_tf.federated.tasks import perform
+from lct_tf.federated.worker import Worker
+from lct_tf.process_pool import available_cores
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import Execution, Settings
+from lct_tf.training import metrics
+from lct_tf.trees import Arrays
+
+_SHARD = 512  # Fixed, so that batches, and so results, do not depend on the number of workers.
+_DRAWN_TEST_IMAGES = 1000
+
+
+@dataclasses.dataclass
+class Simulated(Backend):
+    runner: Runner
+    folder: RunFolder
+    dataset: Dataset
+    partition: Partition
+
+    def ask(
+        self, task: Task, inputs: Inputs, clients: list[int], needed: int, own: Own | None = None
+    ) -> Answers:
+        """Held-out images belong to no simulated client, so they are asked about in shards."""
+        if task.reads == "held-out":
+            calls = ((task.name, shard, {}, inputs) for shard in self._held_out(inputs["split"]))
+            yield from enumerate(self.runner.map(perform, calls))
+            return
+
+        def inputs_of(client: int) -> Inputs:
+            return {**inputs, **(own(client) if own else {})}
+
+        def call_of(client: int) -> tuple[Any, ...]:
+            kept = self.folder.client_store(client).recall(inputs_of(client))
+            return task.name, self._shard(client, task.reads == "both"), kept, inputs_of(client)
+
+        answers = self.runner.map(perform, map(call_of, clients))
+        for client, answer in zip(clients, answers, strict=True):
+            yield client, self.folder.client_store(client).keep(inputs_of(client), answer)
+
+    def scores(self, answers: Mapping[int, Arrays], split: str) -> dict[str, Any]:
+        dataset, partition, settings = self.dataset, self.partition, self.job.config.settings
+        logits = np.concatenate([each["logits"] for each in answers.values()])
+        rows, counts = getattr(partition, split), partition.class_counts.sum(axis=0)
+        positive = settings.scoring.positive_class
+        overall = metrics.score(logits, dataset.labels[rows], dataset.class_names, counts, positive)
+        # Central training has one client, but the data's own sites are still worth a look.
+        is_natural = settings.partition.partition == "natural" or settings.is_central
+        return overall | metrics.score_clients(
+            logits.argmax(1), rows, dataset, partition, is_natural
+        )
+
+    def fingerprint(self, config: RunConfig) -> str:
+        return self._dataset_for(config).fingerprint
+
+    def _install(self) -> None:
+        vars(self).pop("_shared", None)
+        images = self._dataset_for(self.job.config).image_file
+        self.runner.install(Worker, images, self.job, self.plan)
+
+    def _dataset_for(self, config: RunConfig) -> Dataset:
+        """A teacher may take the images at another size."""
+        if config.image_shape[:2] == self.dataset.image_shape[:2]:
+            return self.dataset
+        return resized(self.dataset, config.settings.data, config.image_shape[0])
+
+    def _shard(self, client: int, has_test_images: bool) -> Shard:
+        own = self.partition.share(client, self.job.config.settings.method.seed)
+        shared = [part for giver, part in enumerate(self._shared) if giver != client]
+        nothing = HeldOut(own.rows[:0], own.labels[:0])
+        test = self._test_images(client) if has_test_images else nothing
+        return Shard(client, str(self.partition.client_names[client]), own, test, shared)
+
+    def _held_out(self, split: str) -> Iterator[Shard]:
+        every = getattr(self.partition, split)
+        nothing = self.partition.share(0, 0).part(np.arange(0))
+        for rows in np.split(every, range(_SHARD, len(every), _SHARD)):
+            yield Shard(0, "", nothing, HeldOut(rows, self.dataset.labels[rows]))
+
+    def _test_images(self, client: int) -> HeldOut:
+        """Takes the client's own, or else some of everyone's, weighted to its mix of classes."""
+        dataset, partition, settings = self.dataset, self.partition, self.job.config.settings
+        test = partition.test
+        if settings.partition.partition == "natural" and np.any(dataset.clients[test] >= 0):
+            owner = dataset.client_names.index(partition.client_names[client])
+            rows = test[dataset.clients[test] == owner]
+            return HeldOut(rows, dataset.labels[rows])
+        mix = partition.class_counts[client] / partition.client_sizes[client]
+        test = seeds.generator(settings.method.seed, "exam").permutation(test)
+        wanted = {n: math.ceil(_DRAWN_TEST_IMAGES * mix[n]) for n in np.flatnonzero(mix)}
+        rows = np.concatenate(
+            [test[dataset.labels[test] == n][:most] for n, most in wanted.items()]
+        )
+        labels = dataset.labels[rows]
+        return HeldOut(rows, labels, mix[labels] / np.bincount(labels)[labels])
+
+    @functools.cached_property
+    def _shared(self) -> list[Share]:
+        """Draws what each client gives to all the others, under FedAvg-Share."""
+        settings = self.job.config.settings
+        fraction, seed = settings.extra_data.shared_fraction, settings.method.seed
+        return [
+            self.partition.share(n, seed).part(
+                seeds.generator(seed, "share", n).permutation(size)[: round(fraction * size)]
+            )
+            for n, size in enumerate(self.partition.client_sizes if fraction else [])
+        ]
+
+
+def check_runner(execution: Execution) -> None:
+    if execution.ray_address and execution.runner != "ray":
+        raise InputError("--ray_address goes with --runner=ray.")
+    if execution.runner == "ray" and not importlib.util.find_spec("ray"):
+        raise InputError("--runner=ray needs Ray: pip install ray")
+
+
+def running_workers(
+    settings: Settings, execution: Execution, trains: bool = False
+) -> contextlib.AbstractContextManager[Runner]:
+    quiet.import_tensorflow()
+    return contextlib.closing(_runner(settings, execution, trains))
+
+
+def _runner(settings: Settings, execution: Execution, trains: bool) -> Runner:
+    import tensorflow as tf
+
+    cohort = max(settings.method.cohort_sizes)
+    if execution.runner == "ray":
+        return RayRunner(execution.ray_address, execution.workers or cohort)
+    with quiet.muted_stderr():
+        gpus = len(tf.config.list_physical_devices("GPU"))
+    available = gpus or available_cores()
+    if trains and settings.is_central:  # One model, so the cores share each step.
+        return LocalRunner(1, threads=execution.workers or available_cores(), gpus=gpus)
+    workers = execution.workers or min(available, cohort if trains else available)
+    return LocalRunner(workers, gpus=gpus)

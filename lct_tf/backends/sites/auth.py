@@ -1,0 +1,117 @@
+"""Who gets past the coordinator's door, beyond Flower's check that a request is signed."""
+
+import asyncio
+import base64
+import dataclasses
+import math
+import time
+from collections.abc import Collection
+from typing import Any
+
+from fastapi import HTTPException, Request
+from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID
+from flwr.server.superlink.linkstate import InMemoryLinkState
+from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER
+
+from lct_tf.backends.sites import wire
+from lct_tf.backends.sites.keyring import Keyring
+
+_SMALL = 2**16  # Bytes, for all but an admitted site's answer.
+
+
+@dataclasses.dataclass
+class Visitor:
+    node_id: int
+    key: str
+    process: str  # Tells two computers with one invitation apart.
+    invitation_stamp: int
+    heard: float | None = None
+    is_late: bool = False  # It is still busy with a message that was given up.
+    awaited: Any = None  # The message that it has yet to answer.
+
+
+class Auth:
+    def __init__(self, state: InMemoryLinkState, keyring: Keyring, sites: Collection[str]) -> None:
+        self._state, self._keyring, self._sites = state, keyring, sites
+        self.visitors: dict[str, Visitor] = {}
+        self.largest_answer = 2**22
+
+    def is_admitted(self, site: str) -> bool:
+        """Whether the invitation that it came with still holds."""
+        return site in self.visitors and self.visitors[site].invitation_stamp == self._stamp(site)
+
+    def reply_to(self, message_id: str) -> Any:
+        """Flower's own look-up would discard the reply of a site that has left since."""
+        reply_id = self._state.message_ins_id_to_message_res_id.get(message_id)
+        return self._state.message_res_store.get(reply_id)
+
+    async def limit_size(self, request: Request, call_next: Any) -> Any:
+        """Runs before the body is read."""
+        key = request.headers.get(FLEET_HTTP_PUBLIC_KEY_HEADER)
+        is_known = any(each.key == key for each in self.visitors.values())
+        if not is_known and not request.url.path.endswith("/activate-node"):
+            raise HTTPException(wire.UNKNOWN)
+        length = request.headers.get("content-length", "")
+        limit = self.largest_answer if request.url.path.endswith("/push-messages") else _SMALL
+        if "transfer-encoding" in request.headers or not length.isdigit() or int(length) > limit:
+            raise HTTPException(wire.TOO_LARGE)
+        return await call_next(request)
+
+    async def admit(self, request: Request, call_next: Any) -> Any:
+        """Runs after the signature is checked."""
+        if (sent := getattr(request.state, "protobuf_request", None)) is None:
+            raise HTTPException(404)
+        action, key = (
+            request.url.path.rpartition("/")[2],
+            request.headers[FLEET_HTTP_PUBLIC_KEY_HEADER],
+        )
+        process = request.headers.get(wire.PROCESS_HEADER, "")
+        if action == "activate-node":
+            self._welcome(key, process)
+        site = next((name for name, each in self.visitors.items() if each.key == key), "")
+        if not self.is_admitted(site):
+            raise HTTPException(wire.UNKNOWN)  # It then asks to come in again, and hears why not.
+        if (visitor := self.visitors[site]).process != process:
+            raise HTTPException(wire.REFUSED, "Another lct join has come with this invitation.")
+        # It is not there until it asks for work: Flower drops a message that comes sooner.
+        if action != "activate-node":
+            visitor.heard = -math.inf if action == "deactivate-node" else time.monotonic()
+        if action == "push-messages":
+            senders = [message.metadata.src_node_id for message in sent.messages_list]
+            if senders != [visitor.node_id]:
+                raise HTTPException(wire.REFUSED, "A site may answer only for itself.")
+        if action == "pull-messages":
+            await self._hold(visitor)
+        return await call_next(request)
+
+    def _welcome(self, key: str, process: str) -> None:
+        public_key = base64.b64decode(key)
+        site, holds = self._keyring.holder(public_key)
+        if site and not holds:
+            raise HTTPException(wire.REFUSED, "The coordinator has revoked this invitation.")
+        if site is None or site not in self._sites:
+            raise HTTPException(wire.REFUSED, "This site is not invited to this run.")
+        node_id = self._state.get_node_id_by_public_key(public_key) or self._state.create_node(
+            NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, public_key, 0
+        )
+        self._state.deactivate_node(node_id)  # Flower would turn away a site that is back soon.
+        known = self.visitors.get(site)
+        visitor = known if known and known.key == key else Visitor(node_id, key, process, 0)
+        visitor.process, visitor.invitation_stamp = process, self._stamp(site)
+        self.visitors = self.visitors | {site: visitor}  # Another thread may be reading the old.
+
+    async def _hold(self, visitor: Visitor) -> None:
+        """Until there is something for the site, so that it needs no quick polling."""
+        visitor.is_late, until = False, time.monotonic() + wire.HEARTBEAT_SECONDS
+        while time.monotonic() < until:
+            if (message := visitor.awaited) and not self.reply_to(message.metadata.message_id):
+                # A site asks only when idle, so if this was delivered before, it was lost.
+                message.metadata.delivered_at = ""
+                return
+            await asyncio.sleep(0.02)
+
+    def _stamp(self, site: str) -> int:
+        try:
+            return self._keyring.invitation_file(site).stat().st_mtime_ns
+        except OSError:
+            return -1

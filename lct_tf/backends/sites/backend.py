@@ -1,0 +1,139 @@
+"""The backend whose clients are real sites, any of which may be late, gone or wrong."""
+
+import dataclasses
+import logging
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from lct_tf import trees
+from lct_tf.backends.sites import wire
+from lct_tf.backends.sites.client_manager import ClientManager
+from lct_tf.backends.sites.handout import Handout
+from lct_tf.backends.sites.messages import Payload
+from lct_tf.backends.sites.secure_sum import SecureSum
+from lct_tf.configuration.at_sites import agreement
+from lct_tf.data.partitions import Partition
+from lct_tf.errors import RunError
+from lct_tf.federated import validation
+from lct_tf.federated.backend import Answers, Backend, Own
+from lct_tf.federated.job import Job
+from lct_tf.federated.runner import Runner
+from lct_tf.federated.task import Inputs, Task
+from lct_tf.federated.tasks import prepare
+from lct_tf.federated.worker import Worker
+from lct_tf.runs import frozen
+from lct_tf.runs.folder import RunFolder
+from lct_tf.training import metrics
+from lct_tf.trees import Arrays
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class Sites(Backend):
+    runner: Runner  # For the coordinator's own work. It has no images.
+    folder: RunFolder
+    manager: ClientManager
+    partition: Partition
+    data_terms: Mapping[str, Any]
+    waits_for_all: bool = False  # Before the first job, even if there is a quorum.
+    _sent: dict[str, set[str]] = dataclasses.field(default_factory=dict)  # Frozen weights, by site.
+
+    is_remote = True
+
+    def ask(
+        self, task: Task, inputs: Inputs, clients: list[int], needed: int, own: Own | None = None
+    ) -> Answers:
+        manager, settings, names = self.manager, self.job.config.settings, self._names
+        is_secure = task.is_summed and settings.aggregation.secure_sum
+        sites = manager.wait_for(max(needed, 2 * is_secure), [names[n] for n in clients])
+        each = {site: {**inputs, **(own(names.index(site)) if own else {})} for site in sites}
+        like = {p: np.asarray(a) for p, a in task.spec(self.job, self.plan, inputs).items()}
+        manager.link.auth.largest_answer = 3 * trees.size_in_bytes(like) + 2**22  # Masks are wide.
+        seconds = manager.settings.patience if task.is_slow else manager.settings.deadline
+        most = len(getattr(self.partition, inputs["split"])) if "split" in inputs else 2**40
+
+        def check(site: str, answer: Arrays) -> str | None:
+            images = sum(self._counts(site)) + settings.extra_data.top_up
+            limit = images if task.counts_images else most
+            return validation.false_claim(answer, images, settings.training.local_epochs, limit)
+
+        had = {site: self._sent.pop(site, set()) for site in sites}  # Until it answers again.
+        payloads = {
+            site: self._request(task, site, each[site], seconds, had[site]) for site in sites
+        }
+        if is_secure:  # Means over the images fit the sum's range where totals would not.
+            sizes = (
+                len(each[s]["sample"]) if "sample" in each[s] else sum(self._counts(s))
+                for s in sites
+            )
+            answers = SecureSum(manager, like, needed, check).run(payloads, float(sum(sizes)))
+        else:
+            answers = manager.ask(payloads, like, needed, check, seconds)
+        self._sent |= {site: had[site] for site in answers}
+        if absent := [names[n] for n in clients if names[n] not in answers]:
+            _log.warning("The request to %s leaves out %s.", task.name, ", ".join(absent))
+        return [(names.index(site), answer) for site, answer in answers.items()]
+
+    def scores(self, answers: Mapping[int, Arrays], split: str) -> dict[str, Any]:
+        if not any(each["confusion"].any() for each in answers.values()):
+            raise RunError("The sites that are there have no test images.")
+        total, config, nothing = trees.total(answers.values()), self.job.config, np.zeros((1, 1))
+        tables = [
+            answers[n]["confusion"] if n in answers else nothing for n in range(len(self._names))
+        ]
+        return metrics.score_counts(
+            total,
+            metrics.areas_of(total["odds"]),
+            config.class_names,
+            self.partition.class_counts.sum(axis=0),
+            config.settings.scoring.positive_class,
+        ) | metrics.client_scores(self._names, map(np.sum, tables), map(np.trace, tables))
+
+    def quorum(self, asked: int) -> int:
+        return self.manager.quorum(asked)
+
+    def available(self, needed: int) -> Collection[int]:
+        return list(map(self._names.index, self.manager.wait_for(needed, self._names)))
+
+    def hand_out(self, model: Arrays) -> None:
+        self.handout(self.job).begin(model)
+
+    def handout(self, job: Job) -> Handout:
+        return Handout(self.folder, self.manager, agreement(job, self.data_terms))
+
+    def _install(self) -> None:
+        """Lets the sites get ready without a deadline, and check that their data is the same."""
+        manager = self.manager
+        self.runner.install(Worker, np.zeros((0, *self.job.config.image_shape)), self.job, None)
+
+        def are_all(present: list[str]) -> bool:
+            return present == manager.admitted()
+
+        if not manager.wait(are_all, wire.SILENCE_SECONDS) and self.waits_for_all:
+            _log.info("Waiting for all sites: %s.", manager.summary())
+            manager.wait(are_all, manager.settings.patience)
+        self.waits_for_all = False
+        self.gather(prepare.TASK, {"trains": bool(self.plan)})
+
+    def _request(
+        self, task: Task, site: str, inputs: Inputs, seconds: float, had: set[str]
+    ) -> Payload:
+        """Sends the whole agreement each time, so that either end can start afresh."""
+        request = Payload.request(task, inputs)
+        terms = {
+            "agreement": agreement(self.job, self.data_terms),
+            "client": self._names.index(site),
+            "class_counts": self._counts(site),
+            "deadline": seconds,
+        }
+        return Payload(task.name, {**request.terms, **terms}, frozen.sent(request.arrays, had))
+
+    def _counts(self, site: str) -> list[int]:
+        return self.partition.class_counts[self._names.index(site)].tolist()
+
+    @property
+    def _names(self) -> list[str]:
+        return self.partition.client_names.tolist()

@@ -1,0 +1,96 @@
+"""A site's own images, in the classes and at the size that the coordinator asks for."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lct_tf.backends.sites.messages import CannotJoin
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.history import SplitHistory
+from lct_tf.data.loading import load_part
+from lct_tf.data.names import folded, tidy
+from lct_tf.data.partitions import Partition, partition_dataset
+from lct_tf.data.source import FirstRelease
+from lct_tf.data.splits import Splits, split_dataset
+from lct_tf.federated.client import HeldOut, Shard
+from lct_tf.settings import DataSettings, PartitionSettings, SplitSettings
+from lct_tf.trees import Arrays
+
+
+@dataclasses.dataclass(frozen=True)
+class LocalData:
+    dataset: Dataset
+    partition: Partition  # Of one client.
+
+    @classmethod
+    def drawn(
+        cls,
+        dataset: Dataset,
+        resplit: bool,
+        terms: Mapping[str, Any],
+        history: SplitHistory | None = None,
+    ) -> "LocalData":
+        settings = SplitSettings(
+            terms["test_fraction"],
+            terms["validation_fraction"],
+            resplit=resplit,
+            group_duplicates=terms.get("group_duplicates", False),
+        )
+        return cls.of(dataset, split_dataset(dataset, settings, terms["seed"], history))
+
+    @classmethod
+    def of(cls, dataset: Dataset, splits: Splits) -> "LocalData":
+        own = dataclasses.replace(
+            dataset, clients=np.zeros_like(dataset.clients), client_names=[""]
+        )
+        return cls(dataset, partition_dataset(own, splits, PartitionSettings(), seed=0))
+
+    @property
+    def splits(self) -> Splits:
+        partition = self.partition
+        return Splits(np.sort(partition.train), partition.validation, partition.test)
+
+    @property
+    def history(self) -> SplitHistory:
+        return SplitHistory.of(self.dataset, self.partition)
+
+    def shard(self, number: int, name: str, seed: int, split: str = "test") -> Shard:
+        rows = self.partition.validation if split == "validation" else self.partition.test
+        held_out = HeldOut(rows, self.dataset.labels[rows])
+        return Shard(number, name, self.partition.share(0, seed), held_out, is_simulated=False)
+
+    def described(self) -> Arrays:
+        partition = self.partition
+        return {
+            "image_shape": np.array(self.dataset.image_shape, np.int64),
+            "class_counts": partition.class_counts[0].astype(np.int64),
+            "held_out": np.array([len(partition.validation), len(partition.test)], np.int64),
+        }
+
+
+def load(
+    data: DataSettings, terms: Mapping[str, Any], release: FirstRelease | None = None
+) -> Dataset:
+    dataset, size = load_part(data, release), terms["image_size"]
+    if size and dataset.image_shape[:2] != (size, size):
+        dataset = load_part(dataclasses.replace(data, image_size=size), release)
+    return _in_classes(dataset, terms["classes"])
+
+
+def _in_classes(dataset: Dataset, wanted: Sequence[str]) -> Dataset:
+    exact = {tidy(name): n for n, name in enumerate(wanted)}
+    loose = {folded(name): n for n, name in enumerate(wanted)}
+    positions = np.array(
+        [exact.get(tidy(n), loose.get(folded(n), -1)) for n in dataset.class_names]
+    )
+    labels = positions[dataset.labels]
+    if unknown := [dataset.class_names[n] for n in np.unique(dataset.labels[labels < 0])]:
+        raise CannotJoin(
+            f"This site has the classes {unknown[:10]}, and the run only {list(wanted)}. "
+            "Rename or remove them, and join again.",
+            "classes",
+        )
+    labels = labels.astype(dataset.labels.dtype)
+    return dataclasses.replace(dataset, labels=labels, class_names=list(wanted))

@@ -1,0 +1,61 @@
+"""What a site remembers of each run: which images it held, and their splits. None of it is sent."""
+
+import contextlib
+import re
+import urllib.parse
+from pathlib import Path
+from typing import NamedTuple
+
+from lct_tf import files
+from lct_tf.backends.sites.local_data import LocalData
+from lct_tf.data.history import SplitHistory
+from lct_tf.data.splits import Splits
+from lct_tf.errors import InputError, RunError
+from lct_tf.runs.folder import RunFolder
+
+_HELD = "held.npz"
+
+
+class Held(NamedTuple):
+    fingerprint: str
+    splits: Splits
+
+
+class Memory:
+    """It lies in the site's folder. A copy in the cache serves a site that takes a new `--out`."""
+
+    def __init__(self, folder: Path, site: str, earlier: list[Path]) -> None:
+        self._folder, self._site, self._earlier = folder, site, earlier
+
+    def held(self, run: str) -> Held | None:
+        if place := self._find(run):
+            stored = place.arrays(place.path / _HELD) or {}
+            return Held(str(stored.pop("fingerprint")), Splits(**stored))
+        return None
+
+    def history(self, run: str) -> SplitHistory | None:
+        return SplitHistory.read(place.splits_file) if (place := self._find(run)) else None
+
+    def keep(self, run: str, local: LocalData) -> None:
+        own, spare, *_ = self._places(run)
+        _write(own, local)
+        with contextlib.suppress(RunError):  # The run does not depend on the cache.
+            _write(spare, local)
+
+    def _find(self, run: str) -> RunFolder | None:
+        return next((each for each in self._places(run) if (each.path / _HELD).exists()), None)
+
+    def _places(self, run: str) -> list[RunFolder]:
+        if not re.fullmatch(r"\w+", run):
+            raise InputError("The coordinator gave a run a name that is no name for a folder.")
+        spare = files.cache_folder("sites") / f"{run}-{urllib.parse.quote(self._site, safe='')}"
+        own, *others = (folder / "state" / run for folder in (self._folder, *self._earlier))
+        return list(map(RunFolder, (own, spare, *others)))
+
+
+def _write(place: RunFolder, local: LocalData) -> None:
+    with files.writing(place.path):
+        place.path.mkdir(parents=True, exist_ok=True)
+    local.history.write(place.splits_file)
+    held = vars(local.splits) | {"fingerprint": local.dataset.fingerprint}
+    files.write_arrays(place.path / _HELD, held)  # Last: it is what makes the place count.

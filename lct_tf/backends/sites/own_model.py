@@ -1,0 +1,83 @@
+"""The final model at a site: its files, its scores on the site's images, and opening it again."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lct_tf import files, trees
+from lct_tf.backends.sites.site_data import SiteData
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.partitions import Partition
+from lct_tf.errors import InputError
+from lct_tf.export.golden import golden_cases
+from lct_tf.federated.client import Client, Shard
+from lct_tf.federated.job import Job
+from lct_tf.federated.tasks.personalize import trained_alone
+from lct_tf.federated.worker import Worker
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import DataSettings, MovedData, SiteSettings
+from lct_tf.training.metrics import score
+from lct_tf.trees import Arrays
+
+
+def write_files(worker: Worker, folder: Path, forms: list[str], model: Arrays) -> None:
+    weights, ranges = trees.branch(model, "weights"), trees.branch(model, "ranges")
+    for form in forms:
+        content = worker.export(form, weights, ranges)
+        RunFolder(folder).save_model(form, content, golden_cases(content))
+
+
+def alone_and_federated(worker: Worker, shard: Shard, model: Arrays) -> dict[str, Any]:
+    """Scores both on the site's own test images. The scores are not sent."""
+    config, (rows, labels, _) = worker.job.config, shard.held_out
+    if not len(rows):
+        return {}
+    alone = trained_alone(Client(worker, shard, {}), trees.branch(model, "start"))
+    both = {"alone": alone, "federated": trees.branch(model, "weights")}
+    logits = {name: worker.logits(weights, rows) for name, weights in both.items()}
+    counts = np.bincount(shard.own.labels, minlength=len(config.class_names))
+    about = labels, config.class_names, counts, config.settings.scoring.positive_class
+    return {name: score(each, *about) for name, each in logits.items() if np.isfinite(each).all()}
+
+
+def save(
+    folder: Path, weights: Arrays, job: Job, data: SiteData, terms: Mapping[str, Any], counted: Any
+) -> None:
+    """Stores what `lct evaluate` needs in the site's folder."""
+    about = {"site": data.site, "kept_round": counted and counted["of_rounds"], "terms": terms}
+    about |= {"config": job.config.to_json(), "data": vars(data.source)}
+    write(RunFolder(folder).site_model_file, trees.flatten({"weights": weights}), about)
+
+
+def reopen(
+    folder: RunFolder, moved: MovedData
+) -> tuple[RunConfig, Dataset, Partition, Arrays, int]:
+    """Returns the run's settings, the site's images and splits, the weights and their round."""
+    model, about = read(folder.site_model_file)
+    config, source = RunConfig.from_json(about["config"]), DataSettings(**about["data"])
+    data = SiteData(moved.applied_to(source), SiteSettings(), folder.path, about["site"])
+    held = data.memory.held(run := config.data_fingerprint)
+    local = data.hold(about["terms"], run)
+    if not held or held.fingerprint != local.dataset.fingerprint:
+        raise InputError(f"{data.source.dataset} does not hold the data that this site had.")
+    nobody, names = np.zeros_like(local.dataset.clients), [data.site]
+    dataset = dataclasses.replace(local.dataset, clients=nobody, client_names=names)
+    partition = dataclasses.replace(local.partition, client_names=np.array(names))
+    return config, dataset, partition, trees.branch(model, "weights"), about["kept_round"]
+
+
+def write(path: Path, arrays: Arrays, about: Mapping[str, Any]) -> None:
+    """Stores arrays, whose names have slashes, together with JSON values, whose names have none."""
+    texts = {key: np.frombuffer(json.dumps(each).encode(), np.uint8) for key, each in about.items()}
+    files.write_arrays(path, arrays | texts)
+
+
+def read(path: Path) -> tuple[Arrays, dict[str, Any]]:
+    stored = RunFolder(path.parent).arrays(path) or {}
+    about = {key: json.loads(each.tobytes()) for key, each in stored.items() if "/" not in key}
+    return {key: each for key, each in stored.items() if key not in about}, about

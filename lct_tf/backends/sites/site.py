@@ -1,0 +1,250 @@
+"""A site's life in a run: answer each message, and keep a record, until the model has come."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flwr.app import Context, Message, RecordDict
+
+from lct_tf import trees, user_code
+from lct_tf.backends.sites import own_model
+from lct_tf.backends.sites.audit_log import note_sent
+from lct_tf.backends.sites.messages import (
+    BY_CONSENT,
+    DESCRIBE,
+    FINISH,
+    NOTICE,
+    TASKS,
+    CannotJoin,
+    Payload,
+    refusal,
+)
+from lct_tf.backends.sites.packing import packed, unpacked
+from lct_tf.backends.sites.secure_sum import is_secure, masked_answer
+from lct_tf.backends.sites.site_data import SiteData, refusing
+from lct_tf.backends.sites.supernode import SuperNode, TooLarge
+from lct_tf.configuration.at_sites import versions
+from lct_tf.data.names import printable
+from lct_tf.errors import DivergenceError
+from lct_tf.federated.algorithms import check_algorithm_name
+from lct_tf.federated.job import Job
+from lct_tf.federated.runner import Runner
+from lct_tf.federated.tasks import perform
+from lct_tf.federated.tasks.personalize import local_job
+from lct_tf.federated.worker import Worker
+from lct_tf.models.registry import VAE, check_model_name
+from lct_tf.runs import frozen
+from lct_tf.runs.client_store import ClientStore
+from lct_tf.runs.config import RunConfig
+from lct_tf.settings import CENTRAL, ExportSettings, SiteSettings
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class Site:
+    """It holds the connection, and leaves all that needs TensorFlow to a worker that has none."""
+
+    node: SuperNode
+    settings: SiteSettings
+    data: SiteData
+    folder: Path
+    runner: Runner
+
+    def __post_init__(self) -> None:
+        self._consents = self.settings.consents(BY_CONSENT)
+        self._agreement: Mapping[str, Any] = {}
+        self._has_changed = self._is_recorded = self._is_unknown = False
+        self._secrets = Context(0, 0, {}, RecordDict(), {})
+        self._pending = self.folder / "pending.npz"  # The coordinator may soon be gone for good.
+
+    def take_part(self) -> dict[str, Any]:
+        """Returns the scores alone and federated, and what counted of this site's work."""
+        if self._pending.exists():
+            self._agree(own_model.read(self._pending)[1]["agreement"])
+            self._check_data(Payload(FINISH.name))
+        else:
+            with self.node.connected():
+                while not self._pending.exists():
+                    self._attend(self.node.receive())
+        _log.info("The model is here. Now training on this site's images alone, to compare.")
+        model, about = own_model.read(self._pending)
+        if counted := about.get("counted"):
+            self._say_what_counted(counted)
+        job = self._job.fitted_to(weights := trees.branch(model, "weights"))
+        own_model.save(self.folder, weights, job, self.data, self._agreement["data"], counted)
+        self.runner.install(Worker, self._images, local_job(job), None)
+        shard = self._local.shard(0, self.data.site, job.config.settings.method.seed)
+        [scores] = self.runner.map(own_model.alone_and_federated, [(shard, model)])
+        self._pending.unlink()
+        return scores | {"counted": counted, "warnings": self.data.warnings}
+
+    def _attend(self, message: Message) -> None:
+        try:
+            content = self._content(message)
+        except Exception as error:
+            self._send(message, packed(refusal(getattr(error, "reason", "failed"))))
+            raise
+        try:
+            self._send(message, content)
+        except TooLarge:
+            _log.warning("The coordinator turned down an answer as too large.")
+            self._send(message, packed(refusal("size")))
+
+    def _send(self, message: Message, content: RecordDict) -> None:
+        note_sent(self.folder / "sent.log", content)
+        self.node.reply(message, content)
+
+    def _content(self, message: Message) -> RecordDict:
+        if is_secure(message):
+            return masked_answer(message, self._secrets, self._answer)
+        payload = unpacked(message.content)
+        task = TASKS[payload.kind]
+        if self.settings.secure_sum and (
+            task.is_summed or payload.terms.get("secure_sum") is False
+        ):
+            raise CannotJoin(
+                "This site asks for --secure_sum, which the run does not use.", "secure"
+            )
+        if task.needs_consent and task.name not in self._consents:
+            raise CannotJoin(
+                f"The run asks for {task.discloses}. To agree, join with --consent={task.name}.",
+                "consent",
+            )
+        return packed(self._answer(payload))
+
+    def _answer(self, payload: Payload) -> Payload:
+        terms = payload.terms
+        if payload.kind == NOTICE.name:
+            _log.warning("The coordinator says: %s", printable(str(terms["text"])))
+            return Payload(payload.kind)
+        if payload.kind == DESCRIBE.name:
+            _check_versions(terms)
+            consents = {"is_permitted": np.isin(BY_CONSENT, self._consents)}
+            return Payload(payload.kind, {}, self.data.describe(terms) | consents)
+        if terms["agreement"] != self._agreement:
+            _check_versions(terms["agreement"]["data"])
+            self._agree(terms["agreement"])
+        self._check_data(payload)
+        if payload.kind == FINISH.name:
+            ExportSettings(",".join(terms["forms"]))  # They become names of files.
+            call = self.folder, terms["forms"], payload.arrays
+            list(self.runner.map(own_model.write_files, [call]))
+            own_model.write(self._pending, payload.arrays, terms)
+            return Payload(payload.kind)
+        began, answer = time.monotonic(), self._perform(payload)
+        if (seconds := time.monotonic() - began) > terms["deadline"]:
+            _log.warning(
+                "This took %.1f s, and the coordinator's --deadline is %g s, so this site's "
+                "answer does not count.",
+                seconds,
+                terms["deadline"],
+            )
+        return answer
+
+    def _perform(self, request: Payload) -> Payload:
+        store, method = (
+            ClientStore(self.folder / "state" / self._run),
+            self._job.config.settings.method,
+        )
+        try:
+            arrays = frozen.received(store.folder, request.arrays)
+        except (OSError, ValueError):
+            return refusal("frozen")
+        inputs = dataclasses.replace(request, arrays=arrays).inputs()
+        if request.kind == "train":
+            _log.info("Round %d of %d.", inputs["round"], method.rounds)
+        with refusing():
+            kept = store.recall(inputs)
+        number, split = request.terms["client"], inputs.get("split", "test")
+        shard = self._local.shard(number, self.data.site, method.seed, split)
+        try:
+            [answer] = self.runner.map(perform, [(request.kind, shard, kept, inputs)])
+        except DivergenceError:
+            return refusal("diverged")
+        if not trees.all_finite(answer):
+            return refusal("diverged")
+        return Payload(request.kind, {}, store.keep(inputs, answer))
+
+    def _check_data(self, payload: Payload) -> None:
+        """Refuses to work on other images than the run began with, and records the first ones."""
+        terms, local = payload.terms, self._local
+        counts = local.partition.class_counts[0].tolist()
+        if terms.get("class_counts", counts) != counts:
+            raise CannotJoin(
+                f"This site began the run with {terms['class_counts']} training images by class, "
+                f"and now has {counts}. Give the data that it began with, and the same --out.",
+                "data",
+            )
+        if self._has_changed:
+            change = "This site's images, labels or patients have changed since the run began."
+            if payload.kind != FINISH.name:
+                raise CannotJoin(f"{change} Give the data that it began with.", "data")
+            self.data.warn(f"{change} Its own scores are not of the run's test images.")
+        elif not self._is_recorded and ("class_counts" in terms or payload.kind == FINISH.name):
+            self.data.memory.keep(self._run, local)
+            self._is_recorded = True
+        if payload.kind == "train":
+            if self._is_unknown and terms["inputs"]["round"] > 1:
+                self.data.warn(
+                    f"{self.folder} has no record of the images that this site began the run "
+                    "with. Their numbers are as they were, and no more can be checked."
+                )
+            self._is_unknown = False
+
+    def _say_what_counted(self, counted: Mapping[str, int]) -> None:
+        if not counted["rounds"]:
+            self.data.warn(
+                "No update of this site counted, so the model has learned nothing from its images "
+                "in this run. The site was late, away or not drawn, or its updates were left out."
+            )
+        if not counted["test_images"] and len(self._local.partition.test):
+            self.data.warn("The coordinator's scores leave out this site's test images.")
+
+    def _agree(self, agreement: Mapping[str, Any]) -> None:
+        stored = agreement["config"]
+        run = stored["data_fingerprint"]
+        held, local = self.data.memory.held(run), self.data.hold(agreement["data"], run)
+        own = {
+            key: self._own_code(stored["settings"][key], agreement["code"][key])
+            for key in user_code.FLAGS
+        }
+        config = RunConfig.from_json(stored | {"settings": stored["settings"] | own})
+        if own["algorithm"] not in (CENTRAL, VAE):
+            check_algorithm_name(own["algorithm"])
+        if not (config.architecture or own["model"] == VAE):
+            check_model_name(own["model"])
+        _log.info("Getting %s ready.", config.model_name)
+        self._images = self.data.images(local, agreement["data"], config.image_shape)
+        self._job = Job(config, agreement["class_shares"], agreement.get("widths", {}))
+        self.runner.install(Worker, self._images, self._job, None)
+        self._agreement, self._run, self._local = agreement, run, local
+        self._is_unknown, self._is_recorded = held is None, False
+        self._has_changed = held is not None and held.fingerprint != local.dataset.fingerprint
+
+    def _own_code(self, name: str, fingerprint: str) -> str:
+        """A name for a function is taken to mean the same file among this site's --code."""
+        if not user_code.is_named(name):
+            return name
+        for file in filter(None, (self.settings.code or "").split(",")):
+            own = user_code.absolute(f"{file.strip()}:{name.rpartition(':')[2]}")
+            if user_code.is_named(own) and user_code.fingerprint([own]) == fingerprint:
+                return own
+        raise CannotJoin(
+            f"The run uses {printable(name)}. Get that very file from the coordinator, read it, "
+            "and give it as --code.",
+            "code",
+        )
+
+
+def _check_versions(terms: Mapping[str, Any]) -> None:
+    if terms["versions"] != versions():
+        raise CannotJoin(
+            f"The coordinator has {terms['versions']!r}, and this site {versions()!r}. "
+            "Install the same.",
+            "version",
+        )

@@ -1,0 +1,145 @@
+"""A site's data from run to run: the same throughout a run, and with lasting splits after it."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lct_tf import files
+from lct_tf.backends.sites.first_release import Replay
+from lct_tf.backends.sites.local_data import LocalData, load
+from lct_tf.backends.sites.memory import Memory
+from lct_tf.backends.sites.messages import CannotJoin
+from lct_tf.data import duplicates
+from lct_tf.data.dataset import Dataset, ImageFile
+from lct_tf.data.history import SplitHistory
+from lct_tf.data.source import Split
+from lct_tf.errors import InputError
+from lct_tf.report.tables import write_csv
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import DataSettings, SiteSettings
+from lct_tf.trees import Arrays
+
+_log = logging.getLogger(__name__)
+
+Terms = Mapping[str, Any]
+
+_FORGOTTEN = (
+    "This run builds on one that this site took part in, but the site cannot tell which images it "
+    "trained on then. Some may now be test images, which flatters the scores. Ask the coordinator "
+    "to begin anew, and join with --earlier=FOLDER, the --out that this site had then. If that "
+    "does not help, only a run without --start and --teacher has fair scores."
+)
+
+
+class SiteData:
+    def __init__(self, data: DataSettings, settings: SiteSettings, folder: Path, site: str) -> None:
+        self.source, self.site, self.replay = data, site, Replay(data, settings.resplit)
+        self._folder, self._resplit = folder, settings.resplit
+        self._earlier = [files.user_path(settings.earlier)] if settings.earlier else []
+        if self._earlier and not self._earlier[0].is_dir():
+            raise InputError(f"--earlier={settings.earlier}: there is no such folder.")
+        self.memory = Memory(folder, site, self._earlier)
+        self.warnings: list[str] = []
+
+    def describe(self, terms: Terms) -> Arrays:
+        """Gives the counts for a run that has yet to begin."""
+        with refusing():
+            runs, took_part = terms.get("earlier_runs", {}), terms.get("took_part", {})
+            for run, class_counts in took_part.items():
+                if runs[run]["reader_version"] == 1 and not self.memory.held(run):
+                    self._recover(run, runs[run], class_counts)
+            has_forgotten = not all(map(self.memory.held, took_part))
+            if has_forgotten:
+                self.warn(_FORGOTTEN)
+            elif runs and not any(map(self._history_of, runs)):
+                _log.info(
+                    "This run builds on one that had no site of this name. If it did learn from "
+                    "these images, join again with --earlier=FOLDER, the --out that they had then."
+                )
+            described = self.hold(terms).described()
+        return described | ({"has_forgotten": np.array(has_forgotten)} if runs else {})
+
+    def hold(self, terms: Terms, run: str | None = None) -> LocalData:
+        """Reads the data, with the splits that it has had in `run` if it is still the same."""
+        with refusing():
+            held = self.memory.held(run) if run else None
+            if terms.get("reader_version", 1) == 1:
+                local = self.replay.resumed(self._folder, terms)
+                dataset, history = local.dataset, SplitHistory.empty()
+                for revision in dataset.revisions:
+                    self.warn(f"The lct-tf that began this run read images differently. {revision}")
+            else:
+                self._list_skipped(dataset := load(self.source, terms))
+                history = self._history(dataset, terms)
+                if terms.get("is_private") and Split.TRAIN in history.of_images(dataset):
+                    raise InputError(
+                        "The run's --start or --teacher was trained on this site's images, which "
+                        "would void its --noise_multiplier."
+                    )
+                if run and (own := self.memory.history(run)) is not None:
+                    history += own
+                local = LocalData.drawn(dataset, self._resplit, terms, history)
+            if held and held.fingerprint == dataset.fingerprint:
+                local = LocalData.of(dataset, held.splits)
+        if seen := np.sum(history.of_images(dataset)[local.splits.test] == Split.TRAIN):
+            self.warn(f"An earlier run trained on {seen:,} of the test images here.")
+        for warning in duplicates.warnings(dataset, local.splits):
+            self.warn(warning)
+        return local
+
+    def images(self, local: LocalData, terms: Terms, shape: tuple[int, ...]) -> ImageFile:
+        """Gives the pixels at a job's size, which for a teacher may not be the run's."""
+        ours, theirs = local.dataset.image_shape, tuple(terms.get("image_shape", shape))
+        if ours[:2] != theirs[:2] or ours[2] > theirs[2]:
+            raise CannotJoin(f"This site's images are {ours}, and the run's {theirs}.", "data")
+        if ours[:2] == shape[:2]:
+            return local.dataset.image_file
+        resized = load(self.source, {**terms, "image_size": shape[0]})
+        if not np.array_equal(resized.labels, local.dataset.labels):
+            raise CannotJoin("This site's images have changed since the run began.", "data")
+        return resized.image_file
+
+    def warn(self, warning: str) -> None:
+        """Says it once, and keeps it for the result."""
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            _log.warning("%s", warning)
+
+    def _history(self, dataset: Dataset, terms: Terms) -> SplitHistory:
+        """Joins the splits of all runs that the first weights or the teacher learned from."""
+        total = SplitHistory.empty()
+        for history in filter(None, map(self._history_of, terms["earlier_runs"])):
+            total += history.at_size_of(
+                dataset, lambda side: load(self.source, {**terms, "image_size": side})
+            )
+        return total
+
+    def _history_of(self, run: str) -> SplitHistory | None:
+        for folder in map(RunFolder, self._earlier):  # A simulation has it in its run folder.
+            if folder.splits_file.exists() and folder.config().data_fingerprint == run:
+                return SplitHistory.read(folder.splits_file)
+        return self.memory.history(run)
+
+    def _recover(self, run: str, terms: Terms, class_counts: list[int]) -> None:
+        for folder in self._folder, *self._earlier:
+            if local := self.replay.recovered(folder, terms, class_counts):
+                self.memory.keep(run, local)
+                return
+
+    def _list_skipped(self, dataset: Dataset) -> None:
+        table = RunFolder(self._folder).skipped_table
+        if dataset.skipped or table.exists():
+            write_csv(table, ("file", "reason"), dataset.skipped)
+
+
+@contextlib.contextmanager
+def refusing() -> Iterator[None]:
+    """Has the coordinator hear only that the site cannot use its data."""
+    try:
+        yield
+    except InputError as error:
+        raise CannotJoin(str(error), getattr(error, "reason", "data")) from error

@@ -1,0 +1,65 @@
+"""The earlier runs that a run's first weights and teacher have learned from.
+
+The sites are told their names, so that each can keep its images in the splits that they had.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from lct_tf import files
+from lct_tf.configuration.at_sites import data_terms
+from lct_tf.data.source import reading
+from lct_tf.errors import InputError
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
+
+Lineage = dict[str, dict[str, Any]]  # By a run's name: its data terms, and its sites' class counts.
+
+
+def of(folder: RunFolder, config: RunConfig) -> Lineage:
+    if folder.holds_run() and (path := _file(folder)).exists():
+        with reading(path):
+            return dict(json.loads(path.read_bytes()))
+    lineage = _traced(config, {folder.path.resolve()})
+    if config.settings.aggregation.is_private and any(run["sites"] for run in lineage.values()):
+        raise InputError("A --start or --teacher from real sites would void --noise_multiplier.")
+    return lineage
+
+
+def keep(folder: RunFolder, lineage: Lineage) -> None:
+    """Stores it, since the earlier runs' folders may be moved or deleted."""
+    if lineage:
+        files.write_json(_file(folder), lineage)
+
+
+def terms(lineage: Lineage) -> dict[str, Any]:
+    return {"earlier_runs": {name: run["terms"] for name, run in lineage.items()}}
+
+
+def took_part(lineage: Lineage, site: str) -> dict[str, list[int]]:
+    """Gives the site's own class counts in each run that it was in."""
+    return {name: run["sites"][site] for name, run in lineage.items() if site in run["sites"]}
+
+
+def _traced(config: RunConfig, seen: set[Path]) -> Lineage:
+    lineage: Lineage = {}
+    for path in filter(None, (config.settings.start.start, config.settings.extra_data.teacher)):
+        if not (folder := RunFolder(path)).partition_file.exists() or folder.path.resolve() in seen:
+            continue  # A teacher may be a checkpoint, which has a config.json too.
+        theirs, partition = folder.config(), folder.partition()
+        if _file(folder).exists():
+            lineage |= of(folder, theirs)
+        else:
+            lineage |= _traced(theirs, seen | {folder.path.resolve()})
+        counts = zip(partition.client_names.tolist(), partition.class_counts.tolist(), strict=True)
+        height, width, _ = theirs.image_shape
+        lineage[theirs.data_fingerprint] = {
+            "terms": data_terms(theirs) | {"image_size": height if height == width else None},
+            "sites": dict(counts) if theirs.at_sites else {},
+        }
+    return lineage
+
+
+def _file(folder: RunFolder) -> Path:
+    return folder.path / "earlier_runs.json"

@@ -1,0 +1,118 @@
+"""The splits that a run inherits from the run that it starts from, and from its teacher."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from lct_tf.configuration import reopening
+from lct_tf.data import cache
+from lct_tf.data.dataset import Dataset, Splits
+from lct_tf.data.history import SplitHistory
+from lct_tf.data.loading import load_dataset
+from lct_tf.data.source import Split
+from lct_tf.errors import InputError
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import DataSettings, Settings
+
+_log = logging.getLogger(__name__)
+
+
+class Inheritance(NamedTuple):
+    history: SplitHistory
+    warnings: list[str]  # About runs whose training images are not known.
+
+
+def inherited(settings: Settings, dataset: Dataset) -> Inheritance:
+    """Gathers the earlier runs' splits."""
+    history, warnings = SplitHistory.empty(), []
+    for flag, folder in _earlier_runs(settings):
+        if (known := _history_of(folder, dataset)) is None:
+            if folder.config().class_names == tuple(dataset.class_names):
+                warnings.append(_unknown_history(flag, folder))
+            continue
+        known = known.at_size_of(dataset, functools.partial(resized, dataset, settings.data))
+        if settings.aggregation.is_private and np.any(known.of_images(dataset) == Split.TRAIN):
+            raise InputError(
+                f"A {flag} that was trained on these images would void --noise_multiplier."
+            )
+        history += known
+    return Inheritance(history, warnings)
+
+
+def announce(history: SplitHistory, dataset: Dataset) -> None:
+    earlier = history.of_images(dataset)
+    if known := np.sum(earlier != Split.UNASSIGNED):
+        _log.info("%s of %s images keep an earlier run's split.", f"{known:,}", f"{len(earlier):,}")
+
+
+def warnings(history: SplitHistory, dataset: Dataset, splits: Splits) -> list[str]:
+    """Says where the inherited splits and this run's could not both be kept."""
+    was_trained_on, found = history.of_images(dataset) == Split.TRAIN, []
+    given_test = splits.train[dataset.splits[splits.train] == Split.TEST]
+    if moved := was_trained_on[given_test].sum():
+        found.append(
+            f"An earlier run was trained on {moved:,} of the data's test images, so they are "
+            "training images here too."
+        )
+    if seen := was_trained_on[splits.validation].sum():
+        found.append(
+            f"An earlier run was trained on {seen:,} validation images, whose scores will flatter."
+        )
+    return found
+
+
+def resized(dataset: Dataset, data: DataSettings, side: int) -> Dataset:
+    """Reads the same rows again at another size."""
+    return load_dataset(dataclasses.replace(data, image_size=side), dataset.release)
+
+
+def _earlier_runs(settings: Settings) -> Iterator[tuple[str, RunFolder]]:
+    for flag, path in ("start", settings.start.start), ("teacher", settings.extra_data.teacher):
+        if path and RunFolder(path).partition_file.exists():  # A teacher may be a checkpoint.
+            yield flag, RunFolder(path)
+
+
+def _history_of(folder: RunFolder, ours: Dataset) -> SplitHistory | None:
+    if folder.splits_file.exists():
+        return SplitHistory.read(folder.splits_file)
+    # The first release recorded only rows, so its data has to be found again.
+    fingerprint = folder.config().data_fingerprint
+    with contextlib.suppress(InputError, OSError):
+        for dataset in _candidates(folder, ours):
+            if dataset.fingerprint == fingerprint:
+                return SplitHistory.of(dataset, folder.partition())
+    cached = None if ours.revisions else cache.with_fingerprint(fingerprint)
+    return SplitHistory.of(cached, folder.partition()) if cached else None
+
+
+def _candidates(folder: RunFolder, ours: Dataset) -> Iterator[Dataset]:
+    yield ours
+    data = folder.config().settings.data
+    if folder.config().at_sites or not (os.path.exists(data.dataset) or data.dataset == "digits"):
+        return  # A name could start a download.
+    now = load_dataset(data, reopening.release_of(folder, data))
+    yield now
+    began = folder.partition_file.stat().st_mtime
+    times = {file: os.stat(os.path.join(data.dataset, file)) for file in now.image_file.names()}
+    for clock in "st_mtime", "st_ctime":  # A file that was moved in keeps the first of these.
+        newer = tuple(file for file, status in times.items() if getattr(status, clock) > began)
+        with contextlib.suppress(InputError):
+            yield reopening.dataset_of(folder, data, without=newer)
+
+
+def _unknown_history(flag: str, folder: RunFolder) -> str:
+    advice = (
+        "Its images are at its sites."
+        if folder.config().at_sites
+        else "If you still have its data, lct export --run=RUN --dataset=DATA records them."
+    )
+    return (
+        f"It is not known which images the --{flag} run was trained on. If some of them are test "
+        f"images here, the scores will flatter. {advice}"
+    )

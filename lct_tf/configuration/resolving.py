@@ -1,0 +1,201 @@
+"""From the options that were given to a run's whole configuration and its folder."""
+
+import dataclasses
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lct_tf import files, user_code
+from lct_tf.configuration import lineage, reopening
+from lct_tf.data import partitions
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.loading import load_dataset, locate
+from lct_tf.data.splits import Splits, split_dataset
+from lct_tf.errors import InputError
+from lct_tf.models.pretrained.architectures import describe
+from lct_tf.models.registry import check_model_name, is_pretrained
+from lct_tf.recipes import RECIPES, Task
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import ModelSettings, Settings
+from lct_tf.settings.compatibility import check_compatibility
+from lct_tf.training.metrics import positive_position
+
+_INHERITED = "model", "normalization", "heads"  # From the run that another starts from.
+
+
+def configure(
+    given: Mapping[str, Any], folder: RunFolder | None = None
+) -> tuple[RunConfig, Dataset]:
+    """Reads the data, and fills in the settings that depend on it.
+
+    A run that is already in `folder` keeps its defaults and splits.
+    """
+    earlier = folder.config() if folder and folder.holds_run() else None
+    given, chosen, architecture = choices(given, earlier)
+    settings = Settings.pick(chosen)
+    data = locate(settings.data)
+    dataset = reopening.dataset_of(folder, data) if folder and earlier else load_dataset(data)
+    if folder and earlier and earlier.data_fingerprint == dataset.fingerprint:
+        stored = folder.partition()
+        splits = Splits(stored.train, stored.validation, stored.test)
+    else:
+        history = None if earlier else lineage.inherited(settings, dataset).history
+        splits = split_dataset(dataset, settings.splits, settings.method.seed, history)
+    partition = partitions.complete(settings.partition, dataset, splits)
+    draft = RunConfig(
+        dataclasses.replace(settings, data=data, partition=partition),
+        given=tuple(name for name in settings.values() if name in given),
+        dataset_name=dataset.name,
+        data_fingerprint=dataset.fingerprint,
+        image_shape=dataset.image_shape,
+        class_names=tuple(dataset.class_names),
+        skipped=len(dataset.skipped),
+        training_images=len(splits.train),
+        architecture=architecture,
+    )
+    return with_recipe(draft, chosen, len(splits.validation), earlier), dataset
+
+
+def choices(
+    given: Mapping[str, Any], earlier: RunConfig | None
+) -> tuple[dict[str, Any], dict[str, Any], str]:
+    """What was given, with absolute paths; that with the defaults of an earlier run or of the
+    starting weights; and any checkpoint's architecture."""
+    given = dict(given)
+    for name in given.keys() & user_code.FLAGS:
+        given[name] = user_code.absolute(given[name])
+    for name in given.keys() & {"model", "teacher", "start"}:
+        path, is_named = files.user_path(given[name]), is_pretrained(given[name])
+        is_folder = path.is_dir() if is_named else name != "model"
+        given[name] = str(path.resolve()) if is_folder or name == "start" else given[name]
+    chosen = (earlier.defaults() if earlier else {}) | given
+    brought, architecture = _origin(chosen, earlier)
+    if "model" in chosen and not architecture:
+        check_model_name(chosen["model"])
+    return given, brought | chosen, architecture
+
+
+def _origin(chosen: Mapping[str, Any], earlier: RunConfig | None) -> tuple[dict[str, Any], str]:
+    """The defaults that the starting weights bring, and any checkpoint's architecture."""
+    model = chosen.get("model", ModelSettings.model)
+    if earlier and (chosen.get("start") or model == earlier.settings.model.model):
+        return {}, earlier.architecture
+    if chosen.get("start"):
+        theirs = RunFolder(chosen["start"]).config()
+        values, (height, width, _) = theirs.settings.values(), theirs.image_shape
+        for name in _INHERITED:
+            if chosen.get(name, values[name]) != values[name]:
+                raise InputError(f"--start has --{name}={values[name]}, which cannot change.")
+        size = {"image_size": height} if height == width else {}
+        return {name: values[name] for name in _INHERITED} | size, theirs.architecture
+    if is_pretrained(model):
+        architecture = describe(model)
+        return {"image_size": json.loads(architecture)["image_size"]}, architecture
+    return {}, ""
+
+
+def with_recipe(
+    draft: RunConfig, chosen: Mapping[str, Any], validation_images: int, earlier: RunConfig | None
+) -> RunConfig:
+    """Completes and checks a configuration that so far only describes the data."""
+    settings, classes = draft.settings, len(draft.class_names)
+    if settings.scoring.keep == "best" and not validation_images:
+        raise InputError(
+            "--keep=best needs a validation split; give a --validation_fraction above 0."
+        )
+    positive_position(draft.class_names, settings.scoring.positive_class)
+    if len(settings.training.listed_class_weights) not in (0, classes):
+        raise InputError(f"--class_weights needs a number for each of {classes} classes.")
+    clients, has_colour = settings.partition.clients or 1, draft.image_shape[2] == 3
+    task = Task(
+        draft.dataset_name,
+        draft.training_images,
+        has_colour,
+        clients,
+        settings.is_central,
+        chosen,
+        draft.starts_trained,
+    )
+    recipe = RECIPES[settings.method.recipe](task)
+    settings = dataclasses.replace(
+        Settings.pick({**recipe, **chosen}), data=settings.data, partition=settings.partition
+    )
+    facts = {
+        "sites": draft.at_sites,
+        "trained": draft.starts_trained,
+        "backbone_teacher": is_backbone(settings.extra_data.teacher),
+    }
+    check_compatibility(settings, draft.image_shape, facts)
+    fingerprint = user_code.fingerprint(settings.code_names)
+    config = dataclasses.replace(draft, settings=settings, code_fingerprint=fingerprint)
+    if earlier:
+        config = dataclasses.replace(
+            config, notes=earlier.notes, reader_version=earlier.reader_version
+        )
+    if max(settings.method.cohort_sizes) > clients and not (earlier and earlier.changes_to(config)):
+        raise InputError(
+            f"--clients_per_round={settings.method.clients_per_round} is more than the "
+            f"{clients} clients."
+        )
+    return config
+
+
+def is_backbone(teacher: str | None) -> bool:
+    """Tells a pre-trained checkpoint, which first needs a head for our classes, from a run."""
+    return bool(
+        teacher and not RunFolder(teacher).partition_file.exists() and is_pretrained(teacher)
+    )
+
+
+def backbone_config(student: RunConfig) -> RunConfig:
+    """Configures the run that trains that head, at the student's clients."""
+    settings = student.settings
+    own = {"model": settings.extra_data.teacher, "head_only": True, "seed": settings.method.seed}
+    own |= {"clients_per_round": str(settings.partition.clients)} | vars(settings.aggregation)
+    own |= {"solve_head": settings.method.solve_head} if student.at_sites else {}
+    _, chosen, architecture = choices(own | {"compression_bits": 0}, None)
+    chosen = vars(settings.data) | vars(settings.splits) | vars(settings.partition) | chosen
+    shape = chosen["image_size"], chosen["image_size"], student.image_shape[2]
+    draft = dataclasses.replace(
+        student,
+        settings=Settings.pick(chosen),
+        given=tuple(own),
+        image_shape=shape,
+        architecture=architecture,
+    )
+    return with_recipe(draft, chosen, 0, None)
+
+
+def teacher_view(student: RunConfig, teacher: RunFolder) -> RunConfig:
+    """Puts the teacher's model and image size in the student's configuration, if they fit."""
+    theirs, (height, width, channels) = teacher.config(), student.image_shape
+    if theirs.class_names != student.class_names:
+        raise InputError(f"The teacher {teacher.path} knows other classes than this data has.")
+    side = theirs.image_shape[0]
+    if theirs.image_shape not in ((height, width, channels), (side, side, channels)):
+        raise InputError(
+            f"The teacher {teacher.path} takes images of {theirs.image_shape}, "
+            f"and these are {student.image_shape}."
+        )
+    taken = {
+        name: vars(theirs)[name] for name in ("image_shape", "architecture", "code_fingerprint")
+    }
+    settings = dataclasses.replace(student.settings, model=theirs.settings.model)
+    return dataclasses.replace(student, settings=settings, **taken)
+
+
+def default_folder(config: RunConfig) -> Path:
+    """Named for the data and the given settings, so that the same command finds it again."""
+    values = config.settings.values()
+    chosen = {name: values[name] for name in config.given if name not in config.may_change}
+    identity = config.data_fingerprint + config.code_fingerprint, sorted(chosen.items())
+    return Path("runs", folder_name(f"{config.dataset_name} {config.model_name}", identity))
+
+
+def folder_name(title: str, identity: object, digits: int = 6) -> str:
+    digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:digits]
+    return re.sub(r"\W+", "-", f"{title} {digest}").strip("-")

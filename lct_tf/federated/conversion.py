@@ -1,0 +1,41 @@
+"""Making a job's TFLite files. This runs in workers, which keep the converter's output unseen."""
+
+import dataclasses
+
+import numpy as np
+
+from lct_tf.errors import RunError
+from lct_tf.export import flatbuffer, quantize
+from lct_tf.export.checksum import with_checksum
+from lct_tf.export.labels import with_labels
+from lct_tf.export.ranges import numbered
+from lct_tf.federated import on_device
+from lct_tf.federated.job import Job
+from lct_tf.models.network import Network
+from lct_tf.trees import Arrays
+
+_QUANTIZERS = {"int8": quantize.to_int8, "integer": quantize.to_integer_only}
+
+
+def from_float(job: Job, form: str, content: bytes, ranges: Arrays) -> bytes:
+    if form in _QUANTIZERS:
+        content = _QUANTIZERS[form](content, numbered(ranges))
+    title = f"{job.config.model_name} on {job.config.dataset_name}"
+    return _sealed(job, flatbuffer.finished(content, title))
+
+
+def trainable(job: Job, weights: Arrays) -> bytes:
+    spec = job.model.fitted_to(weights)  # LiteRT has no seeded random numbers for dropout.
+    spec = dataclasses.replace(spec, settings=dataclasses.replace(spec.settings, dropout=0.0))
+    network, training = Network(spec.build()), job.config.settings.training
+    network.load(weights)
+    content = on_device.trainable_file(network, training, np.array(job.class_shares))
+    if not on_device.takes_a_sound_step(content, training.batch_size):
+        raise RunError(
+            "The trainable model's first step does not lower its loss. It was not written."
+        )
+    return _sealed(job, content)
+
+
+def _sealed(job: Job, content: bytes) -> bytes:
+    return with_checksum(with_labels(content, job.config.class_names))

@@ -1,0 +1,28 @@
+"""A task is one kind of question that the server may put to a client."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from lct_tf.federated.client import Client
+from lct_tf.federated.job import Job
+from lct_tf.federated.plan import RoundPlan
+from lct_tf.trees import Arrays
+
+# Each value is an array, a dictionary of arrays, or plain JSON. A model file may be given as bytes
+# to save a simulation from converting again; it never travels to a site, which makes its own.
+# "recall" names what the client should fetch from its store, and "keep_as" the name under which it
+# stores the part of its answer that lies under "kept/".
+Inputs = Mapping[str, Any]
+
+
+class Task(NamedTuple):
+    name: str  # That of its file in `tasks/`. Only the name travels, and never code.
+    discloses: str  # What the answer tells. It is in each site's sent.log, and in the docs.
+    run: Callable[[Client, Inputs], Arrays] = lambda client, inputs: {}
+    # Gives arrays like a site's answer. Any other answer is left out, and a larger one is not read.
+    spec: Callable[[Job, RoundPlan | None, Inputs], Arrays] = lambda job, plan, inputs: {}
+    reads: Literal["training", "held-out", "both"] = "training"
+    is_summed: bool = False  # Only the sum of "message/" is needed, so a secure sum can hide it.
+    counts_images: bool = False  # No whole number in the answer exceeds the training images.
+    needs_consent: bool = False  # Without a secure sum, a site answers only if it has agreed to.
+    is_slow: bool = False  # Sites have --patience for it, and not only --deadline.

@@ -1,0 +1,27 @@
+"""Trying the trained and the solved last layer on the client's training images."""
+
+import numpy as np
+
+from lct_tf.federated.client import Client
+from lct_tf.federated.job import Job
+from lct_tf.federated.task import Inputs, Task
+from lct_tf.training.solved_head import logits_of
+from lct_tf.trees import Arrays
+
+
+def run(client: Client, inputs: Inputs) -> Arrays:
+    images, labels = client.examples()
+    features, logits = client.worker.loaded(inputs["weights"]).outputs(images)
+    hits = (
+        labels[each.argmax(1) == labels] for each in (logits, logits_of(features, inputs["head"]))
+    )
+    return {"hits": np.stack([np.bincount(each, minlength=logits.shape[1]) for each in hits])}
+
+
+def spec(job: Job, *_: object) -> Arrays:
+    return {"hits": np.zeros((2, len(job.class_shares)), int)}
+
+
+TASK = Task(
+    "compare_heads", "the hits of two last layers in each class", run, spec, counts_images=True
+)

@@ -1,0 +1,38 @@
+"""The sums from which the last layer is solved."""
+
+import numpy as np
+
+from lct_tf.federated.client import Client
+from lct_tf.federated.job import Job
+from lct_tf.federated.task import Inputs, Task
+from lct_tf.training.solved_head import HEAD, feature_sums
+from lct_tf.trees import Arrays
+
+
+def run(client: Client, inputs: Inputs) -> Arrays:
+    images, labels = client.examples()
+    features, logits = client.worker.loaded(inputs["weights"]).outputs(images)
+    return _answer(features, labels, logits.shape[1])
+
+
+def spec(job: Job, _: object, inputs: Inputs) -> Arrays:
+    width, classes = inputs["weights"][f"trainable/{HEAD}.kernel"].shape
+    return _answer(np.zeros((0, width)), np.zeros(0, int), classes)
+
+
+def _answer(features: np.ndarray, labels: np.ndarray, classes: int) -> Arrays:
+    sums = feature_sums(features, labels, classes)
+    # The counts are known already, and a secure sum would blur them.
+    return {"counts": sums.pop("counts")} | {f"message/{name}": sums[name] for name in sums}
+
+
+TASK = Task(
+    "feature_sums",
+    "each class's summed features and the features' summed products, which at a small site "
+    "come close to the features of single images",
+    run,
+    spec,
+    is_summed=True,
+    counts_images=True,
+    needs_consent=True,
+)

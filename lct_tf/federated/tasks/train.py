@@ -1,0 +1,100 @@
+"""One round of local training, on the client's own images and any that help it out."""
+
+import numpy as np
+
+from lct_tf import seeds, trees
+from lct_tf.federated.client import Client, Examples
+from lct_tf.federated.job import Job
+from lct_tf.federated.plan import RoundPlan
+from lct_tf.federated.sampling import faulty_clients
+from lct_tf.federated.task import Inputs, Task
+from lct_tf.runs.divergence import not_finite
+from lct_tf.trees import Arrays
+
+_ACCURACY = "last_accuracy"  # In a client's state, beside the algorithm's own.
+_CERTAIN = 30  # The logit of the label, where no teacher has seen the image.
+
+
+def run(client: Client, inputs: Inputs) -> Arrays:
+    worker, settings, download = client.worker, client.settings, inputs["download"]
+    data, plan = _data(client, inputs), worker.plan
+    if settings.method.client_runtime == "litert":
+        from lct_tf.federated.on_device import train_in_litert
+
+        result = train_in_litert(worker.trainable_model, settings.training, inputs["weights"], data)
+    else:
+        state, context = client.kept, trees.branch(download, "context")
+        if "weights" in inputs:  # This is the client's first round.
+            state = plan.init_client(weights=inputs["weights"], private=worker.private_weights)
+        result = plan.train(context=context, client_state=state, data=data)
+    if client.shard.number in faulty_clients(settings):
+        noise = np.random.RandomState(data["seed"]).standard_normal
+        result |= {p: noise(a.shape).astype(a.dtype) for p, a in result.items() if _is_sent(p)}
+    if not trees.all_finite(result):
+        if not (settings.aggregation.is_robust or settings.aggregation.zeroing_norm):
+            subject = f"The loss or the weights of {client.shard.name}"
+            raise not_finite(subject, inputs["round"], settings)
+        silenced = (path for path in result if _is_sent(path) or path.startswith("metrics/"))
+        result |= {path: np.zeros_like(result[path]) for path in silenced}
+    kept = trees.branch(result, "state")
+    if settings.extra_data.top_up_below:
+        kept[_ACCURACY] = result["metrics/correct"] / max(int(result["metrics/examples"]), 1)
+    return plan.upload(download, result) | trees.flatten({"kept": kept})
+
+
+def spec(job: Job, plan: RoundPlan | None, inputs: Inputs) -> Arrays:
+    assert plan is not None
+    return plan.upload(inputs["download"], plan.zero_result)
+
+
+def rarest_first(counts: np.ndarray, is_known: np.ndarray, wanted: int) -> np.ndarray:
+    """Chooses labels that raise the client's smallest counts to one level."""
+    known = np.flatnonzero(is_known)
+    levels = counts[known, None] + np.arange(wanted)
+    return known[np.argsort(levels, axis=None, kind="stable")[:wanted] // wanted]
+
+
+def _data(client: Client, inputs: Inputs) -> Arrays:
+    settings, shard, number = client.settings, client.shard, inputs["round"]
+    method, shares = settings.method, np.array(client.worker.job.class_shares)
+    parts = [(each.images(client.worker.images), each.labels) for each in shard.shared]
+    parts = [client.examples(), *parts, *_generated(client, inputs, shares)]
+    images, labels = map(np.concatenate, zip(*parts, strict=True))
+    data = {
+        "images": images,
+        "labels": labels,
+        "learning_rate": np.asarray(settings.schedule.rate(number, method.rounds)),
+        "class_shares": shares,
+        "rounds_left": np.asarray(method.training_rounds - number),
+        "seed": seeds.stateless_seed(method.seed, "client", number - 1, shard.number),
+    }
+    if (taught := client.kept.get("teacher_logits")) is not None:
+        is_label = labels[len(taught) :, None] == np.arange(len(shares))
+        data["teacher_logits"] = np.concatenate([taught, _CERTAIN * is_label], dtype=np.float32)
+    return data
+
+
+def _generated(client: Client, inputs: Inputs, shares: np.ndarray) -> list[Examples]:
+    extra, shard = client.settings.extra_data, client.shard
+    is_struggling = client.kept.get(_ACCURACY, 1) < extra.top_up_below
+    if (wanted := extra.top_up - (0 if is_struggling else len(shard.own.labels))) <= 0:
+        return []
+    from lct_tf.models.vae import generate
+
+    labels = rarest_first(np.bincount(shard.own.labels, minlength=len(shares)), shares > 0, wanted)
+    random = seeds.generator(client.settings.method.seed, "top-up", inputs["round"], shard.number)
+    images = generate(trees.branch(inputs["decoder"], "frozen"), labels, random)
+    return [(images.reshape(-1, *client.worker.model.image_shape), labels)]
+
+
+def _is_sent(path: str) -> bool:
+    return path.startswith(("message/", "compact/"))
+
+
+TASK = Task(
+    "train",
+    "the change to the model's weights, the summed loss, and the numbers of images and hits",
+    run,
+    spec,
+    is_summed=True,
+)

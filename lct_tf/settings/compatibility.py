@@ -1,0 +1,134 @@
+"""The table of what goes with what. Refusals, warnings and docs/compatibility.md come from it."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from lct_tf import user_code
+from lct_tf.errors import InputError
+from lct_tf.settings import Settings
+
+_NAMES = {
+    "sites": "real sites",
+    "trained": "a pre-trained --model or --start",
+    "backbone_teacher": "a checkpoint as --teacher",
+    "sequential": "an algorithm that averages nothing (cwt)",
+    "summed": "an algorithm that also sends bare sums (scaffold)",
+    "stateful": "an algorithm whose clients keep state (scaffold, fedkd)",
+    "taught": "an algorithm that learns from a teacher (distill)",
+    "statistics": "BatchNorm (give --normalization=group)",
+    "dense_head": "a model whose last layer is a dense one named head",
+    "fedrev": "--algorithm=fedrev",
+    "litert": "--client_runtime=litert",
+    "taylor": "--importance=taylor",
+    "balanced": "--class_weights=balanced",
+    "plain_clients": "--algorithm=fedavg, fedavgm or fedadam",
+    "cohort_range": "a range as --clients_per_round",
+    "two_clients": "at least two --clients_per_round",
+    "cut": "enough --clients_per_round for it to cut something",
+    "small_images": "an --image_size of at most 64",
+    "enough_clients": "at least as many --clients",
+}
+_BOUNDS = "noise_multiplier aggregator zeroing_norm clipping_norm"
+
+# No feature on the left goes with any on the right.
+CONFLICTS = (
+    ("noise_multiplier", "statistics", "noise ruins its statistics, and bare ones are not private"),
+    ("noise_multiplier", "stateful", "the state would show in which rounds a client took part"),
+    ("noise_multiplier", "cohort_range", "Poisson sampling has one expected size"),
+    ("noise_multiplier", "balanced", "that needs the true class counts"),
+    ("noise_multiplier", "aggregator", "the noise is calibrated for a sum"),
+    ("noise_multiplier", "secure_sum", "a sampled cohort may be too small to hide anyone in"),
+    ("noise_multiplier", "top_up backbone_teacher", "its own rounds are not accounted for"),
+    ("secure_sum", "aggregator compression_bits", "the server would need each update by itself"),
+    (f"{_BOUNDS} secure_sum", "sequential", "the server gets one client's whole model at a time"),
+    ("compression_bits", "sequential", "rounding whole weights would undo the small steps"),
+    (_BOUNDS, "summed solve_head taylor", "those sums would get past the bound"),
+    (f"{_BOUNDS} secure_sum sites", "shared_fraction", "that hands clients' images around"),
+    (
+        "noise_multiplier zeroing_norm clipping_norm secure_sum",
+        "fedrev",
+        "its scores dwarf its changes",
+    ),
+    ("head_only", "fedrev", "the encoders that it prunes are frozen"),
+    ("litert", "dropout", "LiteRT has no seeded random numbers"),
+    ("litert", "qat_rounds frozen_rounds", "a trainable file holds one kind of step"),
+)
+# Each feature on the left needs the one on the right.
+REQUIREMENTS = (
+    ("noise_multiplier", "clipping_norm", "the noise is measured in it"),
+    ("secure_sum", "two_clients", "the sum of one update hides nothing"),
+    ("aggregator", "cut", "otherwise it is a mean"),
+    ("solve_head", "dense_head", "that is the layer that is solved"),
+    ("head_only prune_share", "trained", "random weights are not worth keeping"),
+    ("taught", "teacher", "the teacher's answers are part of its loss"),
+    ("teacher", "taught", "no other algorithm uses one"),
+    ("top_up_below", "top_up", "that is the number of images to generate"),
+    ("top_up", "small_images", "the VAE is a dense one"),
+    ("litert", "plain_clients", "a trainable file holds one kind of step"),
+    ("faulty_clients", "enough_clients", "they are drawn from those"),
+)
+# An option on the left has an effect only if the one in the middle is on, or has such a value.
+EFFECTS = (
+    ("mu", "algorithm", "fedprox"),
+    ("server_momentum", "algorithm", "fedavgm fedadam"),
+    ("server_learning_rate", "algorithm", "fedadam"),
+    ("prune_every prune_sigmas", "algorithm", "fedrev"),
+    ("alpha temperature", "algorithm", "distill"),
+    ("mentor svd_share", "algorithm", "fedkd"),
+    ("momentum", "optimizer", "sgd"),
+    ("decay_every", "schedule", "step"),
+    ("trim", "aggregator", "trimmed"),
+    ("beta", "partition", "dirichlet quantity"),
+    ("classes_per_client", "partition", "classes"),
+    ("delta", "noise_multiplier", ""),
+    ("qat_bits", "qat_rounds", ""),
+    ("vae_rounds", "top_up", ""),
+    ("importance", "prune_share", ""),
+)
+
+
+def check_compatibility(
+    settings: Settings, image_shape: tuple[int, int, int], facts: Mapping[str, bool]
+) -> None:
+    """Applies the rows whose features are known. Some `facts` come only from a compiled round."""
+    holds = _features(settings, image_shape) | dict(facts)
+    for rows, verb, refused in (CONFLICTS, "cannot go with", True), (REQUIREMENTS, "needs", False):
+        for ones, others, reason in rows:
+            for one in filter(holds.get, ones.split()):
+                for other in (name for name in others.split() if holds.get(name) is refused):
+                    text = f"{title(one)} {verb} {title(other)}: {reason}."
+                    raise InputError(text[0].upper() + text[1:])
+
+
+def without_effect(settings: Settings, given: Collection[str]) -> Iterator[str]:
+    values = settings.values()
+    for names, switch, choices in EFFECTS:
+        is_on = values[switch] in choices.split() if choices else values[switch]
+        if not (is_on or user_code.is_named(str(values[switch]))):  # Own code may read any option.
+            for name in (name for name in names.split() if name in given):
+                yield f"--{name} has no effect without {condition(switch, choices)}."
+
+
+def title(feature: str) -> str:
+    return _NAMES.get(feature, f"--{feature}")
+
+
+def condition(switch: str, choices: str) -> str:
+    return f"--{switch}={' or '.join(choices.split())}" if choices else f"--{switch}"
+
+
+def _features(settings: Settings, image_shape: tuple[int, int, int]) -> dict[str, bool]:
+    """An option counts as a feature when it is neither zero nor empty."""
+    method, (fewest, most) = settings.method, settings.method.cohort_sizes
+    return {name: bool(value) for name, value in settings.values().items()} | {
+        "aggregator": settings.aggregation.is_robust,
+        "fedrev": method.algorithm == "fedrev",
+        "litert": method.client_runtime == "litert",
+        "taylor": settings.start.importance == "taylor" and bool(settings.start.prune_share),
+        "balanced": settings.training.class_weights == "balanced",
+        "plain_clients": method.algorithm in ("fedavg", "fedavgm", "fedadam"),
+        "cohort_range": fewest < most,
+        "two_clients": fewest > 1,
+        "cut": bool(settings.aggregation.cut_of(fewest)),
+        "small_images": image_shape[0] * image_shape[1] <= 64 * 64,
+        "enough_clients": settings.partition.faulty_clients <= (settings.partition.clients or 0),
+    }

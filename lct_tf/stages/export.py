@@ -1,0 +1,145 @@
+"""The end of a run: export the kept model, score and check it at the clients, and report."""
+
+import contextlib
+import logging
+import statistics
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lct_tf import trees
+from lct_tf.errors import InputError, LctError, RunError
+from lct_tf.export import checks
+from lct_tf.export.golden import golden_cases
+from lct_tf.export.interpreter import PhoneModel
+from lct_tf.export.timing import running_costs
+from lct_tf.federated.plan import global_weights
+from lct_tf.federated.tasks import score
+from lct_tf.federated.worker import Worker
+from lct_tf.report.tables import write_csv
+from lct_tf.runs.contributions import contributions
+from lct_tf.runs.divergence import divergence
+from lct_tf.runs.folder import RunFolder
+from lct_tf.runs.result import Result
+from lct_tf.settings import ExportSettings
+from lct_tf.settings.learning import FINAL_ROUNDS
+from lct_tf.settings.running import FORMATS
+from lct_tf.stages.calibrate import calibrate
+from lct_tf.stages.run import Run
+from lct_tf.trees import Arrays
+
+_log = logging.getLogger(__name__)
+
+_HEADLINES = (
+    *("balanced_accuracy", "top5_accuracy", "baseline_accuracy"),
+    *("auc", "positive_class", "sensitivity", "specificity"),
+)
+
+
+class _Checked(NamedTuple):
+    contents: dict[str, bytes]  # By format, as are the figures.
+    figures: dict[str, Any]
+    scores: dict[str, Any]
+    ranges: Arrays
+
+
+def export(run: Run) -> Result:
+    """Makes and checks every file before it writes any."""
+    from lct_tf.report.page import write_model_card, write_report
+
+    folder, weights = run.folder, global_weights(run.folder.kept_checkpoint().state)
+    folder.history(), folder.privacy()  # A damaged record is refused before any work.
+    try:
+        checked = _checked_files(run, weights)
+    except LctError:
+        with contextlib.suppress(InputError):
+            write_report(folder)
+        raise
+    result, scores = _result(folder, checked.scores, checked.figures["int8"]), checked.scores
+    for form, content in checked.contents.items():
+        folder.save_model(form, content, golden_cases(content))
+    folder.save_json(folder.exports_file, checked.figures)
+    folder.save_json(folder.scores_file, scores, indent=None)
+    for path, rows in (
+        (folder.class_table, scores["by_class"]),
+        (folder.client_table, scores["by_client"]),
+    ):
+        write_csv(path, list(rows[0]), (row.values() for row in rows))
+    folder.save_json(folder.result_file, result.to_json())
+    folder.metrics.rewind(result.rounds)  # Puts back a log that was edited or removed.
+    write_model_card(folder)
+    write_report(folder)
+    if result.divergence:
+        _log.warning("%s Train again with lower learning rates.", result.divergence)
+    if result.collapsed:
+        _log.warning(
+            "This model answers %r for every test image. Do not ship it: train for longer.",
+            run.config.class_names[np.sum(scores["confusion"], axis=0).argmax()],
+        )
+    model = {"weights": weights, "ranges": checked.ranges, "start": folder.start_weights()}
+    run.backend.hand_out(trees.flatten(model))
+    return result
+
+
+def calibration(folder: RunFolder, export: ExportSettings) -> str:
+    return export.calibration or folder.exports().get("int8", {}).get("calibration") or "minmax"
+
+
+def _checked_files(run: Run, weights: Arrays) -> _Checked:
+    """Makes what was asked for, and again any format that the folder has, so none goes stale."""
+    folder, backend, method = run.folder, run.backend, calibration(run.folder, run.export)
+    forms = [f for f in FORMATS if f in run.export.formats or folder.exported_file(f).exists()]
+    _log.info("Exporting as %s, and checking it in LiteRT on the test images.", ", ".join(forms))
+    backend.load(run.job)
+    float_model = backend.call(Worker.float_model, weights)
+    ranges = calibrate(run, weights, float_model, method)
+    inputs, contents, answers = {"weights": weights, "ranges": ranges, "split": "test"}, {}, {}
+    for form in forms:  # Workers try each file first: LiteRT aborts on absurd scales.
+        contents[form] = content = backend.call(Worker.export, form, weights, ranges, float_model)
+        answers[form] = dict(backend.gather(score.TASK, inputs | {"form": form, "file": content}))
+    # All figures are of the same images: those of the clients that checked every file.
+    counted = [n for n in answers["int8"] if all(n in each for each in answers.values())]
+    scores, figures = backend.scores({n: answers["int8"][n] for n in counted}, "test"), {}
+    for form, content in contents.items():
+        if not PhoneModel(content).takes_plain_pixels:
+            raise RunError(
+                f"The {form} model does not take plain 0-255 pixels. It was not written."
+            )
+        counts = trees.total({key: answers[form][n][key] for key in checks.TALLY} for n in counted)
+        checks.check_tally(form, counts, run.export.max_int8_drop)
+        figures[form] = {
+            "file": folder.exported_file(form).name,
+            "bytes": len(content),
+            "accuracy": float(counts["hits"] / counts["answers"].sum()),
+            "agreement": float(counts["agreements"] / counts["answers"].sum()),
+            "calibration": method if form in ("int8", "integer") else None,
+        } | running_costs(content)
+    return _Checked(contents, figures, scores, ranges)
+
+
+def _result(folder: RunFolder, scores: dict[str, Any], int8: dict[str, Any]) -> Result:
+    config, records, kept = folder.config(), folder.history(), folder.kept_record()
+    costs, privacy = folder.costs(len(records)), folder.privacy()
+    answers, labels = (np.sum(scores["confusion"], axis) for axis in (0, 1))
+    recent = [r["test_accuracy"] for r in records[-FINAL_ROUNDS:] if "test_accuracy" in r]
+    worst = scores["worst_client"] if len(scores["by_client"]) > 1 else None
+    return Result(
+        folder=folder.path,
+        engine=kept.get("engine", "unknown"),
+        rounds=len(records),
+        kept_round=kept["round"],
+        test_accuracy=scores["accuracy"],
+        median_accuracy=statistics.median(recent or [scores["accuracy"]]),
+        validation_accuracy=kept.get("validation_accuracy"),
+        **{name: scores[name] for name in _HEADLINES},
+        worst_client=worst and worst["client"],
+        worst_client_accuracy=worst and worst["accuracy"],
+        **{f"int8_{name}": int8[name] for name in ("accuracy", "agreement", "bytes")},
+        collapsed=checks.is_collapsed(answers) and not checks.is_collapsed(labels),
+        examples_trained=costs["examples"],
+        uplink_bytes=costs["uplink_bytes"],
+        train_seconds=costs["seconds"],
+        epsilon=privacy["epsilon"] if privacy else None,
+        divergence=divergence(records, config.settings, len(config.class_names)),
+        sites=contributions(folder, kept["round"], scores),
+    )

@@ -1,0 +1,102 @@
+"""The one loop over rounds: take a step, evaluate, save."""
+
+import contextlib
+import logging
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from lct_tf import trees
+from lct_tf.federated import privacy
+from lct_tf.federated.tasks import evaluate
+from lct_tf.runs.checkpoints import Checkpoint
+from lct_tf.runs.divergence import divergence, not_finite
+from lct_tf.runs.folder import BEST_BY, RunFolder
+from lct_tf.runs.metrics import Record
+from lct_tf.settings.learning import FINAL_ROUNDS
+from lct_tf.stages.progress import Progress
+from lct_tf.stages.run import Run
+from lct_tf.training.metrics import accuracies_of
+
+_log = logging.getLogger(__name__)
+
+_INFERENCE_COST = 0.3  # Roughly, of a training step on the same image.
+_EVALUATION_SHARE = 0.1  # Of the training time.
+
+OnClient = Callable[[float], None]  # Hears of each share of a round that is done.
+Step = Callable[[Run, Checkpoint, OnClient], tuple[Checkpoint, Record]]
+
+
+def run_rounds(run: Run, step: Step, checkpoint: Checkpoint, until: int) -> None:
+    settings, folder, classes = run.config.settings, run.folder, len(run.config.class_names)
+    last, keeps_best = settings.method.rounds, settings.scoring.keep == "best"
+    interval = run.execution.evaluate_every or _evaluation_interval(run)
+    tests_regularly = run.tested_rounds == "regular"
+    records, best = _rewind(folder, checkpoint.round, keeps_best)
+    has_warned = bool(divergence(records, settings, classes))
+    progress = Progress(settings.round_name, checkpoint.round, last, run.execution.progress)
+    with contextlib.closing(progress):
+        while checkpoint.round < until:
+            if settings.aggregation.is_private:
+                privacy.spend_a_round(folder, settings, checkpoint.round)
+            started = time.perf_counter()
+            checkpoint, record = step(run, checkpoint, progress.advance)
+            if not trees.all_finite(checkpoint.state):
+                raise not_finite("The server's weights", checkpoint.round, settings)
+            record = {"round": checkpoint.round, **record, "seconds": time.perf_counter() - started}
+            run.checkpoint = checkpoint
+            is_final = checkpoint.round > last - (FINAL_ROUNDS if tests_regularly else 1)
+            is_due = is_final or checkpoint.round % interval == 0
+            if is_due or keeps_best:
+                record |= accuracies(run, "validation")
+            is_best = keeps_best and record[BEST_BY] >= best
+            if is_final or is_best or (is_due and tests_regularly):
+                record |= accuracies(run, "test")
+            # The checkpoint comes last: whatever is cut short before it is simply done again.
+            if is_best:
+                best = record[BEST_BY]
+                folder.checkpoints.save_best(checkpoint)
+            folder.metrics.append(record | {"engine": run.engine})
+            folder.checkpoints.save(checkpoint)
+            progress.end_round(record)
+            records.append(record)
+            if not has_warned and (warning := divergence(records, settings, classes)):
+                progress.clear()
+                _log.warning("%s It may recover; if not, lower the learning rates.", warning)
+                has_warned = True
+
+
+def accuracies(run: Run, split: str) -> Record:
+    if run.tested_rounds == "none" or not len(getattr(run.backend.partition, split)):
+        return {}
+    inputs = {"weights": run.latest_weights, "split": split, "round": run.rounds_done}
+    counts = trees.total(each for _, each in run.backend.gather(evaluate.TASK, inputs))
+    return {f"{split}_{name}": value for name, value in accuracies_of(counts).items()}
+
+
+def who_counted(run: Run, clients: list[int]) -> Record:
+    names = sorted(run.backend.partition.client_names[clients].tolist())
+    return {"clients": len(clients)} | ({"sites": names} if run.backend.is_remote else {})
+
+
+def _evaluation_interval(run: Run) -> int:
+    settings, partition = run.config.settings, run.backend.partition
+    clients_a_round = np.mean(settings.method.cohort_sizes)
+    trained = clients_a_round * partition.client_sizes.mean() * settings.training.local_epochs
+    evaluated = len(partition.test) + len(partition.validation)
+    return math.ceil(evaluated * _INFERENCE_COST / (trained * _EVALUATION_SHARE))
+
+
+def _rewind(folder: RunFolder, done: int, keeps_best: bool) -> tuple[list[Record], float]:
+    """Takes the folder back to a round. Returns the records and the best score up to there."""
+    records, best = folder.metrics.through(done), 0.0
+    if keeps_best and done:
+        best = folder.best_record(done)[BEST_BY]
+        folder.checkpoints.save_best(folder.best_checkpoint(done))
+    if (finished := folder.last_round()) > done:
+        _log.warning("Round %d has no whole checkpoint; going on after round %d.", finished, done)
+    folder.checkpoints.rewind(done)
+    folder.metrics.rewind(done)
+    return records, best

@@ -1,0 +1,57 @@
+"""Before distillation, each client asks the teacher about its own images and keeps the answers."""
+
+import dataclasses
+import logging
+
+from lct_tf import files
+from lct_tf.configuration.resolving import backbone_config, is_backbone, teacher_view
+from lct_tf.federated.plan import global_weights
+from lct_tf.federated.tasks import teach as teaching
+from lct_tf.runs import migration
+from lct_tf.runs.client_store import TEACHER
+from lct_tf.runs.folder import RunFolder
+from lct_tf.stages.run import Run
+from lct_tf.stages.solve_head import solve_head
+from lct_tf.stages.train import train
+from lct_tf.stages.warm_start import warm_start
+
+_log = logging.getLogger(__name__)
+
+
+def teach(run: Run) -> None:
+    """Once all clients have the answers, resuming no longer needs the teacher's folder."""
+    name, folder, backend = run.config.settings.extra_data.teacher, run.folder, run.backend
+    if not (name and run.has_training_left):
+        return
+    stored = folder.arrays(folder.taught_file)
+    taught = stored["clients"].tolist() if stored else migration.taught_clients(folder)
+    if untaught := sorted(set(range(len(backend.partition.client_names))) - set(taught)):
+        teacher = _with_trained_head(run) if is_backbone(name) else RunFolder(name)
+        view = teacher_view(run.config, teacher)
+        inputs = {"weights": global_weights(teacher.kept_checkpoint().state), "keep_as": TEACHER}
+        _log.info("Asking the teacher about %s images.", f"{run.config.training_images:,}")
+        backend.load(dataclasses.replace(run.job, config=view))
+        taught += [client for client, _ in backend.ask(teaching.TASK, inputs, untaught, 0)]
+    run.untaught = set(untaught) - set(taught)
+    for site in backend.partition.client_names[sorted(run.untaught)]:
+        _log.warning("%s missed the teacher, and sits out until this command is given again.", site)
+    files.write_arrays(folder.taught_file, {"clients": taught})
+
+
+def _with_trained_head(run: Run) -> RunFolder:
+    """Gives a pre-trained checkpoint a head for our classes, in a run at the same clients."""
+    with (folder := RunFolder(run.folder.teacher_folder)).locked():
+        if not folder.holds_run():
+            config = backbone_config(run.config)
+            fingerprint = run.backend.fingerprint(config)
+            folder.create(
+                dataclasses.replace(config, data_fingerprint=fingerprint), run.backend.partition
+            )
+            if run.folder.splits_file.exists():
+                files.write_bytes(folder.splits_file, run.folder.splits_file.read_bytes())
+        _log.info("Training the teacher's head.")
+        head = run.helper(folder, folder.config())
+        head.engine, head.tested_rounds = "direct", "kept"
+        for stage in warm_start, train, solve_head:
+            stage(head)
+    return folder

@@ -1,0 +1,175 @@
+"""The rounds of training, for any algorithm on any backend."""
+
+import logging
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from lct_tf import trees
+from lct_tf.federated import validation
+from lct_tf.federated.backend import Shortfall, persist, require
+from lct_tf.federated.compilation import round_plan
+from lct_tf.federated.plan import RoundPlan, global_weights
+from lct_tf.federated.sampling import sample_cohort
+from lct_tf.federated.task import Inputs
+from lct_tf.federated.tasks import train as training
+from lct_tf.federated.worker import Worker
+from lct_tf.models.pruning import encoder_widths
+from lct_tf.runs.checkpoints import Checkpoint
+from lct_tf.runs.client_store import TEACHER
+from lct_tf.runs.metrics import Record
+from lct_tf.runs.migration import migrated
+from lct_tf.stages.round_loop import OnClient, run_rounds, who_counted
+from lct_tf.stages.run import Run
+from lct_tf.trees import Arrays
+
+_log = logging.getLogger(__name__)
+
+
+def train(run: Run) -> None:
+    if run.has_training_left:
+        run_rounds(
+            run, train_round, first_checkpoint(run), run.config.settings.method.training_rounds
+        )
+
+
+def first_checkpoint(run: Run) -> Checkpoint:
+    """Sets the clients up for training, and returns what their next round starts from."""
+    job, plan = run.training
+    run.backend.load(job, plan)
+    plan.load(is_client=False)
+    if not run.checkpoint:
+        weights = run.latest_weights or run.backend.call(Worker.initial_weights)
+        return Checkpoint(0, plan.initial_state(weights), {})
+    stored = migrated(run.folder, run.checkpoint, plan.traits.frozen_names)
+    return Checkpoint(stored.round, plan.resumed(stored.state), stored.client_rounds)
+
+
+def train_round(run: Run, before: Checkpoint, on_client: OnClient) -> tuple[Checkpoint, Record]:
+    before, plan = _restructured(run, before)
+    return persist(f"Round {before.round + 1}", lambda: _Round(run, plan, before, on_client).play())
+
+
+class _Round:
+    """One attempt at a round. Only at real sites can it take more than one."""
+
+    def __init__(self, run: Run, plan: RoundPlan, before: Checkpoint, on_client: OnClient) -> None:
+        self._run, self._plan, self._before, self._on_client = run, plan, before, on_client
+        self._settings, self._backend = run.config.settings, run.backend
+        self._number, self._sizes = before.round + 1, run.backend.partition.client_sizes
+        self._has_state = plan.traits.features["stateful"] or self._settings.extra_data.top_up_below
+        self._is_sequential = plan.traits.features["sequential"]
+        self._counted: dict[int, Arrays] = {}  # Each client's metrics, and the bytes that it sent.
+        self._cohort, self._needed = self._choose_cohort()
+
+    def play(self) -> tuple[Checkpoint, Record]:
+        state, is_sequential = self._before.state, self._is_sequential
+        for clients in [[n] for n in sorted(self._cohort)] if is_sequential else [self._cohort]:
+            try:
+                state = self._turn(state, clients, 1 if is_sequential else self._needed)
+            except Shortfall:
+                if not is_sequential:
+                    raise
+                self._counted.pop(clients[0], None)
+        require(len(self._counted), self._needed)
+        marks = dict.fromkeys(self._counted if self._has_state else (), self._number)
+        return Checkpoint(self._number, state, self._before.client_rounds | marks), self._record()
+
+    def _choose_cohort(self) -> tuple[list[int], int]:
+        drawn, backend = sample_cohort(self._sizes, self._settings, self._number), self._backend
+        if not backend.is_remote:
+            return drawn, 0
+        is_private = self._settings.aggregation.is_private
+        is_secure = self._settings.aggregation.secure_sum
+        needed = max(backend.quorum(len(self._sizes if is_private else drawn)), 2 * is_secure)
+        present = [
+            client for client in backend.available(needed) if client not in self._run.untaught
+        ]
+        cohort = [client for client in drawn if client in present]
+        if is_private:  # Filling the cohort up would void the accounting.
+            return cohort, 0
+        others = [client for client in present if client not in drawn]
+        return cohort + others[: max(needed - len(cohort), 0)], needed
+
+    def _turn(self, state: Arrays, clients: list[int], needed: int) -> Arrays:
+        updates, aggregation = self._updates(state, clients, needed), self._settings.aggregation
+        # Clipping bounds a private update, and noise may be of any size.
+        if not self._backend.is_remote or aggregation.is_private:
+            return self._plan.close_round(state, (update for _, update in updates))
+        sound, names = dict(updates), self._backend.partition.client_names
+        for client in (
+            () if aggregation.secure_sum else validation.outsized(sound, self._sizes, state)
+        ):
+            _log.warning("%s sent an update of an absurd size.", names[client])
+            del sound[client], self._counted[client]
+        require(len(sound), needed)
+        if validation.would_wreck(state, after := self._plan.close_round(state, sound.values())):
+            whose = ", ".join(names[list(sound)])
+            _log.warning("%s sent an update of an absurd size.", whose)
+            raise Shortfall(f"the updates of {whose} would wreck the model")
+        return after
+
+    def _updates(
+        self, state: Arrays, clients: list[int], needed: int
+    ) -> Iterator[tuple[int, Arrays]]:
+        plan, settings, weights = self._plan, self._settings, global_weights(state)
+        inputs = {
+            "download": plan.open_round(state),
+            "round": self._number,
+            "keep_as": self._number,
+        }
+        inputs |= {"decoder": self._run.decoder}
+        always = [TEACHER] * (plan.traits.features["taught"])
+
+        def own(client: int) -> Inputs:
+            counted = self._before.client_rounds.get(client) if self._has_state else None
+            is_new = plan.traits.features["stateful"] and not counted
+            needs_weights = is_new or settings.method.client_runtime == "litert"
+            recall = {"recall": [counted, *always] if counted else always}
+            return recall | ({"weights": weights} if needs_weights else {})
+
+        awaited = 0 if self._is_sequential else needed  # A site that has gone loses its turn.
+        for client, update in self._backend.ask(training.TASK, inputs, clients, awaited, own):
+            received = plan.received(state, update)
+            if self._backend.is_remote and not trees.all_finite(received):  # It came packed.
+                name = self._backend.partition.client_names[client]
+                _log.warning("%s sent numbers that are not finite.", name)
+                continue
+            sent = np.asarray(plan.sent_bytes(update))
+            self._counted[client] = trees.branch(update, "metrics") | {"sent_bytes": sent}
+            self._on_client(self._sizes[client] / self._sizes[self._cohort].sum())
+            yield client, received
+
+    def _record(self) -> Record:
+        examples, loss, correct, sent = (
+            sum(float(each[name]) for each in self._counted.values())
+            for name in ("examples", "loss", "correct", "sent_bytes")
+        )
+        if self._number == 1:  # Before it, clients hand each other any shared images.
+            shared = np.round(self._settings.extra_data.shared_fraction * self._sizes).sum()
+            sent += shared * math.prod(self._run.config.image_shape)
+        record = who_counted(self._run, list(self._counted)) | {"examples": int(examples)}
+        if examples:
+            record |= {"train_loss": loss / examples, "train_accuracy": correct / examples}
+        return record | {"uplink_bytes": 0 if self._settings.is_central else int(sent)}
+
+
+def _restructured(run: Run, before: Checkpoint) -> tuple[Checkpoint, RoundPlan]:
+    """Lets the algorithm change the model's shape, and compiles the round for what comes of it."""
+
+    def plan_for(weights: Arrays) -> RoundPlan:
+        plan = run.backend.plan
+        if not plan or encoder_widths(weights) != plan.traits.encoder_widths:
+            size = sum(each.size for each in weights.values())
+            _log.info("The pruned model has %s parameters.", f"{size:,}")
+            job = run.job.fitted_to(weights)
+            run.backend.load(job, plan := round_plan(run.engine, job))
+        return plan
+
+    plan = plan_for(weights := global_weights(before.state))
+    changed = plan.restructure(state=before.state)
+    if all(each.shape == weights[path].shape for path, each in changed.items()):
+        return before, plan
+    plan = plan_for(changed)
+    return Checkpoint(before.round, plan.initial_state(changed), {}), plan

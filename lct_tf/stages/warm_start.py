@@ -1,0 +1,100 @@
+"""The weights that a run starts from, where they are not random: a checkpoint's, or a run's."""
+
+import logging
+from collections.abc import Callable
+
+import numpy as np
+
+from lct_tf import files, seeds, trees
+from lct_tf.errors import InputError
+from lct_tf.federated.plan import global_weights
+from lct_tf.federated.tasks import gradients
+from lct_tf.federated.worker import Worker
+from lct_tf.models import pruning
+from lct_tf.models.pretrained.files import read_tensors
+from lct_tf.models.pretrained.fitting import fitted
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
+from lct_tf.stages.run import Run
+from lct_tf.trees import Arrays
+
+_log = logging.getLogger(__name__)
+
+# The length of a class's weights in the head. Gradient descent leaves it near 2.
+_LARGEST_HEAD_NORM, _USUAL_HEAD_NORM = 10, 2
+
+
+def warm_start(run: Run) -> None:
+    """Writes `start.npz`, pruned if that is asked for."""
+    config, backend, start = run.config, run.backend, run.config.settings.start
+    if run.checkpoint or not config.starts_trained:
+        return
+    backend.load(run.job)
+    if start.start:
+        theirs = global_weights((folder := RunFolder(start.start)).kept_checkpoint().state)
+        like = backend.call(Worker.initial_weights, config.model_spec.fitted_to(theirs))
+        weights = _carried_over(folder, theirs, like, config)
+    else:
+        tensors = read_tensors(name := config.settings.model.model)
+        weights = fitted(name, tensors, backend.call(Worker.initial_weights))
+    files.write_arrays(
+        run.folder.start_file, _pruned(run, weights) if start.prune_share else weights
+    )
+
+
+def _pruned(run: Run, weights: Arrays) -> Arrays:
+    if not (head_widths := run.backend.call(Worker.head_widths, weights)):
+        name = run.config.model_name
+        raise InputError(f"--prune_share needs a model with encoders, and {name} has none.")
+    share = run.config.settings.start.prune_share
+    smaller = pruning.pruned(weights, head_widths, share, _importance(run, weights))
+    sizes = (f"{sum(each.size for each in arrays.values()):,}" for arrays in (weights, smaller))
+    _log.info("Pruned from %s to %s parameters.", *sizes)
+    return smaller
+
+
+def _carried_over(folder: RunFolder, theirs: Arrays, like: Arrays, config: RunConfig) -> Arrays:
+    by_name = {path.partition("/")[2]: values for path, values in theirs.items()}
+    has_new_head = folder.config().class_names != config.class_names
+    if has_new_head and "head.kernel" not in by_name:
+        raise InputError("--start with other classes needs a model whose last layer is named head.")
+    weights = {}
+    for path, ours in like.items():
+        name = path.partition("/")[2]
+        is_new = has_new_head and name.startswith("head.")
+        weights[path] = np.zeros_like(ours) if is_new else by_name[name]
+        if weights[path].shape != ours.shape:
+            raise InputError(
+                f"The weights of {folder.path} do not fit at {name}. It took images of "
+                f"{folder.config().image_shape}, and these are {config.image_shape}."
+            )
+    _log.info("Starting from %s%s.", folder.path, ", with a new head" * has_new_head)
+    return weights if config.settings.model.head_only else _with_trainable_head(weights)
+
+
+def _with_trainable_head(weights: Arrays) -> Arrays:
+    """Scales a solved head down, which changes no answer.
+
+    It was solved under BatchNorm's moving statistics. Training uses each batch's, under which the
+    features can be a hundred times larger, and so would the loss be.
+    """
+    kernel = weights.get("trainable/head.kernel")
+    if kernel is None or (norm := np.linalg.norm(kernel, axis=0).mean()) <= _LARGEST_HEAD_NORM:
+        return weights
+    factor = np.float32(_USUAL_HEAD_NORM / norm)
+    return weights | {
+        path: values * factor
+        for path, values in weights.items()
+        if path in ("trainable/head.kernel", "trainable/head.bias")
+    }
+
+
+def _importance(run: Run, weights: Arrays) -> Callable[[str], np.ndarray]:
+    importance, seed = run.config.settings.start.importance, run.config.settings.method.seed
+    if importance == "random":
+        return lambda path: seeds.generator(seed, path).rand(*weights[path].shape)
+    if importance == "taylor":
+        answers = run.ask_sample(gradients.TASK, {"weights": weights})
+        summed = trees.branch(trees.total(answers), "message")
+        return lambda path: np.abs(weights[path] * summed[path])
+    return lambda path: np.abs(weights[path]) ** (2 if importance == "l2" else 1)

@@ -1,0 +1,92 @@
+"""Runs a client's optimizer steps as a single TensorFlow loop."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from lct_tf.layers.dropout import dropout_seed
+from lct_tf.settings import TrainingSettings
+from lct_tf.training.augmentation import augmented
+from lct_tf.training.batches import Batches
+from lct_tf.training.optimizers import choose_optimizer, decays
+from lct_tf.trees import Tree
+
+
+class ClientData(NamedTuple):
+    images: tf.Tensor  # uint8 [examples, height, width, channels]
+    labels: tf.Tensor  # int32 [examples]
+    seed: tf.Tensor  # int64 [2], different for every client and round
+    learning_rate: tf.Tensor  # This round's.
+    class_shares: tf.Tensor  # [classes], from all clients' summed counts
+    rounds_left: tf.Tensor  # int32: how many rounds of training follow this one.
+    teacher_logits: tf.Tensor | None = None  # [examples, classes], if the algorithm asks for them
+
+
+class Batch(NamedTuple):
+    rows: tf.Tensor  # Positions in the client's data.
+    images: tf.Tensor  # float32, augmented
+    labels: tf.Tensor
+    seed: tf.Tensor
+
+
+class Outcome(NamedTuple):
+    """Holds one batch's gradients, loss and number of correct predictions."""
+
+    gradients: Sequence[tf.Tensor]
+    loss: tf.Tensor  # The sum over its examples.
+    correct: tf.Tensor
+
+
+class Descent(NamedTuple):
+    optimizer_state: Tree
+    metrics: Tree  # Sums over the examples seen: loss, correct, examples.
+    mean_gradients: Sequence[tf.Tensor]  # Over the steps, before clipping.
+
+
+def descend(
+    variables: Sequence[tf.Variable],
+    outcome_of: Callable[[Batch], Outcome],
+    data: ClientData,
+    settings: TrainingSettings,
+    optimizer_state: Tree | None = None,
+) -> Descent:
+    """Trains `variables` in place, with a fresh optimizer unless `optimizer_state` is given."""
+    optimizer, rate = choose_optimizer(settings), data.learning_rate
+    sizes = [variable.shape.num_elements() for variable in variables]
+    shuffle_seed, step_seeds = tf.unstack(tf.random.experimental.stateless_split(data.seed))
+    batches = Batches(
+        tf.size(data.labels), settings.local_epochs, settings.batch_size, shuffle_seed
+    )
+
+    def in_parts(vector: tf.Tensor) -> list[tf.Tensor]:
+        parts = zip(tf.split(vector, sizes), variables, strict=True)
+        return [tf.reshape(part, variable.shape) for part, variable in parts]
+
+    def take_step(step: tf.Tensor, state: Tree, sums: Outcome) -> tuple[tf.Tensor, Tree, Outcome]:
+        rows = batches.rows(step)
+        seed = tf.random.experimental.stateless_fold_in(step_seeds, step)
+        images = augmented(tf.gather(data.images, rows), settings, seed)
+        batch = Batch(rows, tf.cast(images, tf.float32), tf.gather(data.labels, rows), seed)
+        with dropout_seed(seed):
+            outcome = outcome_of(batch)
+        gradient = tf.concat([tf.reshape(each, [-1]) for each in outcome.gradients], axis=0)
+        direction, state = optimizer.step(gradient, state)
+        for variable, change in zip(variables, in_parts(rate * direction), strict=True):
+            if settings.weight_decay and decays(variable):
+                change += rate * settings.weight_decay * variable
+            variable.assign_sub(change, read_value=False)
+        return step + 1, state, Outcome(*map(tf.add, sums, outcome._replace(gradients=gradient)))
+
+    _, state, sums = tf.while_loop(
+        lambda step, *_: step < batches.steps,
+        take_step,
+        (
+            tf.constant(0, tf.int64),
+            dict(optimizer_state or optimizer.init(sum(sizes))),
+            Outcome(tf.zeros(sum(sizes)), 0.0, 0.0),
+        ),
+        parallel_iterations=1,
+    )
+    metrics = {"loss": sums.loss, "correct": sums.correct, "examples": batches.examples}
+    return Descent(state, metrics, in_parts(sums.gradients / tf.cast(batches.steps, tf.float32)))
