@@ -1,6 +1,7 @@
 """The `lct` entry point, which hands over to one command's binary."""
 
 import importlib
+import io
 import sys
 
 import lct_tf
@@ -25,6 +26,8 @@ COMMANDS = (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a letter of a user's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     name, *arguments = sys.argv[1:] or ["--help"]
     if name == "help" and arguments:
         name, arguments = arguments[0], ["--help"]

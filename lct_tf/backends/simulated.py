@@ -45,7 +45,8 @@ class Simulated(Backend):
     ) -> Answers:
         """Held-out images belong to no simulated client, so they are asked about in shards."""
         if task.reads == "held-out":
-            calls = ((task.name, shard, {}, inputs) for shard in self._held_out(inputs["split"]))
+            shards = self._held_out(inputs["split"])
+            calls: Iterator[tuple[Any, ...]] = ((task.name, each, {}, inputs) for each in shards)
             yield from enumerate(self.runner.map(perform, calls))
             return
 

@@ -17,7 +17,7 @@ def false_claim(answer: Arrays, images: int, local_epochs: float, most: int) -> 
     if "weight" in answer:
         counts = answer["metrics/correct"], answer["metrics/examples"]
         is_sound = all(0 <= count <= images * local_epochs + 1 for count in counts)
-        is_sound = is_sound and 0 < answer["weight"] <= images
+        is_sound = is_sound and 0 < float(answer["weight"]) <= images
         return None if is_sound else "claims an absurd number of images"
     tables = (each for each in answer.values() if each.dtype.kind == "i")
     is_sound = all(0 <= each.min() <= each.max() <= most for each in tables)

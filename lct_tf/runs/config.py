@@ -94,5 +94,5 @@ class RunConfig:
             for field in dataclasses.fields(cls)
             if field.name in stored
         }
-        settings = Settings.pick({"group_duplicates": False} | stored["settings"])
-        return cls(**fields | {"settings": settings})
+        fields["settings"] = Settings.pick({"group_duplicates": False} | stored["settings"])
+        return cls(**fields)

@@ -26,6 +26,12 @@ def test_help_loads_no_heavy_library():
     assert not {"numpy", "tensorflow"} & set(words)
 
 
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    save_pictures(tmp_path, [f"{name}/{n}.png" for n in range(10) for name in ("rosé", "red")])
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert r"ros\xe9" in lct("data", f"--dataset={tmp_path}", "--clients=2", env=ascii_only).stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
