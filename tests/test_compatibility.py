@@ -8,8 +8,12 @@ import pytest
 import lct_tf
 from lct_tf import InputError
 from lct_tf.configuration.resolving import configure
+from lct_tf.federated.algorithms import build_algorithm
+from lct_tf.federated.program import Program
 from lct_tf.federated.tasks import registry
-from lct_tf.settings import Settings, compatibility
+from lct_tf.settings import AggregationSettings, Settings, TrainingSettings, compatibility
+from lct_tf.settings.learning import ALGORITHMS
+from tests import toys
 from tools.compatibility_page import page
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -35,6 +39,15 @@ def test_every_name_in_the_table_is_a_feature_or_an_option():
     for _, switch, choices in compatibility.EFFECTS:
         for choice in choices.split():
             Settings.pick({switch: choice})
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_the_traits_known_beforehand_are_those_of_the_built_round(name):
+    algorithm = build_algorithm(name, TrainingSettings())
+    private = toys.linear_model if algorithm.private_model else None
+    built = Program(algorithm, toys.linear_model, AggregationSettings(), 1, private).traits.features
+    traits = "sequential", "summed", "stateful", "taught"
+    assert compatibility.known_traits(name) == {trait: built[trait] for trait in traits}
 
 
 def test_the_docs_say_what_each_task_discloses():

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from lct_tf import user_code
 from lct_tf.errors import InputError
 from lct_tf.settings import Settings
+from lct_tf.settings.learning import ALGORITHMS
 
 _NAMES = {
     "sites": "real sites",
@@ -28,6 +29,13 @@ _NAMES = {
     "enough_clients": "at least as many --clients",
 }
 _BOUNDS = "noise_multiplier aggregator zeroing_norm clipping_norm"
+# A user's algorithm shows its traits once it is compiled. Ours need not wait for that.
+_TRAITS = {
+    "sequential": ("cwt",),
+    "summed": ("scaffold",),
+    "stateful": ("scaffold", "fedkd"),
+    "taught": ("distill",),
+}
 
 # No feature on the left goes with any on the right.
 CONFLICTS = (
@@ -90,13 +98,17 @@ def check_compatibility(
     settings: Settings, image_shape: tuple[int, int, int], facts: Mapping[str, bool]
 ) -> None:
     """Applies the rows whose features are known. Some `facts` come only from a compiled round."""
-    holds = _features(settings, image_shape) | dict(facts)
+    holds = _features(settings, image_shape) | known_traits(settings.method.algorithm) | dict(facts)
     for rows, verb, refused in (CONFLICTS, "cannot go with", True), (REQUIREMENTS, "needs", False):
         for ones, others, reason in rows:
             for one in filter(holds.get, ones.split()):
                 for other in (name for name in others.split() if holds.get(name) is refused):
                     text = f"{title(one)} {verb} {title(other)}: {reason}."
                     raise InputError(text[0].upper() + text[1:])
+
+
+def known_traits(algorithm: str) -> dict[str, bool]:
+    return {name: algorithm in have for name, have in _TRAITS.items() if algorithm in ALGORITHMS}
 
 
 def without_effect(settings: Settings, given: Collection[str]) -> Iterator[str]:

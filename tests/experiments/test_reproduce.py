@@ -191,6 +191,7 @@ def test_a_phrase_fits_whole_words_only():
         (OWN + "--row=Other: teacher=@Nobody", {}, "no such row"),
         (OWN + "--row=Other: teacher=@Other", {}, "needs its own run"),
         (OWN + "--row=Other: algorithm=distill", {}, "needs --teacher"),
+        (OWN + "--row=Other: algorithm=cwt compression_bits=6", {}, "averages nothing"),
         (OWN + "--row=Other: algorithm=distill teacher=none", {}, "not a run folder"),
         (OWN + "--row=Other: model=lct-9", {}, "In Other, even"),
         (OWN + "--dataset=/no/such", {}, "is not to be had"),
