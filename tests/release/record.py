@@ -3,7 +3,7 @@
 To add a release, check its commit out in a folder of its own, and run from this repository's root:
 
     .venv/bin/python -m tests.release.record COMMIT CHECKOUT
-    .venv-current/bin/python -m tests.release.record COMMIT CHECKOUT sites
+    .venv-current/bin/python -m tests.release.record COMMIT CHECKOUT sites keras3
 
 The first needs the TFF stack, and the second Flower and network namespaces. To record only some
 parts that are still missing, name them as the second does. The tests find the new folder under
@@ -135,6 +135,15 @@ def record_run(name, recording, target):
     _expect(recording, target, f"resume-{name}", facts | {"folder": outputs.folder_keys(run)}, run)
 
 
+def record_keras3(recording, target):
+    """Resumes the runs that hold Keras's own BatchNorm, whose variance differs from Keras 2's."""
+    for name, (_, options) in _RUNS.items():
+        if options.get("model") == _TINY["model"]:
+            run, options = recording.run(name), _placed(options, recording) | {"engine": "direct"}
+            lct_json("federate", *flags(options), "--workers=1", f"--out={run}")
+            _expect(recording, target, f"resume-{name}.keras3", {}, run)
+
+
 def record_sites(recording, target):
     options = _placed(_AT_SITES, recording)
     run_at_sites(recording.folder, options, stop_after=2)
@@ -225,13 +234,14 @@ _PARTS = {
     "surface": record_surface,
     "flags": record_flags,
     "sites": record_sites,
+    "keras3": record_keras3,
 }
 
 
 def record(commit, parts):
     (target := RECORDED / commit).mkdir(parents=True, exist_ok=True)
     recording = Recording.of(commit, Path.cwd() / "work")
-    for part in parts or [name for name in _PARTS if name != "sites"]:
+    for part in parts or [name for name in _PARTS if name not in ("sites", "keras3")]:
         _PARTS[part](recording, target)
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 from tests.release.datasets import write_datasets
@@ -39,7 +40,9 @@ class Recording:
         return read_json(self.folder / "expected" / f"{name}.json")
 
     def weights_file(self, name):
-        return self.folder / "expected" / f"{name}.npz"
+        """Prefers what the release reached with this version of Keras, where that is recorded."""
+        own = self.folder / "expected" / f"{name}.keras{version('keras').partition('.')[0]}.npz"
+        return own if own.exists() else own.with_name(f"{name}.npz")
 
 
 def replace_in_json(folder, old, new):
