@@ -77,9 +77,10 @@ def test_a_site_that_joins_again_before_the_run_is_counted_again(tmp_path):
         join("b", 6)
         until(lambda: "b" in described)
         join("a", 9)
-        until(lambda: described.count("a") == 2, 20)
+        until(lambda: described.count("a") > 1, 20)
         join("c", 7)
         assert census.result().partition.class_counts[:, 0].tolist() == [9, 6, 7]
+    assert described == ["a", "b", "a", "c"]  # The replaced process was asked nothing more.
 
 
 def test_a_mismatch_is_explained_at_both_ends_without_the_name_leaving(tmp_path, caplog):

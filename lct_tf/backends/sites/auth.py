@@ -30,6 +30,11 @@ class Visitor:
     awaited: Any = None  # The message that it has yet to answer.
 
 
+def _require_newest(visitor: Visitor, process: str) -> None:
+    if visitor.process != process:
+        raise HTTPException(wire.REFUSED, "Another lct join has come with this invitation.")
+
+
 class Auth:
     def __init__(self, state: InMemoryLinkState, keyring: Keyring, sites: Collection[str]) -> None:
         self._state, self._keyring, self._sites = state, keyring, sites
@@ -71,8 +76,7 @@ class Auth:
         site = next((name for name, each in self.visitors.items() if each.key == key), "")
         if not self.is_admitted(site):
             raise HTTPException(wire.UNKNOWN)  # It then asks to come in again, and hears why not.
-        if (visitor := self.visitors[site]).process != process:
-            raise HTTPException(wire.REFUSED, "Another lct join has come with this invitation.")
+        _require_newest(visitor := self.visitors[site], process)
         # It is not there until it asks for work: Flower drops a message that comes sooner.
         if action != "activate-node":
             visitor.heard = -math.inf if action == "deactivate-node" else time.monotonic()
@@ -82,6 +86,7 @@ class Auth:
                 raise HTTPException(wire.REFUSED, "A site may answer only for itself.")
         if action == "pull-messages":
             await self._hold(visitor)
+            _require_newest(visitor, process)  # Another may have joined meanwhile.
         return await call_next(request)
 
     def _welcome(self, key: str, process: str) -> None:
