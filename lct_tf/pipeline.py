@@ -12,7 +12,7 @@ from lct_tf.settings.compatibility import check_compatibility, without_effect
 from lct_tf.stages.export import export
 from lct_tf.stages.personalize import personalize
 from lct_tf.stages.run import Run
-from lct_tf.stages.solve_head import solve_head
+from lct_tf.stages.solve_head import solve_first, solve_head
 from lct_tf.stages.teacher import teach
 from lct_tf.stages.train import train
 from lct_tf.stages.vae import train_vae
@@ -32,7 +32,7 @@ def compile_round(run: Run) -> None:
 
 
 PREPARATION: tuple[Stage, ...] = warm_start, compile_round, teach, train_vae
-TRAINING: tuple[Stage, ...] = train, solve_head
+TRAINING: tuple[Stage, ...] = solve_first, train, solve_head
 
 
 def train_model(run: Run, is_new: bool) -> None:
@@ -76,12 +76,15 @@ def introduce(folder: RunFolder, config: RunConfig) -> None:
     length = f"{settings.method.rounds} {settings.round_name}s"
     if not settings.is_central:
         data += f" at {settings.partition.clients:,} clients ({settings.partition.partition})"
-        length += (
-            f" of {settings.method.clients_per_round} clients,"
-            f" {training.local_epochs:g} local epochs"
-        )
+        epochs = training.local_epochs * settings.method.local_fraction
+        length += f" of {settings.method.clients_per_round} clients, {epochs:g} local epochs"
     rate = f"{training.optimizer} at {settings.schedule.learning_rate:g}"
     _log.info("%s: %s on %s.", folder.path, config.model_name, data)
-    _log.info("%s, batch %d, %s.", length, training.batch_size, rate)
+    if settings.method.only_solves:
+        _log.info("One round, which solves the last layer.")
+    else:
+        _log.info("%s, batch %d, %s.", length, training.batch_size, rate)
+    if config.advice:
+        _log.info("%s", config.advice)
     for warning in without_effect(settings, config.given):
         _log.warning("%s", warning)

@@ -9,7 +9,11 @@ from lct_tf import user_code
 from lct_tf.options import plain_name
 from lct_tf.settings import AggregationSettings, MethodSettings
 
-_MOST_A_ROUND = 10
+PHOTO_MODEL, DEFAULT_BACKBONE = "lct-photos", "tiny"
+
+_MOST_A_ROUND, _MOST_GRADIENTS = 10, 30
+_FINE_TUNING_STEPS = 60
+_MOST_VIEWS, _MOST_BYTES_OF_VIEWS = 100_000, 400 * 10**6
 
 
 class Task(NamedTuple):
@@ -22,6 +26,7 @@ class Task(NamedTuple):
     is_central: bool
     given: Mapping[str, Any]
     is_trained: bool = False  # It starts from a checkpoint or from another run.
+    image_bytes: int = 1
 
     def is_named(self, *starts: str) -> bool:
         return plain_name(self.dataset_name).startswith(starts)
@@ -135,7 +140,17 @@ def fast(task: Task) -> dict[str, Any]:
     }
     if task.is_trained:
         recipe |= _going_on(task, task.given.get("solve_head", recipe["solve_head"]), uses_adam)
+    if task.given.get("algorithm") == "distill":
+        recipe |= _distilling(task, task.given.get("rounds", recipe["rounds"]))
     return recipe
+
+
+def _distilling(task: Task, rounds: int) -> dict[str, Any]:
+    """The student learns from views that the teacher has seen, and so must not change them."""
+    most = min(_MOST_VIEWS, _MOST_BYTES_OF_VIEWS // task.image_bytes) // task.examples
+    if not task.given.get("teacher_views", views := max(min(rounds, most), 1)):
+        return {}
+    return {"teacher_views": views, "shift": 0.0, "mirror": False, "alpha": 0.0}
 
 
 def _going_on(task: Task, solves_head: bool, uses_adam: bool) -> dict[str, Any]:
@@ -146,7 +161,50 @@ def _going_on(task: Task, solves_head: bool, uses_adam: bool) -> dict[str, Any]:
     return brief | {"learning_rate": 1e-4 if uses_adam else 0.01}
 
 
-RECIPES = {"fast": fast, "paper": paper}
+def photos_before_reading(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults of `photos` that decide how the data is read and split."""
+    has_backbone = given.get("model", PHOTO_MODEL).startswith(PHOTO_MODEL)
+    is_brief = given.get("epsilon") or given.get("rounds") == 1
+    head_only = given.get("head_only", bool(is_brief or not has_backbone))
+    # Choosing by validation would get past a private run's accounting.
+    chooses = not (head_only or is_brief or given.get("noise_multiplier"))
+    model = {"model": PHOTO_MODEL, "backbone": DEFAULT_BACKBONE} if has_backbone else {}
+    return model | {"head_only": head_only, "keep": "better" if chooses else "last"}
+
+
+def photos(task: Task) -> dict[str, Any]:
+    """A pre-trained network gets a solved head, and then its later layers are fine-tuned."""
+    given = task.given
+    solves = given.get("solve_head", True) and not AggregationSettings.pick(given).is_guarded
+    is_frozen = given.get("head_only") or given.get("epsilon")
+    budget = min(max(min(5 * task.examples, 12_000), task.examples), 60_000)
+    steps = math.ceil(budget / task.examples) if task.is_central else _FINE_TUNING_STEPS
+    rounds = given.get("rounds", 1 if solves and is_frozen else steps + solves)
+    cohort = min(task.clients, _MOST_GRADIENTS)
+    fraction = budget / steps / (task.examples * cohort / task.clients)
+    return {
+        "dropout": 0.0,
+        "algorithm": "fedavg" if given.get("client_runtime") == "litert" else "fedsgd",
+        "rounds": rounds,
+        "clients_per_round": cohort,
+        "local_fraction": 1.0 if is_frozen or task.is_central else min(round(fraction, 4), 1),
+        "batch_size": 32,
+        "optimizer": "adam",
+        "learning_rate": 0.003 if task.is_central else 0.006,
+        "server_momentum": 0.5,
+        "schedule": "cosine",
+        "warmup_rounds": 0 if task.is_central else rounds // 12,
+        "solve_first": solves,
+        "label_smoothing": 0.1,
+        "mirror": not is_frozen,
+    }
+
+
+RECIPES = {"fast": fast, "paper": paper, "photos": photos}
 
 # What some recipe decides, so that `--help` shows no fixed default for it.
-DECIDED = set(fast(Task("", 1, False, 1, False, {})))
+DECIDED = set(fast(Task("", 1, False, 1, False, {}))) | {
+    "solve_first",
+    "local_fraction",
+    "teacher_views",
+}

@@ -9,6 +9,7 @@ from typing import Any
 from lct_tf import files
 from lct_tf.backends.sites import require_flower
 from lct_tf.data.loading import announce, load_part, locate, with_stored_dataset
+from lct_tf.data.unlabelled import list_unlabelled
 from lct_tf.errors import InputError
 from lct_tf.federated.runner import LocalRunner
 from lct_tf.options import accept
@@ -30,6 +31,8 @@ def join(invitation: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
     from lct_tf.backends.sites.supernode import SuperNode
 
     settings, data = SiteSettings.pick(given), locate(DataSettings.pick(given))
+    if settings.unlabelled:
+        list_unlabelled(settings.unlabelled)
     invited = Invitation.read(files.user_path(invitation))
     node = SuperNode(invited, Address.parse(settings.address or invited.address), settings.patience)
     folder = RunFolder(settings.out or Path("runs", re.sub(r"\W+", "-", f"site {invited.site}")))

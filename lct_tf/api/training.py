@@ -66,6 +66,8 @@ def trained_run(
     """Gives the run after its last round, with its folder locked and its workers still there."""
     execution, export = Execution.pick(given), ExportSettings.pick(given)
     check_runner(execution)
+    if execution.ray_address and given.get("unlabelled"):
+        raise InputError("--unlabelled images stay on this machine, so leave out --ray_address.")
     engine = choose_engine(execution.engine)
     folder = RunFolder(execution.out or default_folder(configure(given)[0]))
     config, dataset = configure(given, folder)

@@ -15,6 +15,7 @@ from lct_tf.backends.ray_runner import RayRunner
 from lct_tf.configuration.lineage import resized
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.partitions import Partition, Share
+from lct_tf.data.unlabelled import Unlabelled, load_unlabelled
 from lct_tf.errors import InputError
 from lct_tf.federated.backend import Answers, Backend, Own
 from lct_tf.federated.client import HeldOut, Shard
@@ -50,12 +51,15 @@ class Simulated(Backend):
             yield from enumerate(self.runner.map(perform, calls))
             return
 
+        extra = self._unlabelled() if task.reads == "unlabelled" else {}
+
         def inputs_of(client: int) -> Inputs:
             return {**inputs, **(own(client) if own else {})}
 
         def call_of(client: int) -> tuple[Any, ...]:
             kept = self.folder.client_store(client).recall(inputs_of(client))
-            return task.name, self._shard(client, task.reads == "both"), kept, inputs_of(client)
+            shard = self._shard(client, task.reads == "both")._replace(unlabelled=extra.get(client))
+            return task.name, shard, kept, inputs_of(client)
 
         answers = self.runner.map(perform, map(call_of, clients))
         for client, answer in zip(clients, answers, strict=True):
@@ -92,7 +96,22 @@ class Simulated(Backend):
         shared = [part for giver, part in enumerate(self._shared) if giver != client]
         nothing = HeldOut(own.rows[:0], own.labels[:0])
         test = self._test_images(client) if has_test_images else nothing
-        return Shard(client, str(self.partition.client_names[client]), own, test, shared)
+        name, weights = str(self.partition.client_names[client]), self._privacy_weights[client]
+        return Shard(client, name, own, test, shared, privacy_weights=weights)
+
+    def _unlabelled(self) -> dict[int, Unlabelled]:
+        """Deals them out at random, in proportion to the clients' sizes."""
+        settings, partition = self.job.config.settings, self.partition
+        if not (folder := settings.extra_data.unlabelled):
+            return {}
+        held_out, like = (
+            np.r_[partition.validation, partition.test],
+            self._dataset_for(self.job.config),
+        )
+        file, rows = load_unlabelled(folder, like, held_out, settings.data.bit_depth)
+        rows = seeds.generator(settings.method.seed, "unlabelled").permutation(rows)
+        parts = np.split(rows, partition.client_starts[1:-1] * len(rows) // len(partition.train))
+        return {client: Unlabelled(file, part) for client, part in enumerate(parts)}
 
     def _held_out(self, split: str) -> Iterator[Shard]:
         every = getattr(self.partition, split)
@@ -116,6 +135,11 @@ class Simulated(Backend):
         )
         labels = dataset.labels[rows]
         return HeldOut(rows, labels, mix[labels] / np.bincount(labels)[labels])
+
+    @functools.cached_property
+    def _privacy_weights(self) -> list[np.ndarray]:
+        weights = self.dataset.patient_shares(self.partition.train)
+        return np.split(weights, self.partition.client_starts[1:-1])
 
     @functools.cached_property
     def _shared(self) -> list[Share]:

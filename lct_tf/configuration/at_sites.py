@@ -48,16 +48,17 @@ def consented(
 ) -> RunConfig:
     """Configures a new run. `withheld` names, by task, the sites that gave no consent."""
     config = configured(given, partition, image_shape)
-    start, solves = config.settings.start, config.settings.method.solve_head
+    start, method = config.settings.start, config.settings.method
+    solves = method.solve_head or method.solve_first
     asked = {
-        "feature_sums": solves,
+        "feature_sums": solves and not config.settings.aggregation.epsilon,
         "gradients": start.prune_share and start.importance == "taylor",
     }
     for task in (task for task in asked if asked[task] and withheld[task]):
         if config.settings.aggregation.secure_sum:
             break
         want = f"--secure_sum here, or --consent={task} at {', '.join(withheld[task])}"
-        if task == "gradients" or "solve_head" in given:
+        if task == "gradients" or given.get("solve_head") or given.get("solve_first"):
             raise InputError(f"This run needs {want}.")
         _log.warning(
             "The last layer is not solved, which costs accuracy under skew. That needs %s.", want
@@ -92,7 +93,7 @@ def data_terms(config: RunConfig) -> dict[str, Any]:
     splitting = "test_fraction", "validation_fraction", "group_duplicates", "seed"
     values = config.settings.values()
     return {name: values[name] for name in ("image_size", *splitting, "secure_sum")} | {
-        "is_private": config.settings.aggregation.is_private,
+        "is_private": config.settings.aggregation.privacy_flag is not None,
         "classes": list(config.class_names),
         "reader_version": config.reader_version,
         "versions": versions(),
@@ -105,6 +106,7 @@ def agreement(job: Job, terms: Mapping[str, Any]) -> dict[str, Any]:
     stored = dataclasses.replace(config, notes=()).to_json()
     stored["settings"] |= {flag: user_code.short(values[flag]) for flag in user_code.FLAGS}
     stored["settings"] |= {"model": config.model_name, "start": None, "teacher": None}
+    stored["settings"]["backbone"] = values["backbone"] and Path(values["backbone"]).name
     return {
         "config": stored,
         "data": terms,

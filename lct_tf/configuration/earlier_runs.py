@@ -22,8 +22,9 @@ def of(folder: RunFolder, config: RunConfig) -> Lineage:
         with reading(path):
             return dict(json.loads(path.read_bytes()))
     lineage = _traced(config, {folder.path.resolve()})
-    if config.settings.aggregation.is_private and any(run["sites"] for run in lineage.values()):
-        raise InputError("A --start or --teacher from real sites would void --noise_multiplier.")
+    flag = config.settings.aggregation.privacy_flag
+    if flag and any(run["sites"] for run in lineage.values()):
+        raise InputError(f"A --start or --teacher from real sites would void {flag}.")
     return lineage
 
 

@@ -37,10 +37,9 @@ def inherited(settings: Settings, dataset: Dataset) -> Inheritance:
                 warnings.append(_unknown_history(flag, folder))
             continue
         known = known.at_size_of(dataset, functools.partial(resized, dataset, settings.data))
-        if settings.aggregation.is_private and np.any(known.of_images(dataset) == Split.TRAIN):
-            raise InputError(
-                f"A {flag} that was trained on these images would void --noise_multiplier."
-            )
+        privacy = settings.aggregation.privacy_flag
+        if privacy and np.any(known.of_images(dataset) == Split.TRAIN):
+            raise InputError(f"A {flag} that was trained on these images would void {privacy}.")
         history += known
     return Inheritance(history, warnings)
 

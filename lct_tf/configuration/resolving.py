@@ -3,6 +3,8 @@
 import dataclasses
 import hashlib
 import json
+import math
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,17 +16,19 @@ from lct_tf.data import partitions
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import load_dataset, locate
 from lct_tf.data.splits import Splits, split_dataset
+from lct_tf.data.unlabelled import list_unlabelled
 from lct_tf.errors import InputError
-from lct_tf.models.pretrained.architectures import describe
-from lct_tf.models.registry import check_model_name, is_pretrained
-from lct_tf.recipes import RECIPES, Task
+from lct_tf.models.pretrained import backbones
+from lct_tf.models.pretrained.origin import architecture_of
+from lct_tf.models.registry import PHOTO_MODELS, check_model_name, is_pretrained
+from lct_tf.recipes import DEFAULT_BACKBONE, PHOTO_MODEL, RECIPES, Task, photos_before_reading
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import ModelSettings, Settings
 from lct_tf.settings.compatibility import check_compatibility
 from lct_tf.training.metrics import positive_position
 
-_INHERITED = "model", "normalization", "heads"  # From the run that another starts from.
+_INHERITED = "model", "backbone", "normalization", "heads"  # From the run that another starts from.
 
 
 def configure(
@@ -69,14 +73,37 @@ def choices(
     for name in given.keys() & user_code.FLAGS:
         given[name] = user_code.absolute(given[name])
     for name in given.keys() & {"model", "teacher", "start"}:
-        path, is_named = files.user_path(given[name]), is_pretrained(given[name])
+        path = files.user_path(given[name])
+        is_named = is_pretrained(given[name]) or backbones.is_named(given[name])
         is_folder = path.is_dir() if is_named else name != "model"
         given[name] = str(path.resolve()) if is_folder or name == "start" else given[name]
+    for name in given.keys() & {"backbone", "teacher"}:
+        if name == "backbone" or backbones.is_named(given[name]):
+            given[name] = backbones.absolute(given[name])
+    if "unlabelled" in given:
+        given["unlabelled"] = os.path.abspath(files.user_path(given["unlabelled"]))
+        if not earlier:
+            list_unlabelled(given["unlabelled"])
     chosen = (earlier.defaults() if earlier else {}) | given
+    chosen = _implied(chosen) | chosen
     brought, architecture = _origin(chosen, earlier)
     if "model" in chosen and not architecture:
         check_model_name(chosen["model"])
     return given, brought | chosen, architecture
+
+
+def _implied(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """What only the photos recipe offers implies it, and it has defaults that come this early."""
+    start = chosen.get("start")
+    if start and "model" not in chosen:
+        chosen = {**chosen, "model": RunFolder(start).config().settings.model.model}
+    has_backbone = chosen.get("backbone") or chosen.get("model") in PHOTO_MODELS
+    implied = {"recipe": "photos"} if has_backbone or chosen.get("epsilon") else {}
+    if {**implied, **chosen}.get("recipe") == "photos":
+        implied |= photos_before_reading(chosen)
+    elif has_backbone:
+        implied |= {"model": PHOTO_MODEL, "backbone": DEFAULT_BACKBONE}
+    return {name: each for name, each in implied.items() if not (start and name in _INHERITED)}
 
 
 def _origin(chosen: Mapping[str, Any], earlier: RunConfig | None) -> tuple[dict[str, Any], str]:
@@ -92,8 +119,7 @@ def _origin(chosen: Mapping[str, Any], earlier: RunConfig | None) -> tuple[dict[
                 raise InputError(f"--start has --{name}={values[name]}, which cannot change.")
         size = {"image_size": height} if height == width else {}
         return {name: values[name] for name in _INHERITED} | size, theirs.architecture
-    if is_pretrained(model):
-        architecture = describe(model)
+    if architecture := architecture_of(model, chosen.get("backbone")):
         return {"image_size": json.loads(architecture)["image_size"]}, architecture
     return {}, ""
 
@@ -103,10 +129,13 @@ def with_recipe(
 ) -> RunConfig:
     """Completes and checks a configuration that so far only describes the data."""
     settings, classes = draft.settings, len(draft.class_names)
-    if settings.scoring.keep == "best" and not validation_images:
-        raise InputError(
-            "--keep=best needs a validation split; give a --validation_fraction above 0."
-        )
+    if settings.scoring.is_selective and not validation_images:
+        if "keep" in draft.given:
+            raise InputError(
+                f"--keep={settings.scoring.keep} needs a validation split; give a "
+                "--validation_fraction above 0."
+            )
+        chosen = {**chosen, "keep": "last", **vars(settings.splits)}
     positive_position(draft.class_names, settings.scoring.positive_class)
     if len(settings.training.listed_class_weights) not in (0, classes):
         raise InputError(f"--class_weights needs a number for each of {classes} classes.")
@@ -119,6 +148,7 @@ def with_recipe(
         settings.is_central,
         chosen,
         draft.starts_trained,
+        math.prod(draft.image_shape),
     )
     recipe = RECIPES[settings.method.recipe](task)
     settings = dataclasses.replace(
@@ -146,15 +176,18 @@ def with_recipe(
 
 def is_backbone(teacher: str | None) -> bool:
     """Tells a pre-trained checkpoint, which first needs a head for our classes, from a run."""
-    return bool(
-        teacher and not RunFolder(teacher).partition_file.exists() and is_pretrained(teacher)
-    )
+    if not teacher or RunFolder(teacher).partition_file.exists():
+        return False
+    return is_pretrained(teacher) or backbones.is_named(teacher)
 
 
 def backbone_config(student: RunConfig) -> RunConfig:
     """Configures the run that trains that head, at the student's clients."""
     settings = student.settings
-    own = {"model": settings.extra_data.teacher, "head_only": True, "seed": settings.method.seed}
+    kind = (
+        "backbone" if backbones.is_named(teacher := str(settings.extra_data.teacher)) else "model"
+    )
+    own = {kind: teacher, "head_only": True, "seed": settings.method.seed}
     own |= {"clients_per_round": str(settings.partition.clients)} | vars(settings.aggregation)
     own |= {"solve_head": settings.method.solve_head} if student.at_sites else {}
     _, chosen, architecture = choices(own | {"compression_bits": 0}, None)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from lct_tf.settings import PartitionSettings
 
 DEFAULT_CLIENTS = 10
 _MOST_COMPARED = 500
+_BATCH = 64
 
 
 class Share(NamedTuple):
@@ -28,9 +30,17 @@ class Share(NamedTuple):
         return self._replace(rows=self.rows[positions], labels=self.labels[positions])
 
     def images(self, all_images: np.ndarray) -> np.ndarray:
+        return noise.degraded(all_images[self.rows], self.image_noise, self._random())
+
+    def batches(self, all_images: np.ndarray) -> Iterator[np.ndarray]:
+        """Yields the same images a few at a time, for a client whose images would fill memory."""
+        random = self._random()
+        for rows in np.split(self.rows, range(_BATCH, len(self.rows), _BATCH)):
+            yield noise.degraded(all_images[rows], self.image_noise, random)
+
+    def _random(self) -> np.random.RandomState:
         seed, client = self.noise_seed
-        random = seeds.generator(seed, "image noise", client)
-        return noise.degraded(all_images[self.rows], self.image_noise, random)
+        return seeds.generator(seed, "image noise", client)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,8 +10,8 @@ from collections.abc import Collection
 import numpy as np
 from tensorflow.lite.python import schema_py_generated as schema
 
+from lct_tf.data.drawing import made_up_picture
 from lct_tf.export import flatbuffer
-from lct_tf.export.golden import made_up_picture
 from lct_tf.export.interpreter import PhoneModel
 from lct_tf.export.ranges import Ranges, channel_means
 

@@ -7,23 +7,15 @@ import hashlib
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
 from lct_tf.data import pixels
+from lct_tf.data.drawing import made_up_picture
 from lct_tf.export.interpreter import PhoneModel
 
 _CANDIDATES, _NOISY_COPIES = 64, 6
 _LEAST_TOLERANCE, _LEAST_QUANTIZED_TOLERANCE = 0.001, 0.01
 _EXIF_ORIENTATION = 0x0112
-
-
-def made_up_picture(random: np.random.RandomState, size: pixels.Size) -> np.ndarray:
-    """Draws blotches of a random grain, contrast and saturation."""
-    grain = random.randint(2, 13, 2)
-    blotches = random.randn(*grain, 1) + random.rand() * random.randn(*grain, 3)
-    shades = (random.uniform(0, 255) + random.uniform(30, 250) * blotches).clip(0, 255)
-    picture = pixels.as_image(shades.astype(np.uint8))
-    return np.asarray(picture.resize(size[::-1], Image.Resampling.BICUBIC))
 
 
 def golden_cases(content: bytes) -> dict[str, Any]:

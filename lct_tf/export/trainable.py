@@ -1,7 +1,7 @@
 """Exports a TFLite model for on-device training, with builtin operators only.
 
 All weights are one flat variable, in the order of `Network.variables`: what is trained, by name,
-and then BatchNorm's statistics.
+and then BatchNorm's statistics. A file for the head alone has all else as constants.
 """
 
 import tempfile
@@ -30,9 +30,9 @@ class Learning(NamedTuple):
     direction: Callable[[tf.Tensor, tf.Tensor, Tree], tuple[tf.Tensor, Tree]]  # Gradient, weights.
 
 
-def to_trainable(network: Network, learning: Learning) -> bytes:
+def to_trainable(network: Network, learning: Learning, head_alone: bool = False) -> bytes:
     try:
-        module = _Trainable(network, learning)
+        module = _Trainable(network, learning, head_alone)
         signatures = module.signatures()
     except NotImplementedError as error:
         raise refusal(_PURPOSE, [str(error)]) from error
@@ -48,9 +48,15 @@ def to_trainable(network: Network, learning: Learning) -> bytes:
 
 
 class _Trainable:
-    def __init__(self, network: Network, learning: Learning) -> None:
+    def __init__(self, network: Network, learning: Learning, head_alone: bool) -> None:
         self._network, self._learning = network, learning
-        self._variables = [*network.trainable.values(), *network.others.values()]
+        self._variables, self._constants = list(network.trainable.values()), {}
+        self._rules = lowering.FOR_TRAINING
+        if head_alone:  # LiteRT's own convolutions are fast where their kernels are constants.
+            self._constants = {id(each): each.numpy() for each in network.others.values()}
+            self._rules = {name: rule for name, rule in self._rules.items() if name != "Conv2D"}
+        else:
+            self._variables += network.others.values()
         self._trained = sum(each.shape.num_elements() for each in network.trainable.values())
         self.state = tf.Module()
         self.state.weights = tf.Variable(_joined(self._variables))
@@ -138,13 +144,15 @@ class _Trainable:
         }
 
         def stand_in(variable: tf.Variable) -> Cell:
+            if id(variable) in self._constants:
+                return Cell(tf.constant(self._constants[id(variable)]))
             if id(variable) not in cells:
                 raise NotImplementedError("random numbers, which dropout needs")
             return cells[id(variable)]
 
         specs = map(tf.TensorSpec.from_tensor, inputs)
         traced = tf.function(function, autograph=False).get_concrete_function(*specs)
-        outputs = replay(traced, inputs, lowering.FOR_TRAINING, stand_in)
+        outputs = replay(traced, inputs, self._rules, stand_in)
         return outputs, [cell.read_value() for cell in cells.values()]
 
 

@@ -1,12 +1,15 @@
 """A client, which is the same object in a simulation's worker and at a real site."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from lct_tf import seeds
 from lct_tf.data.partitions import Share
+from lct_tf.data.unlabelled import Unlabelled
 from lct_tf.federated.worker import Worker
 from lct_tf.settings import Settings
 from lct_tf.trees import Arrays
@@ -31,6 +34,9 @@ class Shard(NamedTuple):
     held_out: HeldOut
     shared: Sequence[Share] = ()  # What the other clients gave it, under FedAvg-Share.
     is_simulated: bool = True
+    # Of each own image, under --epsilon. Those of one patient add up to 1 over all clients.
+    privacy_weights: np.ndarray = np.zeros(0)
+    unlabelled: Unlabelled | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,3 +53,34 @@ class Client:
         """Returns its own training images and labels, or those at some positions."""
         share = self.shard.own if positions is None else self.shard.own.part(positions)
         return share.images(self.worker.images), share.labels
+
+    def drawn(self, purpose: str, round_number: int) -> np.ndarray:
+        """Draws the positions of the own examples that it trains on in a round."""
+        size, method = len(self.shard.own.rows), self.settings.method
+        if method.local_fraction == 1:
+            return np.arange(size)
+        # Rounds go through shuffled epochs, so that every image has its turn.
+        count = math.ceil(method.local_fraction * size)
+        epoch, turn = divmod(round_number, size // count)
+        order = seeds.generator(method.seed, purpose, epoch, self.shard.number).permutation(size)
+        return np.sort(order[turn * count : (turn + 1) * count])
+
+    def training_data(
+        self, positions: np.ndarray, weights: Arrays, others: Sequence[Examples] = ()
+    ) -> Arrays:
+        """Joins own examples and `others`, with any features of the frozen part."""
+        worker = self.worker
+        images, labels = map(np.concatenate, zip(self.examples(positions), *others, strict=True))
+        data = {"images": images, "labels": labels}
+        if views := worker.plan.traits.cached_views:
+            model, extra = worker.with_frozen(weights), images[len(positions) :]
+
+            def view(is_mirrored: bool) -> np.ndarray:
+                own = worker.frozen_features(model, self.shard.own, is_mirrored)[positions]
+                if not len(extra):
+                    return own
+                seen = extra[:, :, ::-1] if is_mirrored else extra
+                return np.concatenate([own, model.frozen_features(seen)])
+
+            data["features"] = np.stack([view(bool(each)) for each in range(views)])
+        return data

@@ -26,10 +26,14 @@ def from_float(job: Job, form: str, content: bytes, ranges: Arrays) -> bytes:
 
 def trainable(job: Job, weights: Arrays) -> bytes:
     spec = job.model.fitted_to(weights)  # LiteRT has no seeded random numbers for dropout.
-    spec = dataclasses.replace(spec, settings=dataclasses.replace(spec.settings, dropout=0.0))
+    head_alone = bool(spec.settings.backbone)
+    settings = dataclasses.replace(
+        spec.settings, dropout=0.0, head_only=spec.settings.head_only or head_alone
+    )
+    spec = dataclasses.replace(spec, settings=settings)
     network, training = Network(spec.build()), job.config.settings.training
     network.load(weights)
-    content = on_device.trainable_file(network, training, np.array(job.class_shares))
+    content = on_device.trainable_file(network, training, np.array(job.class_shares), head_alone)
     if not on_device.takes_a_sound_step(content, training.batch_size):
         raise RunError(
             "The trainable model's first step does not lower its loss. It was not written."

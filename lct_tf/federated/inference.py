@@ -1,6 +1,7 @@
 """The model that stays in a worker's memory, and what is computed with it outside training."""
 
 import functools
+from collections.abc import Callable, Sequence
 
 import keras
 import numpy as np
@@ -19,6 +20,8 @@ from lct_tf.trees import Arrays
 
 _BATCH = 32
 
+Call = Callable[[tf.Tensor], list[tf.Tensor]]
+
 
 class ResidentModel:
     def __init__(self, spec: ModelSpec) -> None:
@@ -26,19 +29,30 @@ class ResidentModel:
         heads = [latest_input(layer) for layer in model.layers if layer.name == solved_head.HEAD]
         both = keras.Model(model.input, [*heads, model.output])
         self._calls = {
-            scheme: tf.function(
-                functools.partial(_outputs, both, scheme),
-                input_signature=[tf.TensorSpec(model.input_shape, tf.uint8)],
-                autograph=False,
-            )
+            scheme: _traced(functools.partial(_outputs, both, scheme), model.input_shape, tf.uint8)
             for scheme in (None, *SIMULATIONS)
         }
+        self.feature_shape: tuple[int, ...] | None = None  # Of the frozen part's output.
+        if spec.has_frozen_part and (end := self.network.frozen_end) is not None:
+            self.feature_shape = tuple(end.shape[1:])
+            frozen = functools.partial(_outputs, keras.Model(model.input, end), None)
+            self._frozen = _traced(frozen, model.input_shape, tf.uint8)
+            self._rest = _traced(self._outputs_after_frozen, end.shape, tf.float32)
 
     def outputs(self, images: np.ndarray, scheme: str | None = None) -> list[np.ndarray]:
         """Returns what enters the last layer, if that has the usual name, and the logits."""
-        batches = np.split(images, range(_BATCH, len(images), _BATCH))
-        by_batch = map(self._calls[scheme], batches)
-        return [np.concatenate(parts) for parts in zip(*by_batch, strict=True)]
+        return _in_batches(self._calls[scheme], images)
+
+    def frozen_features(self, images: np.ndarray) -> np.ndarray:
+        return _in_batches(self._frozen, images)[0]
+
+    def outputs_from(self, frozen_features: np.ndarray) -> list[np.ndarray]:
+        """Returns what `outputs` would for the images that gave these features."""
+        return _in_batches(self._rest, frozen_features)
+
+    def _outputs_after_frozen(self, features: tf.Tensor) -> list[tf.Tensor]:
+        pooled = self.network.after_frozen(features, training=False, until=-1)
+        return [pooled, self.network.model.layers[-1](pooled)]
 
     def gradients(self, images: np.ndarray, labels: np.ndarray) -> Arrays:
         """Differentiates the summed loss by every weight, frozen or not."""
@@ -57,6 +71,15 @@ class ResidentModel:
     def head_widths(self) -> dict[str, int]:
         layers = self.network.model.layers
         return {layer.name: layer.head_width for layer in layers if isinstance(layer, Encoder)}
+
+
+def _traced(function: Call, shape: Sequence[int | None], dtype: tf.DType) -> Call:
+    return tf.function(function, input_signature=[tf.TensorSpec(shape, dtype)], autograph=False)
+
+
+def _in_batches(call: Call, inputs: np.ndarray) -> list[np.ndarray]:
+    by_batch = map(call, np.split(inputs, range(_BATCH, len(inputs), _BATCH)))
+    return [np.concatenate(parts) for parts in zip(*by_batch, strict=True)]
 
 
 def _outputs(model: keras.Model, scheme: str | None, images: tf.Tensor) -> list[tf.Tensor]:

@@ -4,8 +4,8 @@ import numpy as np
 import tensorflow as tf
 
 from lct_tf import trees
+from lct_tf.data.drawing import made_up_picture
 from lct_tf.data.pixels import to_rgb
-from lct_tf.export.golden import made_up_picture
 from lct_tf.export.interpreter import PhoneModel
 from lct_tf.export.trainable import Learning, to_trainable
 from lct_tf.models.network import Network
@@ -17,7 +17,9 @@ from lct_tf.training.optimizers import choose_optimizer, decays
 from lct_tf.trees import Arrays, Tree
 
 
-def trainable_file(network: Network, settings: TrainingSettings, class_shares: np.ndarray) -> bytes:
+def trainable_file(
+    network: Network, settings: TrainingSettings, class_shares: np.ndarray, head_alone: bool = False
+) -> bytes:
     """Makes a model whose step is that of `train_locally` with these settings."""
     optimizer, variables = choose_optimizer(settings), network.trainable.values()
     sizes = [variable.shape.num_elements() for variable in variables]
@@ -35,7 +37,7 @@ def trainable_file(network: Network, settings: TrainingSettings, class_shares: n
         return ascent, state
 
     learning = Learning(settings.batch_size, losses, lambda: optimizer.init(sum(sizes)), direction)
-    return to_trainable(network, learning)
+    return to_trainable(network, learning, head_alone)
 
 
 def takes_a_sound_step(trainable: bytes, batch_size: int) -> bool:

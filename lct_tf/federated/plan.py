@@ -28,6 +28,7 @@ class Traits:
     encoder_widths: dict[str, list[int]]
     frozen_names: list[str]
     expected_clients: int  # What a private sum is divided by.
+    cached_views: int  # How many views of each image training takes as the frozen part's features.
 
 
 @dataclasses.dataclass(frozen=True)

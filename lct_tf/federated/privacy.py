@@ -1,10 +1,13 @@
 """Differential privacy: the budget that a run has spent, and what its server may know."""
 
+import math
+
 import numpy as np
 
 from lct_tf.data.partitions import Partition
 from lct_tf.runs.folder import RunFolder
-from lct_tf.settings import Settings
+from lct_tf.settings import AggregationSettings, Settings
+from lct_tf.training import private_head
 
 _LARGEST_PLD_EPSILON = 100  # Beyond it PLD's numbers overflow, and the RDP bound is reported.
 
@@ -40,7 +43,36 @@ def spend_a_round(folder: RunFolder, settings: Settings, rounds_done: int) -> No
     folder.save_json(folder.privacy_file, ledger)
 
 
+def noise_deviation(settings: Settings) -> float:
+    """Gives what each client adds under `--epsilon`: all the noise, or a share in a secure sum."""
+    sharers = (settings.partition.clients or 1) if settings.aggregation.secure_sum else 1
+    return _whole_deviation(settings.aggregation) / math.sqrt(sharers)
+
+
+def record_image_budget(folder: RunFolder, settings: Settings) -> None:
+    """Accounts for adding or removing one image or patient, over all the noisy sums."""
+    import dp_accounting
+
+    whole, delta = _whole_deviation(settings.aggregation), settings.aggregation.delta
+    multipliers = {name: whole / math.sqrt(share) for name, share in private_head.SHARES.items()}
+    events = [dp_accounting.GaussianDpEvent(each) for each in multipliers.values()]
+    step = 1e-4 * settings.aggregation.epsilon
+    accountant = dp_accounting.pld.PLDAccountant(value_discretization_interval=step)
+    spent = accountant.compose(dp_accounting.ComposedDpEvent(events)).get_epsilon(delta)
+    ledger = {"noised_rounds": 1, "noise_multipliers": multipliers, "delta": delta}
+    folder.save_json(folder.privacy_file, ledger | {"epsilon": float(spent)})
+
+
+def _whole_deviation(settings: AggregationSettings) -> float:
+    from dp_accounting.pld import common, privacy_loss_mechanism
+
+    # The accountant rounds upwards, and should still stay within what was asked for.
+    wanted = common.DifferentialPrivacyParameters(0.999 * settings.epsilon, settings.delta)
+    mechanism = privacy_loss_mechanism.GaussianPrivacyLoss.from_privacy_guarantee(wanted)
+    return float(mechanism.standard_deviation)
+
+
 def known_class_shares(partition: Partition, settings: Settings) -> np.ndarray:
     """Returns even shares in a private run, whose model must not depend on the true counts."""
     shares = partition.class_shares
-    return np.full_like(shares, 1 / len(shares)) if settings.aggregation.is_private else shares
+    return np.full_like(shares, 1 / len(shares)) if settings.aggregation.privacy_flag else shares

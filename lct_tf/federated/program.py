@@ -7,6 +7,7 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
+from lct_tf import user_code
 from lct_tf.federated.algorithm import Algorithm, Models, Reduction
 from lct_tf.federated.algorithms import build_algorithm
 from lct_tf.federated.graph import Graph, trace
@@ -30,6 +31,7 @@ class Program:
     aggregation: AggregationSettings = dataclasses.field(default_factory=AggregationSettings)
     expected_clients: int = 1  # What a private sum is divided by.
     build_private: Callable[[], keras.Model] | None = None
+    views: int = 0  # Of each image, if they are few enough to cache what is frozen.
 
     @classmethod
     def named(
@@ -44,7 +46,8 @@ class Program:
         if algorithm.private_model:
             check_model_name(algorithm.private_model, "mentor")
             private = model.named(algorithm.private_model).build
-        return cls(algorithm, model.build, aggregation, expected_clients, private)
+        views = _views(training, model)
+        return cls(algorithm, model.build, aggregation, expected_clients, private, views)
 
     @functools.cached_property
     def init_client(self) -> tuple[Graph, Tree]:
@@ -141,6 +144,7 @@ class Program:
             encoder_widths=encoder_widths(flatten(self.weight_specs)),
             frozen_names=list(self._shared.frozen),
             expected_clients=self.expected_clients,
+            cached_views=self.views * ("features" in self.data_specs),
         )
 
     @property
@@ -161,6 +165,8 @@ class Program:
         }
         if self.algorithm.needs_teacher:
             specs["teacher_logits"] = tf.TensorSpec([None, classes], tf.float32)
+        if self.views and (end := self._shared.frozen_end) is not None:
+            specs["features"] = tf.TensorSpec([self.views, *end.shape], tf.float32)
         return specs
 
     @functools.cached_property
@@ -172,3 +178,12 @@ def _outline(build_model: Callable[[], keras.Model]) -> Network:
     """Builds the model only for its shapes, in a graph that never runs."""
     with tf.Graph().as_default():
         return Network(build_model())
+
+
+def _views(training: TrainingSettings, model: ModelSpec) -> int:
+    """Counts the forms in which an image reaches the frozen part, or gives 0 for countless."""
+    is_moved = training.shift or training.rotate or training.zoom or training.qat_rounds
+    may_drop = model.settings.dropout or user_code.is_named(model.settings.model)
+    if is_moved or not model.has_frozen_part or (model.settings.head_only and may_drop):
+        return 0
+    return 1 + training.mirror

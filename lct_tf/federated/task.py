@@ -11,7 +11,8 @@ from lct_tf.trees import Arrays
 # Each value is an array, a dictionary of arrays, or plain JSON. A model file may be given as bytes
 # to save a simulation from converting again; it never travels to a site, which makes its own.
 # "recall" names what the client should fetch from its store, and "keep_as" the name under which it
-# stores the part of its answer that lies under "kept/".
+# stores the part of its answer that lies under "kept/". With "once", it gets back what it has
+# stored under that name, if it has answered before.
 Inputs = Mapping[str, Any]
 
 
@@ -21,7 +22,8 @@ class Task(NamedTuple):
     run: Callable[[Client, Inputs], Arrays] = lambda client, inputs: {}
     # Gives arrays like a site's answer. Any other answer is left out, and a larger one is not read.
     spec: Callable[[Job, RoundPlan | None, Inputs], Arrays] = lambda job, plan, inputs: {}
-    reads: Literal["training", "held-out", "both"] = "training"
+    # "both" adds the test images to the training images, and "unlabelled" any without labels.
+    reads: Literal["training", "held-out", "both", "unlabelled"] = "training"
     is_summed: bool = False  # Only the sum of "message/" is needed, so a secure sum can hide it.
     counts_images: bool = False  # No whole number in the answer exceeds the training images.
     needs_consent: bool = False  # Without a secure sum, a site answers only if it has agreed to.

@@ -4,17 +4,22 @@ Importing this does not load TensorFlow, so that a site's connection can name it
 """
 
 import functools
+import hashlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lct_tf import quiet
+from lct_tf import __version__, quiet
 from lct_tf.data.dataset import ImageFile
+from lct_tf.data.partitions import Share
 from lct_tf.data.pixels import to_rgb
 from lct_tf.export.interpreter import PhoneModel
+from lct_tf.federated import feature_cache
 from lct_tf.federated.compilation import round_plan
 from lct_tf.federated.job import Job
 from lct_tf.federated.plan import RoundPlan
+from lct_tf.models.pretrained.backbones import Backbone
 from lct_tf.models.registry import ModelSpec
 from lct_tf.trees import Arrays
 
@@ -28,8 +33,9 @@ class Worker:
         self.images = images.map() if isinstance(images, ImageFile) else images
         if self.images.shape[-1] < job.config.image_shape[-1]:  # Other sites have colour.
             self.images = to_rgb(self.images)
-        self.job, self.model = job, job.model
+        self.job, self.model, self._source = job, job.model, images
         self._converted: tuple[Arrays, bytes] = {}, b""
+        self._trainable: PhoneModel | None = None
         if plan:
             self.plan = plan
             plan.load(is_client=True)
@@ -45,17 +51,30 @@ class Worker:
         name, seed = self.plan.traits.private_model, self.job.config.settings.method.seed
         return self.initial_weights(self.model.named(name), (seed + 1) % 2**32) if name else {}
 
-    @functools.cached_property
-    def trainable_model(self) -> PhoneModel:
-        return PhoneModel(self.export("trainable", self.initial_weights(), {}))
+    def trainable_model(self, weights: Arrays) -> PhoneModel:
+        """Makes the file once. Of `weights`, only the frozen ones last beyond `put_weights`."""
+        if not self._trainable:
+            frozen = {path: each for path, each in weights.items() if path.startswith("frozen/")}
+            content = self.export("trainable", self.initial_weights() | frozen, {})
+            self._trainable = PhoneModel(content)
+        return self._trainable
 
-    def initial_weights(self, model: ModelSpec | None = None, seed: int | None = None) -> Arrays:
+    def initial_weights(
+        self,
+        model: ModelSpec | None = None,
+        seed: int | None = None,
+        backbone: Backbone | None = None,
+    ) -> Arrays:
         import keras
 
+        from lct_tf.models.lct_photos import take_backbone
         from lct_tf.models.network import Network
 
         keras.utils.set_random_seed(self.job.config.settings.method.seed if seed is None else seed)
-        return Network((model or self.model).build()).arrays()
+        built = (model or self.model).build()
+        if backbone:
+            take_backbone(built, backbone)
+        return Network(built).arrays()
 
     def loaded(self, weights: Arrays) -> "ResidentModel":
         from lct_tf.federated.inference import resident_model
@@ -67,10 +86,51 @@ class Worker:
     def logits(self, weights: Arrays, rows: np.ndarray, scheme: str | None = None) -> np.ndarray:
         if not len(rows):
             return np.zeros((0, self.model.classes))
-        return self.loaded(weights).outputs(self.images[rows], scheme)[-1]
+        if scheme:
+            return self.loaded(weights).outputs(self.images[rows], scheme)[-1]
+        return self.outputs(weights, _plain(rows))[-1]
 
     def features(self, weights: Arrays, rows: np.ndarray) -> np.ndarray:
-        return self.loaded(weights).outputs(self.images[rows])[0]
+        return self.outputs(weights, _plain(rows))[0]
+
+    def outputs(self, weights: Arrays, share: Share) -> list[np.ndarray]:
+        """Returns what enters the last layer, if that has the usual name, and the logits."""
+        model = self.loaded(weights)
+        if model.feature_shape and len(share.rows):
+            return model.outputs_from(self.frozen_features(model, share))
+        return model.outputs(share.images(self.images))
+
+    def frozen_features(
+        self, model: "ResidentModel", share: Share, is_mirrored: bool = False
+    ) -> np.ndarray:
+        """Returns what the model's frozen part makes of these images, from the cache if it can."""
+
+        def compute() -> Iterator[np.ndarray]:
+            for images in share.batches(self.images):
+                yield model.frozen_features(images[:, :, ::-1] if is_mirrored else images)
+
+        noise = share.image_noise and (share.image_noise, share.noise_seed)
+        layers = self.model.fitted_to({}), self.job.config.code_fingerprint, __version__
+        about = self._images_digest, layers, noise, is_mirrored
+        weights = (each.numpy().tobytes() for each in model.network.frozen.values())
+        identity = b"".join([repr(about).encode(), share.rows.astype(np.int64).tobytes(), *weights])
+        shape = len(share.rows), *(model.feature_shape or ())
+        return feature_cache.cached(identity, shape, compute)
+
+    def with_frozen(self, frozen: Arrays) -> "ResidentModel":
+        """Returns the model with these frozen weights, and any others."""
+        from lct_tf.federated.inference import resident_model
+
+        resident = resident_model(self.model)
+        for name, variable in resident.network.frozen.items():
+            variable.assign(frozen[f"frozen/{name}"])
+        return resident
+
+    @functools.cached_property
+    def _images_digest(self) -> str:
+        if isinstance(self._source, ImageFile):
+            return self._source.checksum()
+        return hashlib.sha256(np.ascontiguousarray(self._source).data).hexdigest()
 
     def head_widths(self, weights: Arrays) -> dict[str, int]:
         return self.loaded(weights).head_widths()
@@ -95,3 +155,7 @@ class Worker:
             float_model = to_float_model(self.loaded(weights).network.model, True)
         content = float_model or self.float_model(weights)
         return conversion.from_float(self.job, form, content, ranges)
+
+
+def _plain(rows: np.ndarray) -> Share:
+    return Share(rows, np.zeros_like(rows), 0.0, (0, 0))

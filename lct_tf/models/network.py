@@ -15,6 +15,8 @@ from lct_tf.trees import Arrays, Tree
 # The weights of any layer that is not trainable are under "frozen", and clients never send them.
 Weights = Mapping[str, Tree]
 
+STEM = "frozen_stem"  # The name of a layer that is frozen, and followed by a plain chain.
+
 
 class Network:
     def __init__(self, model: keras.Model) -> None:
@@ -30,6 +32,26 @@ class Network:
         }
         self.variables = {"trainable": self.trainable, "statistics": self.statistics}
         self.variables |= {"frozen": self.frozen} if self.frozen else {}
+
+    @property
+    def frozen_end(self) -> tf.Tensor | None:
+        """The last tensor that depends on no trained weight, if the model has a clear one."""
+        rest = self._trained_part()
+        return compat.latest_input(rest[0]) if rest else None
+
+    def after_frozen(
+        self, features: tf.Tensor, training: bool, until: int | None = None
+    ) -> tf.Tensor:
+        """Runs the rest of the model on values of `frozen_end`, or the layers before `until`."""
+        for layer in self._trained_part()[:until]:
+            features = layer(features, training=training)
+        return features
+
+    def _trained_part(self) -> list[keras.layers.Layer]:
+        layers, names = self.model.layers, [layer.name for layer in self.model.layers]
+        if self.frozen and all(name.startswith(f"{names[-1]}.") for name in self.trainable):
+            return layers[-1:] if isinstance(layers[-1], keras.layers.Dense) else []
+        return layers[names.index(STEM) + 1 :] if STEM in names else []
 
     def read(self) -> Weights:
         return tf.nest.map_structure(tf.identity, self.variables)

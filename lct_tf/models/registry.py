@@ -12,6 +12,7 @@ from lct_tf.errors import InputError
 from lct_tf.models.pretrained import files
 from lct_tf.models.pretrained.architectures import standard_vit
 from lct_tf.models.pruning import encoder_widths
+from lct_tf.recipes import PHOTO_MODEL
 from lct_tf.settings import ModelSettings
 from lct_tf.trees import Arrays
 
@@ -47,7 +48,11 @@ MODELS["mobilevit-xxs"] = ("mobilevit", {"version": 1})
 MODELS["mobilevitv2-0.5"] = ("mobilevit", {"version": 2})
 MODELS["edgenext-xxs"] = ("edgenext", {})
 
-_FAMILIES = {"imagenet_resnet", "efficientnet", "swin", *(family for family, _ in MODELS.values())}
+# These take their tokenizer from a backbone, and have this many encoders.
+PHOTO_MODELS = {PHOTO_MODEL: 0, f"{PHOTO_MODEL}-encoder": 1}
+
+_FAMILIES = {"imagenet_resnet", "efficientnet", "swin", "lct_photos"}
+_FAMILIES |= {family for family, _ in MODELS.values()}
 
 VAE = "vae"  # Built like the others, but no classifier.
 
@@ -62,7 +67,9 @@ def stored_costs() -> dict[str, tuple[int, int]]:
 
 
 def is_pretrained(name: str) -> bool:
-    return name not in MODELS and not user_code.is_named(name) and files.is_named(name)
+    return (
+        name not in MODELS | PHOTO_MODELS and not user_code.is_named(name) and files.is_named(name)
+    )
 
 
 def check_model_name(name: str, flag: str = "model") -> None:
@@ -79,8 +86,13 @@ class ModelSpec:
     architecture: str = ""  # Of a checkpoint, as `pretrained.architectures.describe` gives it.
     widths: tuple[tuple[str, tuple[int, ...]], ...] = ()  # By encoder, where units may be cut.
 
+    @property
+    def has_frozen_part(self) -> bool:
+        """Tells whether the model begins with layers whose outputs are worth caching."""
+        return self.settings.head_only or bool(self.settings.backbone)
+
     def named(self, model: str) -> "ModelSpec":
-        settings = dataclasses.replace(self.settings, model=model, head_only=False)
+        settings = dataclasses.replace(self.settings, model=model, head_only=False, backbone=None)
         return ModelSpec(settings, self.image_shape, self.classes)
 
     def fitted_to(self, weights: Arrays) -> "ModelSpec":

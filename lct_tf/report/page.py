@@ -36,7 +36,9 @@ def _write_report(folder: RunFolder) -> None:
         folder.report_file,
         **facts,
         rounds_done=records[-1]["round"] if records else 0,
-        accuracy_figure=records and figures.accuracy_by_round(records, config.settings.round_name),
+        accuracy_figure=records
+        and not config.settings.method.only_solves
+        and figures.accuracy_by_round(records, config.settings.round_name),
         counts_figure=figures.class_counts(
             partition.class_counts, partition.client_names.tolist(), names
         ),
@@ -55,7 +57,11 @@ def write_model_card(folder: RunFolder) -> None:
 def _facts(folder: RunFolder) -> dict[str, Any]:
     config, result, scores = folder.config(), folder.result(), folder.scores()
     sites = contributions(folder, result["kept_round"] if result else None, scores)
+    method = config.settings.method
     return {
+        "method": "a solved last layer"
+        if method.only_solves
+        else user_code.short(method.algorithm),
         "config": config,
         "settings": config.settings,
         "partition": folder.partition(),

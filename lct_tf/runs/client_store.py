@@ -20,7 +20,10 @@ class ClientStore(NamedTuple):
 
     def recall(self, inputs: Mapping[str, Any]) -> Arrays:
         kept: Arrays = {}
-        for path in map(self._file, inputs.get("recall", ())):
+        is_repeated = inputs.get("once") and self._file(inputs["keep_as"]).exists()
+        for path in map(
+            self._file, [inputs["keep_as"]] if is_repeated else inputs.get("recall", ())
+        ):
             try:
                 kept |= files.read_arrays(path)
             except (OSError, ValueError) as error:

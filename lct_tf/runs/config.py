@@ -1,11 +1,13 @@
 """`config.json`: what a run is, and what may change when it is resumed."""
 
 import dataclasses
+import json
 from pathlib import Path
 from typing import Any
 
 from lct_tf import user_code
 from lct_tf.data.cache import READER_VERSION
+from lct_tf.data.pixels import DEFAULT_SIDE, LARGEST_KEPT_SIDE
 from lct_tf.errors import InputError
 from lct_tf.models.registry import ModelSpec
 from lct_tf.settings import Settings
@@ -47,11 +49,29 @@ class RunConfig:
         return Path(name).name if self.architecture else user_code.short(name)
 
     @property
+    def credit(self) -> str | None:
+        """Says whose pre-trained backbone the model has, and under which licence."""
+        return json.loads(self.architecture or "{}").get("credit")
+
+    @property
+    def advice(self) -> str | None:
+        """Points to the photos recipe, where images that may be photographs start at random."""
+        was_chosen = self.starts_trained or {"recipe", "model", "teacher"} & set(self.given)
+        side, is_cut = min(self.image_shape[:2]), not self.settings.data.image_size
+        if was_chosen or not (side > LARGEST_KEPT_SIDE or (is_cut and side == DEFAULT_SIDE)):
+            return None
+        return (
+            "If these images are photographs or scans, try --recipe=photos. It starts from a small "
+            "pre-trained network, and with few images is usually far more accurate."
+        )
+
+    @property
     def may_change(self) -> set[str]:
         """The data may move, as its fingerprint is compared instead. A decay fixes the length."""
         settings = self.settings
         decays = settings.schedule.schedule == "cosine" or settings.training.frozen_rounds
         has_end = decays or settings.method.solve_head or settings.training.qat_rounds
+        has_end = has_end or settings.scoring.keep == "better" or settings.aggregation.epsilon
         length = set() if has_end else {"rounds"}
         return {"dataset", "labels", "positive_class", "personalize"} | length
 

@@ -158,7 +158,9 @@ class RunFolder:
         return self.metrics.through(self._rounds_on_record())
 
     def best_record(self, last_round: int) -> Record:
-        return max(reversed(self.metrics.through(last_round, BEST_BY)), key=lambda r: r[BEST_BY])
+        may_keep = self.config().settings.may_keep
+        records = self.metrics.through(last_round, lambda number: [BEST_BY] * may_keep(number))
+        return max((r for r in reversed(records) if may_keep(r["round"])), key=lambda r: r[BEST_BY])
 
     def best_checkpoint(self, last_round: int) -> Checkpoint:
         number, stored = self.best_record(last_round)["round"], self.checkpoints.best()
@@ -182,7 +184,7 @@ class RunFolder:
             raise InputError(f"{self.path} has not finished a round yet.")
         if last < (planned := config.settings.method.rounds):
             _warn_once(f"{self.path} has finished only {last} of its {planned} {unit}s.")
-        if config.settings.scoring.keep == "best" and last == self._rounds_on_record():
+        if config.settings.scoring.is_selective and last == self._rounds_on_record():
             return self.best_checkpoint(last)
         if checkpoint := self.checkpoints.of_round(last):
             return checkpoint
@@ -208,7 +210,7 @@ class RunFolder:
         """Returns a private run's ledger, which must count at least every finished round."""
         finished = self.checkpoints.latest_round()
         ledger = _optional_json(self.privacy_file, "noised_rounds", "epsilon", "delta")
-        is_private = self.config().settings.aggregation.is_private
+        is_private = self.config().settings.aggregation.privacy_flag
         if is_private and (ledger["noised_rounds"] if ledger else 0) < finished:
             raise InputError(
                 f"{self.privacy_file} was changed or removed, so the privacy that this run has "

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -35,13 +36,15 @@ class MetricsLog:
                 records.append(json.loads(line))
         return [each for each in records if isinstance(each, dict) and _has_numbers(each, "round")]
 
-    def through(self, last_round: int, *required: str) -> list[Record]:
+    def through(
+        self, last_round: int, required: Callable[[int], list[str]] = lambda number: []
+    ) -> list[Record]:
         """Returns the records of rounds 1 to `last_round`, and refuses a log that lacks any."""
         records = [record for record in self.read() if record["round"] <= last_round]
         for number, record in enumerate([*records, *[{}] * (last_round - len(records))], 1):
             scores = [key for key in record if key.endswith(("accuracy", "loss"))]
             if record.get("round") != number or not _has_numbers(
-                record, *COSTS, *required, *scores
+                record, *COSTS, *required(number), *scores
             ):
                 raise InputError(
                     f"{self.path} was changed or removed: the line of round {number} is not as "

@@ -51,7 +51,7 @@ class Settings:
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> "Settings":
-        if values.get("keep") == "best" or str(values.get("partition")).startswith("vitfl"):
+        if values.get("keep", "last") != "last" or str(values.get("partition")).startswith("vitfl"):
             values = {"validation_fraction": 0.1, **values}
         if values.get("optimizer") == "adamw":
             values = {"weight_decay": 0.05, **values}
@@ -69,6 +69,11 @@ class Settings:
     @property
     def is_central(self) -> bool:
         return self.method.algorithm == CENTRAL
+
+    def may_keep(self, round_number: int) -> bool:
+        """Tells whether a round competes, on the validation split, for being the one kept."""
+        ends = (1, self.method.rounds) if self.scoring.keep == "better" else ()
+        return self.scoring.keep == "best" or round_number in ends
 
     @property
     def round_name(self) -> str:
@@ -93,7 +98,7 @@ TRAIN_OPTIONS = options_of(
     *(*_DATA, ModelSettings, StartSettings, CentralSettings, *_LEARNING, *_RUNNING),
     without=(
         *("algorithm", "rounds", "clients_per_round", "local_epochs", "client_runtime"),
-        *("runner", "ray_address", "personalize"),
+        *("runner", "ray_address", "personalize", "local_fraction"),
         *(each.name for each in AlgorithmSettings.declared()),
     ),
 )
@@ -104,7 +109,8 @@ SERVE_OPTIONS = [
     *CoordinatorSettings.declared(),
     *DataSettings.only("image_size"),
     *SplitSettings.only("test_fraction", "validation_fraction", "group_duplicates"),
-    *options_of(ModelSettings, StartSettings, *_LEARNING, ExtraDataSettings, AggregationSettings),
+    *options_of(ModelSettings, StartSettings, *_LEARNING),
+    *options_of(ExtraDataSettings, AggregationSettings, without=("unlabelled",)),
     *ExportSettings.declared(),
     *Execution.only("evaluate_every", "progress"),
 ]

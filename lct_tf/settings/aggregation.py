@@ -34,11 +34,23 @@ class AggregationSettings(Options):
         "User-level differential privacy: noise of this times --clipping_norm is added to the sum.",
         at_least=0,
     )
+    epsilon: float = option(
+        0.0,
+        "Differential privacy for each image, or each patient where the data has them: clients add "
+        "noise to the sums from which the last layer of a frozen model is solved.",
+        at_least=0,
+        at_most=100,
+    )
     delta: float = option(1e-5, "The delta at which epsilon is reported.", above=0, below=1)
 
     @property
     def is_private(self) -> bool:
         return self.noise_multiplier > 0
+
+    @property
+    def privacy_flag(self) -> str | None:
+        """Names the option, if any, under which nothing but noisy sums may shape the model."""
+        return "--noise_multiplier" if self.is_private else "--epsilon" if self.epsilon else None
 
     @property
     def is_robust(self) -> bool:

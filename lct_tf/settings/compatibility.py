@@ -26,6 +26,8 @@ _NAMES = {
     "two_clients": "at least two --clients_per_round",
     "cut": "enough --clients_per_round for it to cut something",
     "small_images": "an --image_size of at most 64",
+    "only_solves": "a frozen model that is solved in one round, as by --recipe=photos",
+    "tuned_backbone": "a --backbone without --head_only",
     "enough_clients": "at least as many --clients",
 }
 _BOUNDS = "noise_multiplier aggregator zeroing_norm clipping_norm"
@@ -42,14 +44,15 @@ CONFLICTS = (
     ("noise_multiplier", "statistics", "noise ruins its statistics, and bare ones are not private"),
     ("noise_multiplier", "stateful", "the state would show in which rounds a client took part"),
     ("noise_multiplier", "cohort_range", "Poisson sampling has one expected size"),
-    ("noise_multiplier", "balanced", "that needs the true class counts"),
+    ("noise_multiplier epsilon", "balanced", "that needs the true class counts"),
     ("noise_multiplier", "aggregator", "the noise is calibrated for a sum"),
     ("noise_multiplier", "secure_sum", "a sampled cohort may be too small to hide anyone in"),
     ("noise_multiplier", "top_up backbone_teacher", "its own rounds are not accounted for"),
+    ("epsilon", "taylor", "those gradients have no noise"),
     ("secure_sum", "aggregator compression_bits", "the server would need each update by itself"),
     (f"{_BOUNDS} secure_sum", "sequential", "the server gets one client's whole model at a time"),
     ("compression_bits", "sequential", "rounding whole weights would undo the small steps"),
-    (_BOUNDS, "summed solve_head taylor", "those sums would get past the bound"),
+    (_BOUNDS, "summed solve_head solve_first taylor", "those sums would get past the bound"),
     (f"{_BOUNDS} secure_sum sites", "shared_fraction", "that hands clients' images around"),
     (
         "noise_multiplier zeroing_norm clipping_norm secure_sum",
@@ -58,26 +61,32 @@ CONFLICTS = (
     ),
     ("head_only", "fedrev", "the encoders that it prunes are frozen"),
     ("litert", "dropout", "LiteRT has no seeded random numbers"),
-    ("litert", "qat_rounds frozen_rounds", "a trainable file holds one kind of step"),
+    (
+        "litert",
+        "qat_rounds frozen_rounds tuned_backbone",
+        "a trainable file holds one kind of step",
+    ),
 )
 # Each feature on the left needs the one on the right.
 REQUIREMENTS = (
     ("noise_multiplier", "clipping_norm", "the noise is measured in it"),
     ("secure_sum", "two_clients", "the sum of one update hides nothing"),
     ("aggregator", "cut", "otherwise it is a mean"),
-    ("solve_head", "dense_head", "that is the layer that is solved"),
-    ("head_only prune_share", "trained", "random weights are not worth keeping"),
+    ("epsilon", "only_solves", "rounds of training are not accounted for"),
+    ("solve_head solve_first", "dense_head", "that is the layer that is solved"),
+    ("head_only prune_share solve_first", "trained", "random weights are not worth keeping"),
     ("taught", "teacher", "the teacher's answers are part of its loss"),
     ("teacher", "taught", "no other algorithm uses one"),
+    ("unlabelled", "teacher_views", "they are used as views that the teacher has answered"),
     ("top_up_below", "top_up", "that is the number of images to generate"),
     ("top_up", "small_images", "the VAE is a dense one"),
     ("litert", "plain_clients", "a trainable file holds one kind of step"),
     ("faulty_clients", "enough_clients", "they are drawn from those"),
 )
-# An option on the left has an effect only if the one in the middle is on, or has such a value.
+# An option on the left has an effect only if one in the middle is on, or has such a value.
 EFFECTS = (
     ("mu", "algorithm", "fedprox"),
-    ("server_momentum", "algorithm", "fedavgm fedadam"),
+    ("server_momentum", "algorithm", "fedavgm fedadam fedsgd"),
     ("server_learning_rate", "algorithm", "fedadam"),
     ("prune_every prune_sigmas", "algorithm", "fedrev"),
     ("alpha temperature", "algorithm", "distill"),
@@ -87,7 +96,8 @@ EFFECTS = (
     ("trim", "aggregator", "trimmed"),
     ("beta", "partition", "dirichlet quantity"),
     ("classes_per_client", "partition", "classes"),
-    ("delta", "noise_multiplier", ""),
+    ("teacher_views", "teacher", ""),
+    ("delta", "noise_multiplier epsilon", ""),
     ("qat_bits", "qat_rounds", ""),
     ("vae_rounds", "top_up", ""),
     ("importance", "prune_share", ""),
@@ -114,8 +124,9 @@ def known_traits(algorithm: str) -> dict[str, bool]:
 def without_effect(settings: Settings, given: Collection[str]) -> Iterator[str]:
     values = settings.values()
     for names, switch, choices in EFFECTS:
-        is_on = values[switch] in choices.split() if choices else values[switch]
-        if not (is_on or user_code.is_named(str(values[switch]))):  # Own code may read any option.
+        states = [values[name] for name in switch.split()]
+        is_on = any(state in choices.split() if choices else state for state in states)
+        if not (is_on or user_code.is_named(str(states[0]))):  # Own code may read any option.
             for name in (name for name in names.split() if name in given):
                 yield f"--{name} has no effect without {condition(switch, choices)}."
 
@@ -125,7 +136,8 @@ def title(feature: str) -> str:
 
 
 def condition(switch: str, choices: str) -> str:
-    return f"--{switch}={' or '.join(choices.split())}" if choices else f"--{switch}"
+    flags = " or ".join(f"--{name}" for name in switch.split())
+    return f"--{switch}={' or '.join(choices.split())}" if choices else flags
 
 
 def _features(settings: Settings, image_shape: tuple[int, int, int]) -> dict[str, bool]:
@@ -138,6 +150,8 @@ def _features(settings: Settings, image_shape: tuple[int, int, int]) -> dict[str
         "taylor": settings.start.importance == "taylor" and bool(settings.start.prune_share),
         "balanced": settings.training.class_weights == "balanced",
         "plain_clients": method.algorithm in ("fedavg", "fedavgm", "fedadam"),
+        "only_solves": method.only_solves,
+        "tuned_backbone": bool(settings.model.backbone) and not settings.model.head_only,
         "cohort_range": fewest < most,
         "two_clients": fewest > 1,
         "cut": bool(settings.aggregation.cut_of(fewest)),

@@ -68,7 +68,7 @@ class SplitSettings(Options):
     validation_fraction: float = option(
         0.0,
         "Fraction of the rest held out, if the data has no validation split. "
-        "--keep=best and the vitfl partitions make it 0.1.",
+        "--keep and the vitfl partitions make it 0.1.",
         at_least=0,
         below=1,
     )

@@ -13,6 +13,7 @@ ALGORITHMS = (
     "fedprox",
     "fedavgm",
     "fedadam",
+    "fedsgd",
     "scaffold",
     "cwt",
     "fedrev",
@@ -37,6 +38,11 @@ class ModelSettings(Options):
         4, "Attention heads per encoder, unless the model fixes them.", at_least=1, at_most=128
     )
     head_only: bool = option(False, "Freeze the backbone and train only the last layer.")
+    backbone: str | None = option(
+        None,
+        "The pre-trained tokenizer of --recipe=photos: tiny (its default), small or medium, which "
+        "are downloaded; or a MobileNet's TFLite file.",
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +64,9 @@ class StartSettings(Options):
 class AlgorithmSettings(Options):
     """Algorithms"""
 
-    server_momentum: float = option(0.7, "Momentum of fedavgm and fedadam.", at_least=0, below=1)
+    server_momentum: float = option(
+        0.7, "Momentum of fedavgm, fedadam and fedsgd.", at_least=0, below=1
+    )
     server_learning_rate: float = option(0.01, "Server learning rate of fedadam.", above=0)
     mu: float = option(0.01, "Weight of the proximal term in fedprox.", at_least=0)
     prune_every: int = option(10, "Rounds between fedrev's prunings.", at_least=1, at_most=10**6)
@@ -170,7 +178,18 @@ class ExtraDataSettings(Options):
     """Teachers and extra data"""
 
     teacher: str | None = option(
-        None, "The teacher for distill: a run folder or, in a simulation, a pre-trained model."
+        None,
+        "The teacher for distill: a run folder, a checkpoint, or a backbone as for --backbone.",
+    )
+    teacher_views: int = option(
+        0,
+        "How many crops and mix-ups the teacher answers about for each labelled image. The student "
+        "trains on those very views. With 0, the teacher sees each image once, as it is.",
+        at_least=0,
+        at_most=1000,
+    )
+    unlabelled: str | None = option(
+        None, "A folder of images without labels, dealt out to the clients, to make views of too."
     )
     shared_fraction: float = option(
         0.0, "Each client shares this fraction of its images (FedAvg-Share).", at_least=0, at_most=1
@@ -196,8 +215,9 @@ class ScoringSettings(Options):
 
     keep: str = option(
         "last",
-        "Which round's model to score and export. best goes by balanced validation accuracy.",
-        choices=("last", "best"),
+        "Which round's model to score and export. By balanced validation accuracy, best takes "
+        "any round, and better takes the last unless the first beats it.",
+        choices=("last", "best", "better"),
     )
     positive_class: str | None = option(
         None, "The positive one of two classes, for sensitivity. The output names the default."
@@ -206,19 +226,29 @@ class ScoringSettings(Options):
         0, "Rounds of local fine-tuning, compared with training alone.", at_least=0, at_most=10**4
     )
 
+    @property
+    def is_selective(self) -> bool:
+        return self.keep != "last"
+
 
 @dataclasses.dataclass(frozen=True)
 class MethodSettings(Options):
     """Method"""
 
     recipe: str = option(
-        "fast", "A set of defaults, which flags override.", choices=("fast", "paper")
+        "fast",
+        "A set of defaults, which flags override. photos starts from a pre-trained network.",
+        choices=("fast", "paper", "photos"),
     )
     algorithm: str = option("fedavg", f"One of {', '.join(ALGORITHMS)}; or file.py:function.")
     rounds: int = option(30, "Number of communication rounds.", at_least=1, at_most=10**6)
     clients_per_round: str = option("10", "Cohort size (10), or a range to draw it from (2-10).")
     solve_head: bool = option(
         False, "In the last round, solve the last layer in closed form (LDA) from clients' sums."
+    )
+    solve_first: bool = option(False, "Solve the last layer in the first round, before training.")
+    local_fraction: float = option(
+        1.0, "Each round, a client trains on this fraction of its images.", above=0, at_most=1
     )
     client_runtime: str = option(
         "tensorflow",
@@ -239,6 +269,10 @@ class MethodSettings(Options):
     @property
     def training_rounds(self) -> int:
         return self.rounds - (self.solve_head and self.rounds > 1)
+
+    @property
+    def only_solves(self) -> bool:
+        return self.solve_first and self.rounds == 1
 
     @property
     def cohort_sizes(self) -> tuple[int, int]:

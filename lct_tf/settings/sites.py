@@ -70,6 +70,9 @@ class SiteSettings(Options):
         "What this site may send without a secure sum, with commas: feature_sums to solve the last "
         "layer, gradients for --importance=taylor. Both reveal much of a small site's images.",
     )
+    unlabelled: str | None = option(
+        None, "A folder of this site's images without labels, which a run that distils also uses."
+    )
     code: str | None = option(
         None, "Your own copies of the run's file.py:function files, with commas, if it has any."
     )

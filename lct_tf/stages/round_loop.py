@@ -31,10 +31,10 @@ Step = Callable[[Run, Checkpoint, OnClient], tuple[Checkpoint, Record]]
 
 def run_rounds(run: Run, step: Step, checkpoint: Checkpoint, until: int) -> None:
     settings, folder, classes = run.config.settings, run.folder, len(run.config.class_names)
-    last, keeps_best = settings.method.rounds, settings.scoring.keep == "best"
+    last = settings.method.rounds
     interval = run.execution.evaluate_every or _evaluation_interval(run)
     tests_regularly = run.tested_rounds == "regular"
-    records, best = _rewind(folder, checkpoint.round, keeps_best)
+    records, best = _rewind(folder, checkpoint.round, settings.scoring.is_selective)
     has_warned = bool(divergence(records, settings, classes))
     progress = Progress(settings.round_name, checkpoint.round, last, run.execution.progress)
     with contextlib.closing(progress):
@@ -49,9 +49,10 @@ def run_rounds(run: Run, step: Step, checkpoint: Checkpoint, until: int) -> None
             run.checkpoint = checkpoint
             is_final = checkpoint.round > last - (FINAL_ROUNDS if tests_regularly else 1)
             is_due = is_final or checkpoint.round % interval == 0
-            if is_due or keeps_best:
+            competes = settings.may_keep(checkpoint.round)
+            if is_due or competes:
                 record |= accuracies(run, "validation")
-            is_best = keeps_best and record[BEST_BY] >= best
+            is_best = competes and record[BEST_BY] >= best
             if is_final or is_best or (is_due and tests_regularly):
                 record |= accuracies(run, "test")
             # The checkpoint comes last: whatever is cut short before it is simply done again.
@@ -85,6 +86,7 @@ def _evaluation_interval(run: Run) -> int:
     settings, partition = run.config.settings, run.backend.partition
     clients_a_round = np.mean(settings.method.cohort_sizes)
     trained = clients_a_round * partition.client_sizes.mean() * settings.training.local_epochs
+    trained *= settings.method.local_fraction
     evaluated = len(partition.test) + len(partition.validation)
     return math.ceil(evaluated * _INFERENCE_COST / (trained * _EVALUATION_SHARE))
 

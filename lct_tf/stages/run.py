@@ -44,7 +44,8 @@ class Run:
 
     @property
     def has_training_left(self) -> bool:
-        return self.rounds_done < self.config.settings.method.training_rounds
+        method = self.config.settings.method
+        return max(self.rounds_done, method.solve_first) < method.training_rounds
 
     @property
     def latest_weights(self) -> Arrays:

@@ -1,21 +1,33 @@
-"""The round in which nobody trains, and the last layer is solved from all clients' sums."""
+"""The rounds in which nobody trains, and the last layer is solved from all clients' sums."""
 
 import logging
+import math
 
 import numpy as np
 
 from lct_tf import quiet, trees
 from lct_tf.errors import DivergenceError
+from lct_tf.federated import privacy
+from lct_tf.federated.backend import persist
 from lct_tf.federated.plan import global_weights
-from lct_tf.federated.tasks import compare_heads, feature_sums
+from lct_tf.federated.tasks import compare_heads, feature_sums, private_sums
+from lct_tf.federated.worker import Worker
 from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.runs.metrics import Record
 from lct_tf.stages.round_loop import OnClient, run_rounds, who_counted
 from lct_tf.stages.run import Run
-from lct_tf.training import solved_head
+from lct_tf.training import private_head, solved_head
 from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
+
+
+def solve_first(run: Run) -> None:
+    if run.config.settings.method.solve_first and not run.checkpoint:
+        run.backend.load(run.job)
+        weights = run.latest_weights or run.backend.call(Worker.initial_weights)
+        step = _private_round if run.config.settings.aggregation.epsilon else solving_round
+        run_rounds(run, step, Checkpoint(0, _as_state(weights), {}), 1)
 
 
 def solve_head(run: Run) -> None:
@@ -36,27 +48,73 @@ def solving_round(run: Run, before: Checkpoint, on_client: OnClient) -> tuple[Ch
         raise DivergenceError(
             "The global model's outputs are not finite. Try a lower --learning_rate."
         )
-    if (2 * total["counts"] < backend.partition.class_counts.sum(axis=0)).any():
+    sent = len(counted) * (trees.size_in_bytes(total) + 2 * total["counts"].nbytes)
+    lacks_much = (2 * total["counts"] < backend.partition.class_counts.sum(axis=0)).any()
+    head = solved_head.solve_head(total | trees.branch(total, "message"), _class_weights(run))
+    if not before.round:  # There is no trained layer to fall back on.
+        head = solved_head.softened(head)
+        if lacks_much:
+            _log.warning("The last layer is solved without the sites that hold most of some class.")
+    elif lacks_much:
         _log.warning("The last layer stays as trained: absent sites hold most of some class.")
-        head: Arrays = {}
-    else:
-        head = _better_head(run, total, inputs)
-    record = who_counted(run, counted) | {
-        "examples": 0,
-        "uplink_bytes": len(counted) * (trees.size_in_bytes(total) + 2 * total["counts"].nbytes),
-        "head": "solved" if head else "trained",
-    }
-    changes = trees.flatten({"algorithm": {"weights": head}})
-    return Checkpoint(before.round + 1, before.state | changes, before.client_rounds), record
+        head = {}
+    elif not _is_better(run, head, inputs):
+        head = {}
+    return _outcome(run, before, head, counted, sent)
 
 
-def _better_head(run: Run, total: Arrays, inputs: dict[str, Arrays]) -> Arrays:
-    """Returns the solved layer, or nothing if it is the worse one, as after long training."""
+def _is_better(run: Run, head: Arrays, inputs: dict[str, Arrays]) -> bool:
+    """Compares the solved layer with the trained one, which wins after long training."""
+    answers = run.backend.gather(compare_heads.TASK, inputs | {"head": head})
+    trained, solved = trees.total(each for _, each in answers)["hits"] @ _class_weights(run)
+    return bool(solved >= trained)
+
+
+def _private_round(run: Run, before: Checkpoint, on_client: OnClient) -> tuple[Checkpoint, Record]:
+    settings, backend, weights = run.config.settings, run.backend, global_weights(before.state)
+    everyone = list(range(len(backend.partition.client_names)))
+    # Under a secure sum each adds only its share of the noise, so none may be missing.
+    needed = len(everyone) if settings.aggregation.secure_sum else backend.quorum(len(everyone))
+    privacy.record_image_budget(run.folder, settings)
+    counted: list[int] = []
+
+    def total(name: str, **more: np.ndarray) -> Arrays:
+        inputs, summed = (
+            {"weights": weights, "keep_as": name, "once": True, **more},
+            trees.total([]),
+        )
+        counted.clear()
+        for client, answer in backend.ask(private_sums.TASK, inputs, everyone, needed):
+            summed = trees.total([summed, trees.branch(answer, "message")])
+            counted.append(client)
+            on_client(0.5 / len(everyone))
+        return summed
+
+    title = f"The request to {private_sums.TASK.name}"
+    first = persist(title, lambda: total("direction"))
+    second = persist(title, lambda: total("regression", **first))
+    deviation = privacy.noise_deviation(settings) * math.sqrt(len(counted))
+    head = private_head.solve_head(second, first["direction"], deviation, _class_weights(run))
+    return _outcome(run, before, head, counted, len(counted) * trees.size_in_bytes(first | second))
+
+
+def _outcome(
+    run: Run, before: Checkpoint, head: Arrays, counted: list[int], sent: int
+) -> tuple[Checkpoint, Record]:
+    record = {"examples": 0, "uplink_bytes": sent, "head": "solved" if head else "trained"}
+    after = Checkpoint(before.round + 1, before.state | _as_state(head), before.client_rounds)
+    return after, who_counted(run, counted) | record
+
+
+def _as_state(weights: Arrays) -> Arrays:
+    return trees.flatten({"algorithm": {"weights": weights}})
+
+
+def _class_weights(run: Run) -> np.ndarray:
+    training, shares = run.config.settings.training, run.job.class_shares
+    if not training.class_weights:
+        return np.ones(len(shares), np.float32)
     quiet.import_tensorflow()
     from lct_tf.training.losses import weights_of_classes
 
-    by_class = np.asarray(weights_of_classes(run.config.settings.training, run.job.class_shares))
-    head = solved_head.solve_head(total | trees.branch(total, "message"), by_class)
-    answers = run.backend.gather(compare_heads.TASK, inputs | {"head": head})
-    trained, solved = trees.total(each for _, each in answers)["hits"] @ by_class
-    return head if solved >= trained else {}
+    return np.asarray(weights_of_classes(training, shares))

@@ -11,7 +11,7 @@ from lct_tf.runs import migration
 from lct_tf.runs.client_store import TEACHER
 from lct_tf.runs.folder import RunFolder
 from lct_tf.stages.run import Run
-from lct_tf.stages.solve_head import solve_head
+from lct_tf.stages.solve_head import solve_first, solve_head
 from lct_tf.stages.train import train
 from lct_tf.stages.warm_start import warm_start
 
@@ -29,7 +29,10 @@ def teach(run: Run) -> None:
         teacher = _with_trained_head(run) if is_backbone(name) else RunFolder(name)
         view = teacher_view(run.config, teacher)
         inputs = {"weights": global_weights(teacher.kept_checkpoint().state), "keep_as": TEACHER}
-        _log.info("Asking the teacher about %s images.", f"{run.config.training_images:,}")
+        inputs["student_size"] = list(run.config.image_shape[:2])
+        views = run.config.settings.extra_data.teacher_views
+        count = f"{run.config.training_images * (views or 1):,}"
+        _log.info("Asking the teacher about %s %s.", count, "views" if views else "images")
         backend.load(dataclasses.replace(run.job, config=view))
         taught += [client for client, _ in backend.ask(teaching.TASK, inputs, untaught, 0)]
     run.untaught = set(untaught) - set(taught)
@@ -52,6 +55,6 @@ def _with_trained_head(run: Run) -> RunFolder:
         _log.info("Training the teacher's head.")
         head = run.helper(folder, folder.config())
         head.engine, head.tested_rounds = "direct", "kept"
-        for stage in warm_start, train, solve_head:
+        for stage in warm_start, solve_first, train, solve_head:
             stage(head)
     return folder

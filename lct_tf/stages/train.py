@@ -25,6 +25,7 @@ from lct_tf.stages.run import Run
 from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
+_SERVER_RATE = "algorithm/learning_rate"  # If the state has it, it follows the schedule.
 
 
 def train(run: Run) -> None:
@@ -39,9 +40,9 @@ def first_checkpoint(run: Run) -> Checkpoint:
     job, plan = run.training
     run.backend.load(job, plan)
     plan.load(is_client=False)
-    if not run.checkpoint:
+    if not run.checkpoint or run.rounds_done == job.config.settings.method.solve_first:
         weights = run.latest_weights or run.backend.call(Worker.initial_weights)
-        return Checkpoint(0, plan.initial_state(weights), {})
+        return Checkpoint(run.rounds_done, plan.initial_state(weights), {})
     stored = migrated(run.folder, run.checkpoint, plan.traits.frozen_names)
     return Checkpoint(stored.round, plan.resumed(stored.state), stored.client_rounds)
 
@@ -65,6 +66,9 @@ class _Round:
 
     def play(self) -> tuple[Checkpoint, Record]:
         state, is_sequential = self._before.state, self._is_sequential
+        if _SERVER_RATE in state:
+            rate = self._settings.schedule.rate(self._number, self._settings.method.rounds)
+            state = state | {_SERVER_RATE: np.asarray(rate, np.float32)}
         for clients in [[n] for n in sorted(self._cohort)] if is_sequential else [self._cohort]:
             try:
                 state = self._turn(state, clients, 1 if is_sequential else self._needed)
@@ -120,6 +124,10 @@ class _Round:
             "keep_as": self._number,
         }
         inputs |= {"decoder": self._run.decoder}
+        if plan.traits.cached_views:
+            inputs["fixed"] = {
+                path: weights[path] for path in weights if path.startswith("frozen/")
+            }
         always = [TEACHER] * (plan.traits.features["taught"])
 
         def own(client: int) -> Inputs:

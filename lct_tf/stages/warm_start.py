@@ -1,4 +1,4 @@
-"""The weights that a run starts from, where they are not random: a checkpoint's, or a run's."""
+"""The weights that a run starts from, where they are not random: pre-trained, or a run's."""
 
 import logging
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from lct_tf.federated.plan import global_weights
 from lct_tf.federated.tasks import gradients
 from lct_tf.federated.worker import Worker
 from lct_tf.models import pruning
+from lct_tf.models.pretrained.backbones import read_backbone
 from lct_tf.models.pretrained.files import read_tensors
 from lct_tf.models.pretrained.fitting import fitted
 from lct_tf.runs.config import RunConfig
@@ -34,6 +35,8 @@ def warm_start(run: Run) -> None:
         theirs = global_weights((folder := RunFolder(start.start)).kept_checkpoint().state)
         like = backend.call(Worker.initial_weights, config.model_spec.fitted_to(theirs))
         weights = _carried_over(folder, theirs, like, config)
+    elif backbone := config.settings.model.backbone:
+        weights = backend.call(Worker.initial_weights, None, None, read_backbone(backbone))
     else:
         tensors = read_tensors(name := config.settings.model.model)
         weights = fitted(name, tensors, backend.call(Worker.initial_weights))

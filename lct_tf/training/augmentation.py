@@ -14,6 +14,15 @@ def augmented(images: tf.Tensor, settings: TrainingSettings, seed: tf.Tensor) ->
     return _warped(images, settings.rotate, settings.zoom, seed + 1)
 
 
+def mirrored(count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """Tells which images of a batch `augmented` flips, if it flips any."""
+    return _draws(count, seed)[2][:, 0] < 0.5
+
+
+def _draws(count: tf.Tensor, seed: tf.Tensor) -> list[tf.Tensor]:
+    return tf.unstack(tf.random.stateless_uniform([3, count, 1], seed))
+
+
 def _shifted(images: tf.Tensor, shift: float, mirror: bool, seed: tf.Tensor) -> tf.Tensor:
     """Translates each image by up to `shift` of its side, repeating the edge pixels."""
     _, height, width, channels = images.shape
@@ -21,7 +30,7 @@ def _shifted(images: tf.Tensor, shift: float, mirror: bool, seed: tf.Tensor) -> 
     if not reach and not mirror:
         return images
     count = tf.shape(images)[0]
-    down, right, coin = tf.unstack(tf.random.stateless_uniform([3, count, 1], seed))
+    down, right, coin = _draws(count, seed)
 
     def moved(length: int, draw: tf.Tensor) -> tf.Tensor:
         offsets = tf.cast(draw * (2 * reach + 1), tf.int32) - reach

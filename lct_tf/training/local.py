@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from lct_tf.models.network import Network, Weights
 from lct_tf.settings import TrainingSettings
+from lct_tf.training.augmentation import mirrored
 from lct_tf.training.fake_quantization import quantized_call
 from lct_tf.training.losses import client_loss, count_classes
 from lct_tf.training.optimizers import choose_optimizer
@@ -69,7 +70,12 @@ def train_locally(
         def outcome(is_frozen: bool, is_rounded: bool) -> Outcome:
             rounded = functools.partial(quantized_call, network.model, settings.qat_bits)
             call = rounded if is_rounded else network.model
-            return differentiate(lambda images: call(images, training=not is_frozen), batch)
+            if data.features is None:
+                return differentiate(lambda images: call(images, training=not is_frozen), batch)
+            cached = _cached_features(data.features, batch)
+            return differentiate(
+                lambda _: network.after_frozen(cached, training=not is_frozen), batch
+            )
 
         def in_last(rounds: int, choice: Callable[[bool], Outcome]) -> Outcome:
             if not rounds:
@@ -85,3 +91,9 @@ def train_locally(
     descent = descend(variables, outcome_of, data, settings, optimizer_state)
     mean_gradient = dict(zip(network.trainable, descent.mean_gradients, strict=False))
     return Trained(network.read(), descent.optimizer_state, descent.metrics, mean_gradient)
+
+
+def _cached_features(views: tf.Tensor, batch: Batch) -> tf.Tensor:
+    """Picks, for each of the batch's images, the features of the view that augmentation gave it."""
+    is_flipped = mirrored(tf.size(batch.rows), batch.seed) & (views.shape[0] > 1)
+    return tf.gather_nd(views, tf.stack([tf.cast(is_flipped, batch.rows.dtype), batch.rows], 1))

@@ -43,9 +43,12 @@ def adam(beta_1: float = 0.9, beta_2: float = 0.999, epsilon: float = 1e-7) -> O
     return Optimizer(init, step)
 
 
-def choose_optimizer(settings: TrainingSettings) -> Optimizer:
-    """Returns the settings' optimizer, with gradient clipping if they ask for it."""
-    plain = sgd(settings.momentum) if settings.optimizer == "sgd" else adam()
+def choose_optimizer(settings: TrainingSettings, momentum: float | None = None) -> Optimizer:
+    """Returns the settings' optimizer, with any gradient clipping, and any other `momentum`."""
+    if settings.optimizer == "sgd":
+        plain = sgd(settings.momentum if momentum is None else momentum)
+    else:
+        plain = adam() if momentum is None else adam(momentum)
 
     def clipped_step(gradient: tf.Tensor, state: Tree) -> tuple[tf.Tensor, Tree]:
         return plain.step(gradient * tf.minimum(1.0, settings.clip_norm / tf.norm(gradient)), state)

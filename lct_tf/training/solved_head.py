@@ -4,13 +4,15 @@ Each client's training pulls the last layer towards its own classes. Linear disc
 of the pooled statistics has no such bias, and needs no pooled image.
 """
 
+import math
+
 import numpy as np
 
 from lct_tf.trees import Arrays
 
 HEAD = "head"  # The name of a model's last, dense layer.
 
-_SHRINKAGE = 0.003
+_SHRINKAGE, _TEMPERATURE = 0.003, 3
 _NEVER = -30.0  # The logit of a class that no client has.
 
 
@@ -19,7 +21,7 @@ def feature_sums(features: np.ndarray, labels: np.ndarray, classes: int) -> Arra
     by_class = np.zeros((classes, features.shape[1]))
     np.add.at(by_class, labels, features)
     counts = np.bincount(labels, minlength=classes)
-    return {"counts": counts, "by_class": by_class, "products": features.T @ features}
+    return {"counts": counts, "by_class": by_class, "products": triangle(features.T @ features)}
 
 
 def solve_head(sums: Arrays, class_weights: np.ndarray) -> Arrays:
@@ -27,7 +29,7 @@ def solve_head(sums: Arrays, class_weights: np.ndarray) -> Arrays:
     counts, total = sums["counts"], sums["counts"].sum()
     means = sums["by_class"] / np.maximum(counts, 1)[:, None]
     centre = sums["by_class"].sum(axis=0) / total
-    covariance = (sums["products"] - means.T @ sums["by_class"]) / total
+    covariance = (from_triangle(sums["products"]) - means.T @ sums["by_class"]) / total
     width = len(covariance)
     # Fewer images give a rougher covariance, and so take more shrinkage.
     ridge = (_SHRINKAGE + width / total) * np.trace(covariance) / width + 1e-6
@@ -37,10 +39,30 @@ def solve_head(sums: Arrays, class_weights: np.ndarray) -> Arrays:
     bias = np.log(priors, where=priors > 0, out=np.zeros(len(priors)))
     bias -= np.sum((centre + offsets / 2) * kernel.T, axis=1)
     kernel[:, priors == 0], bias[priors == 0] = 0, _NEVER
+    return as_head(kernel, bias)
+
+
+def softened(head: Arrays) -> Arrays:
+    """Lowers LDA's confidence, which is so high that training would have little to go by."""
+    return {path: each / np.float32(_TEMPERATURE) for path, each in head.items()}
+
+
+def as_head(kernel: np.ndarray, bias: np.ndarray) -> Arrays:
     return {
         f"trainable/{HEAD}.kernel": kernel.astype(np.float32),
         f"trainable/{HEAD}.bias": bias.astype(np.float32),
     }
+
+
+def triangle(symmetric: np.ndarray) -> np.ndarray:
+    return symmetric[np.triu_indices(len(symmetric))]
+
+
+def from_triangle(values: np.ndarray) -> np.ndarray:
+    width = math.isqrt(2 * len(values))
+    matrix, (rows, columns) = np.empty((width, width)), np.triu_indices(width)
+    matrix[rows, columns] = matrix[columns, rows] = values
+    return matrix
 
 
 def logits_of(features: np.ndarray, head: Arrays) -> np.ndarray:

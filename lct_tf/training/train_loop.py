@@ -21,6 +21,7 @@ class ClientData(NamedTuple):
     class_shares: tf.Tensor  # [classes], from all clients' summed counts
     rounds_left: tf.Tensor  # int32: how many rounds of training follow this one.
     teacher_logits: tf.Tensor | None = None  # [examples, classes], if the algorithm asks for them
+    features: tf.Tensor | None = None  # [views, examples, ...], if the frozen part's are cached
 
 
 class Batch(NamedTuple):

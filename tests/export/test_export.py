@@ -8,10 +8,10 @@ from ai_edge_litert import schema_py_generated as schema
 
 import lct_tf
 from lct_tf import InputError, RunError
+from lct_tf.data.drawing import made_up_picture
 from lct_tf.export import flatbuffer, quantize, ranges
 from lct_tf.export.checks import check_tally, tally
 from lct_tf.export.convert import to_float_model
-from lct_tf.export.golden import made_up_picture
 from lct_tf.export.interpreter import PhoneModel
 from lct_tf.export.labels import read_labels, with_labels
 from lct_tf.federated.plan import global_weights

@@ -59,7 +59,11 @@ class LocalData:
     def shard(self, number: int, name: str, seed: int, split: str = "test") -> Shard:
         rows = self.partition.validation if split == "validation" else self.partition.test
         held_out = HeldOut(rows, self.dataset.labels[rows])
-        return Shard(number, name, self.partition.share(0, seed), held_out, is_simulated=False)
+        own, weights = (
+            self.partition.share(0, seed),
+            self.dataset.patient_shares(self.partition.train),
+        )
+        return Shard(number, name, own, held_out, is_simulated=False, privacy_weights=weights)
 
     def described(self) -> Arrays:
         partition = self.partition

@@ -162,6 +162,9 @@ class Site:
             kept = store.recall(inputs)
         number, split = request.terms["client"], inputs.get("split", "test")
         shard = self._local.shard(number, self.data.site, method.seed, split)
+        if TASKS[request.kind].reads == "unlabelled" and (folder := self.settings.unlabelled):
+            side = self._job.config.image_shape[0]
+            shard = shard._replace(unlabelled=self.data.unlabelled(folder, self._local, side))
         try:
             [answer] = self.runner.map(perform, [(request.kind, shard, kept, inputs)])
         except DivergenceError:

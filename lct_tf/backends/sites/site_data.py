@@ -17,6 +17,7 @@ from lct_tf.data import duplicates
 from lct_tf.data.dataset import Dataset, ImageFile
 from lct_tf.data.history import SplitHistory
 from lct_tf.data.source import Split
+from lct_tf.data.unlabelled import Unlabelled, load_unlabelled
 from lct_tf.errors import InputError
 from lct_tf.report.tables import write_csv
 from lct_tf.runs.folder import RunFolder
@@ -78,7 +79,7 @@ class SiteData:
                 if terms.get("is_private") and Split.TRAIN in history.of_images(dataset):
                     raise InputError(
                         "The run's --start or --teacher was trained on this site's images, which "
-                        "would void its --noise_multiplier."
+                        "would void its --noise_multiplier or --epsilon."
                     )
                 if run and (own := self.memory.history(run)) is not None:
                     history += own
@@ -102,6 +103,13 @@ class SiteData:
         if not np.array_equal(resized.labels, local.dataset.labels):
             raise CannotJoin("This site's images have changed since the run began.", "data")
         return resized.image_file
+
+    def unlabelled(self, folder: str, local: LocalData, side: int) -> Unlabelled:
+        with refusing():
+            terms = {"image_size": side, "classes": local.dataset.class_names}
+            like = load(self.source, terms)
+            held_out = np.r_[local.splits.validation, local.splits.test]
+            return load_unlabelled(folder, like, held_out, self.source.bit_depth)
 
     def warn(self, warning: str) -> None:
         """Says it once, and keeps it for the result."""

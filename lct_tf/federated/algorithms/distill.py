@@ -1,7 +1,7 @@
 """Distillation: at each client the shared student also learns from a fixed teacher's answers.
 
-As in Cummings, Bull and Hutchison: "XZ-1 Federated Learning". The teacher answers once for each
-image, without augmentation, so even a large one costs little.
+As in Cummings, Bull and Hutchison: "XZ-1 Federated Learning". The teacher has answered beforehand,
+about the images or about views of them, and so is no part of a round.
 """
 
 import dataclasses

@@ -10,8 +10,8 @@ from lct_tf.trees import Arrays
 
 
 def run(client: Client, inputs: Inputs) -> Arrays:
-    images, labels = client.examples()
-    features, logits = client.worker.loaded(inputs["weights"]).outputs(images)
+    labels = client.shard.own.labels
+    features, logits = client.worker.outputs(inputs["weights"], client.shard.own)
     hits = (
         labels[each.argmax(1) == labels] for each in (logits, logits_of(features, inputs["head"]))
     )

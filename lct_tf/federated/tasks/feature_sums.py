@@ -10,9 +10,8 @@ from lct_tf.trees import Arrays
 
 
 def run(client: Client, inputs: Inputs) -> Arrays:
-    images, labels = client.examples()
-    features, logits = client.worker.loaded(inputs["weights"]).outputs(images)
-    return _answer(features, labels, logits.shape[1])
+    features, logits = client.worker.outputs(inputs["weights"], client.shard.own)
+    return _answer(features, client.shard.own.labels, logits.shape[1])
 
 
 def spec(job: Job, _: object, inputs: Inputs) -> Arrays:

@@ -10,6 +10,7 @@ from lct_tf.federated.client import Client
 from lct_tf.federated.job import Job
 from lct_tf.federated.task import Inputs, Task
 from lct_tf.settings import CENTRAL, AggregationSettings, ScheduleSettings
+from lct_tf.training import solved_head
 from lct_tf.trees import Arrays
 
 MODELS = "alone", "federated", "personalized"
@@ -50,20 +51,29 @@ def trained_alone(client: Client, start: Arrays) -> Arrays:
     settings, weights = client.settings, client.worker.initial_weights()
     if all(np.shape(start.get(path, ())) == each.shape for path, each in weights.items()):
         weights = start
-    share = np.mean(settings.method.cohort_sizes) / (settings.partition.clients or 1)
-    rounds = math.ceil(round(settings.method.rounds * share, 9))
-    return _trained(client, weights, settings.schedule, rounds, MODELS[0])
+    method = settings.method
+    if method.solve_first:
+        own = client.shard.own
+        features, logits = client.worker.outputs(weights, own)
+        sums = solved_head.feature_sums(features, own.labels, classes := logits.shape[1])
+        weights = weights | solved_head.softened(solved_head.solve_head(sums, np.ones(classes)))
+    share = np.mean(method.cohort_sizes) / (settings.partition.clients or 1)
+    rounds = math.ceil(round((method.rounds - method.solve_first) * share, 9))
+    return _trained(client, weights, settings.schedule, rounds, MODELS[0]) if rounds else weights
 
 
 def _trained(
     client: Client, weights: Arrays, schedule: ScheduleSettings, rounds: int, purpose: str
 ) -> Arrays:
-    plan, (images, labels) = client.worker.plan, client.examples()
-    data = {"images": images, "labels": labels, "class_shares": client.worker.job.class_shares}
+    plan, shares = client.worker.plan, client.worker.job.class_shares
     state, seed = plan.init_client(weights=weights), client.settings.method.seed
     for done in range(rounds):
-        data["seed"] = seeds.stateless_seed(seed, purpose, done, client.shard.number)
-        data |= {"learning_rate": schedule.rate(done + 1, rounds), "rounds_left": 0}
+        data = client.training_data(client.drawn(purpose, done), weights) | {
+            "class_shares": shares,
+            "seed": seeds.stateless_seed(seed, purpose, done, client.shard.number),
+            "learning_rate": schedule.rate(done + 1, rounds),
+            "rounds_left": 0,
+        }
         result = plan.train(context=weights, client_state=state, data=data)
         weights = weights | trees.branch(result, "message/weights")
         state = trees.branch(result, "state")

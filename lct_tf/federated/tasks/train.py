@@ -21,7 +21,10 @@ def run(client: Client, inputs: Inputs) -> Arrays:
     if settings.method.client_runtime == "litert":
         from lct_tf.federated.on_device import train_in_litert
 
-        result = train_in_litert(worker.trainable_model, settings.training, inputs["weights"], data)
+        model, weights = worker.trainable_model(inputs["weights"]), inputs["weights"]
+        if settings.model.backbone:  # The file has the rest as constants.
+            weights = trees.flatten({"trainable": trees.branch(weights, "trainable")})
+        result = train_in_litert(model, settings.training, weights, data)
     else:
         state, context = client.kept, trees.branch(download, "context")
         if "weights" in inputs:  # This is the client's first round.
@@ -58,19 +61,23 @@ def _data(client: Client, inputs: Inputs) -> Arrays:
     settings, shard, number = client.settings, client.shard, inputs["round"]
     method, shares = settings.method, np.array(client.worker.job.class_shares)
     parts = [(each.images(client.worker.images), each.labels) for each in shard.shared]
-    parts = [client.examples(), *parts, *_generated(client, inputs, shares)]
-    images, labels = map(np.concatenate, zip(*parts, strict=True))
-    data = {
-        "images": images,
-        "labels": labels,
+    positions, kept = client.drawn("draw", number), client.kept
+    taught = kept.get("teacher_logits")
+    if "views" in kept:  # The next ones that the teacher has seen stand in for its own images.
+        turn = ((number - 1) * len(positions) + np.arange(len(positions))) % len(kept["views"])
+        parts, positions = [(kept["views"][turn], kept["labels"][turn]), *parts], positions[:0]
+    else:
+        turn = positions
+    parts += _generated(client, inputs, shares)
+    data = client.training_data(positions, inputs.get("fixed", {}), parts) | {
         "learning_rate": np.asarray(settings.schedule.rate(number, method.rounds)),
         "class_shares": shares,
         "rounds_left": np.asarray(method.training_rounds - number),
         "seed": seeds.stateless_seed(method.seed, "client", number - 1, shard.number),
     }
-    if (taught := client.kept.get("teacher_logits")) is not None:
-        is_label = labels[len(taught) :, None] == np.arange(len(shares))
-        data["teacher_logits"] = np.concatenate([taught, _CERTAIN * is_label], dtype=np.float32)
+    if taught is not None:
+        certain = _CERTAIN * (data["labels"][len(turn) :, None] == np.arange(len(shares)))
+        data["teacher_logits"] = np.concatenate([taught[turn], certain], dtype=np.float32)
     return data
 
 

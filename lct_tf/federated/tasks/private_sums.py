@@ -1,0 +1,44 @@
+"""The noisy sums from which the last layer is solved under `--epsilon`."""
+
+import numpy as np
+
+from lct_tf.federated.client import Client
+from lct_tf.federated.job import Job
+from lct_tf.federated.privacy import noise_deviation
+from lct_tf.federated.task import Inputs, Task
+from lct_tf.training import private_head
+from lct_tf.training.solved_head import HEAD
+from lct_tf.trees import Arrays, flatten
+
+
+def run(client: Client, inputs: Inputs) -> Arrays:
+    if client.kept:  # Asked again, it gives the same answer. Fresh noise would spend more.
+        return flatten({"message": client.kept})
+    own = client.shard.own
+    features = client.worker.outputs(inputs["weights"], own)[0]
+    sums = _sums(features, own.labels, client.shard.privacy_weights, inputs)
+    noisy = private_head.noisy(sums, noise_deviation(client.settings))
+    return flatten({"message": noisy, "kept": noisy})
+
+
+def spec(job: Job, _: object, inputs: Inputs) -> Arrays:
+    width = len(inputs["weights"][f"trainable/{HEAD}.kernel"])
+    sums = _sums(np.zeros((0, width)), np.zeros(0, int), np.zeros(0), inputs)
+    return flatten({"message": private_head.noisy(sums, 0)})
+
+
+def _sums(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, inputs: Inputs) -> Arrays:
+    if "direction" not in inputs:
+        return private_head.direction_sums(features, weights)
+    one_hot = labels[:, None] == np.arange(len(inputs["weights"][f"trainable/{HEAD}.bias"]))
+    return private_head.regression_sums(features, one_hot, weights, inputs["direction"])
+
+
+TASK = Task(
+    "private_sums",
+    "sums of the features and of their products, with the noise of --epsilon added at the site",
+    run,
+    spec,
+    is_summed=True,
+    is_slow=True,
+)
