@@ -15,6 +15,7 @@ from tests.commands import SHORT_RUN, lct
 from tests.file_host import FileHost
 from tests.inline import InlineRunner
 from tests.isolation import own_network
+from tests.mobilenet import mobilenet_file
 
 os.environ.update(quiet.ENVIRONMENT | worker_environment())
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -79,6 +80,16 @@ def exported_run(finished_run, shared_folder):
 def checkpoints(tmp_path_factory):
     """Folders of a tiny ViT and a tiny Swin, as Transformers saves them."""
     return write_checkpoints(tmp_path_factory.mktemp("checkpoints"))
+
+
+@pytest.fixture(scope="session")
+def backbone(shared_folder):
+    """A float TFLite file of a tiny MobileNet with random weights."""
+    path = shared_folder / "mobilenet.tflite"
+    with FileLock(shared_folder / "mobilenet.lock"):
+        if not path.exists():
+            path.write_bytes(mobilenet_file())
+    return path
 
 
 @pytest.fixture

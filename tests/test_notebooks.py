@@ -96,7 +96,7 @@ def execute(settings):
 
 
 def tiny_settings(folder):
-    """All data is 8x8 digits, and all training alike, so that one plan serves four notebooks."""
+    """All data is 8x8 digits, and training alike, so that one plan serves three notebooks."""
     from sklearn.datasets import load_digits
 
     digits = load_digits()
@@ -125,8 +125,8 @@ def tiny_settings(folder):
         "quick_start": short | {"CLIENTS": 3},
         "federated_emnist": short
         | {"DATASET": str(folder / "writers.npz"), "CLIENTS_PER_ROUND": 3},
-        "your_own_photos": short
-        | {"PHOTOS": archive, "NEW_PHOTOS": str(new), "MIRROR": False, "CLIENTS": 3},
+        "your_own_photos": {"PHOTOS": archive, "NEW_PHOTOS": str(new), "MIRROR": False}
+        | {"CLIENTS": 3, "IMAGE_SIZE": 16, "ROUNDS": 2, "MORE": {"workers": 1}},
         "your_own_algorithm": few | {"ROUNDS": 2, "SEEDS": 1, "MORE": training},
     }
 
@@ -169,8 +169,10 @@ def test_the_quick_start_runs_on_a_tfds_dataset(host, tmp_path):
     assert quick.result.int8_accuracy > 0.5
 
 
-def test_every_cell_runs_and_does_its_job(tmp_path):
-    outcomes = run_notebooks(tiny_settings(tmp_path), tmp_path)
+def test_every_cell_runs_and_does_its_job(tmp_path, backbone):
+    settings = tiny_settings(tmp_path)
+    settings["your_own_photos"]["BACKBONE"] = str(backbone)
+    outcomes = run_notebooks(settings, tmp_path)
     quick, emnist, photos, algorithm = outcomes
 
     for name, outcome, pictures in zip(NAMES, outcomes, (2, 3, 2), strict=False):

@@ -31,7 +31,8 @@ def frozen(shape, classes):
     return build(shape, classes, False)
 """
 SITES = "a", "b", "c"
-EARLIER, CHECKPOINT = "an earlier run", "a checkpoint"
+EARLIER, CHECKPOINT, BACKBONE = "an earlier run", "a checkpoint", "a backbone"
+PHOTOS = {"model": None, "backbone": BACKBONE, "image_size": 16, "solve_head": None}
 CASES = {
     "fedavg": {
         "algorithm": "fedavg",
@@ -48,6 +49,8 @@ CASES = {
     "fedkd": {"algorithm": "fedkd", "compression_bits": 8},
     "distill": {"algorithm": "distill", "teacher": EARLIER},
     "checkpoint teacher": {"algorithm": "distill", "teacher": CHECKPOINT, "solve_head": True},
+    "photos": PHOTOS | {"algorithm": "fedsgd", "rounds": 3, "optimizer": "sgd"},
+    "backbone teacher": {"algorithm": "distill", "teacher": BACKBONE, "teacher_views": 1},
     "clipping": {"clipping_norm": 0.05},
     "zeroing": {"zeroing_norm": 1e-3},
     "compression": {"compression_bits": 6},
@@ -58,7 +61,7 @@ CASES = {
     "litert": {"client_runtime": "litert", "dropout": 0},
     "head only": {"start": EARLIER, "head_only": True, "client_runtime": "litert", "dropout": 0},
 }
-EXPORTED = "fedavg", "privacy", "pruning"
+EXPORTED = "fedavg", "privacy", "pruning", "photos"
 
 
 @pytest.fixture
@@ -117,11 +120,11 @@ def test_no_algorithm_is_left_out():
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_sites_match_the_simulation(case, both, checkpoints, tmp_path, request):
+def test_sites_match_the_simulation(case, both, checkpoints, backbone, tmp_path, request):
     if case not in EXPORTED:
         request.getfixturevalue("without_export")
     (simulate, at_sites), options = both, CASES[case]
-    stand_ins = {CHECKPOINT: checkpoints / "vit"}
+    stand_ins = {CHECKPOINT: checkpoints / "vit", BACKBONE: backbone}
     if EARLIER in options.values():
         stand_ins[EARLIER] = simulate("earlier", dropout=0).path
     options = {name: stand_ins.get(each, each) for name, each in options.items()}
@@ -146,7 +149,7 @@ def test_sites_match_the_simulation(case, both, checkpoints, tmp_path, request):
         np.testing.assert_allclose(answers[1:], [answers[0]] * 2, atol=0.02 * (case == "privacy"))
         for name in "kept_round", "epsilon", "test_accuracy":
             assert ours.result()[name] == theirs.result()[name]
-    assert (ours.history()[-1].get("head") == "solved") == options.get("solve_head", False)
+    assert (ours.history()[-1].get("head") == "solved") == bool(options.get("solve_head"))
     assert ours.personal() == theirs.personal()
     assert len(ours.personal()) == 3 * ("personalize" in options)
     is_pruned = any(each.size < 16 for path, each in found.items() if "query.bias" in path)
@@ -237,3 +240,30 @@ def test_a_site_that_leaves_loses_its_turn_in_cwt(both, threads, tmp_path):
     threads.refuses = revoke
     run = both[1]("run", quorum=2, algorithm="cwt")
     assert [record["sites"] for record in run.history()] == [["a", "b", "c"], ["a", "b"]]
+
+
+@pytest.mark.parametrize("secure_sum", [False, True])
+def test_sites_add_their_own_noise_and_need_no_consent_for_it(
+    secure_sum, both, backbone, without_export, tmp_path
+):
+    options = PHOTOS | {"backbone": backbone, "rounds": None, "secure_sum": secure_sum}
+    run = both[1]("real", consent=None, epsilon=50, **options)
+
+    [record] = run.history()
+    assert record["validation_accuracy"] > 0.6
+    assert 49.5 < run.privacy()["epsilon"] <= 50
+    assert "feature_sums" not in (tmp_path / "real-a" / "sent.log").read_text()
+    # Most bins of the lengths are empty, so all that they hold is noise.
+    kept = [np.load(path) for path in tmp_path.glob("real-?/state/*/kept_regression.npz")]
+    noise = np.concatenate([each["lengths"][-15:] for each in kept])
+    wanted = run.privacy()["noise_multipliers"]["lengths"] / (3**0.5 if secure_sum else 1)
+    assert len(kept) == 3
+    assert 0.5 < noise.std() / wanted < 1.6
+
+
+def test_photos_are_learned_without_a_solved_layer_where_consent_is_lacking(
+    both, backbone, without_export, caplog
+):
+    run = both[1]("real", consent=None, **PHOTOS | {"backbone": backbone})
+    assert "The last layer is not solved" in caplog.text
+    assert [(bool(each["examples"]), each.get("head")) for each in run.history()] == [(1, None)] * 2
