@@ -181,13 +181,13 @@ def photos(task: Task) -> dict[str, Any]:
     steps = math.ceil(budget / task.examples) if task.is_central else _FINE_TUNING_STEPS
     rounds = given.get("rounds", 1 if solves and is_frozen else steps + solves)
     cohort = min(task.clients, _MOST_GRADIENTS)
-    fraction = budget / steps / (task.examples * cohort / task.clients)
+    fraction = float(f"{min(budget / steps / (task.examples * cohort / task.clients), 1):.3g}")
     return {
         "dropout": 0.0,
         "algorithm": "fedavg" if given.get("client_runtime") == "litert" else "fedsgd",
         "rounds": rounds,
         "clients_per_round": cohort,
-        "local_fraction": 1.0 if is_frozen or task.is_central else min(round(fraction, 4), 1),
+        "local_fraction": 1.0 if is_frozen or task.is_central else fraction,
         "batch_size": 32,
         "optimizer": "adam",
         "learning_rate": 0.003 if task.is_central else 0.006,

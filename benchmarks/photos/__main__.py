@@ -28,7 +28,7 @@ _PLOTTED: dict[str, dict[str, Any]] = {
     "ResNet-18, frozen": _PHOTOS | {"model": "timm/resnet18.a1_in1k"},
     "from scratch": {},
 }
-_CASES = _PLOTTED | {
+_CASES: dict[str, dict[str, Any]] = _PLOTTED | {
     "medium": _PHOTOS | {"backbone": "medium"},
     "tiny, encoder": _PHOTOS | {"model": "lct-photos-encoder"},
     "tiny, 300 labels": _PHOTOS | {"labelled": 300},

@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> None:
         peak_memory(lambda process: process.memory_full_info().pss) as peak,
     ):
         started, environment = time.perf_counter(), os.environ | {"LCT_CACHE": f"{scratch}/cache"}
-        command = [lct, "federate", *arguments[1:], f"--out={scratch}/run"]
+        command = [str(lct), "federate", *arguments[1:], f"--out={scratch}/run"]
         subprocess.run(command, env=environment, check=True)
         print(f"{time.perf_counter() - started:.1f} s, {peak() / 1e9:.2f} GB")
 

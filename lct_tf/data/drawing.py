@@ -5,7 +5,8 @@ from PIL import Image, ImageDraw
 
 from lct_tf.data import pixels
 
-_LEAVES, _LEAF_RADII = 1500, (0.012, 0.5)  # Of the picture's side.
+_LEAVES = 1500
+_SMALLEST, _LARGEST = 0.012, 0.5  # A leaf's radius, as a share of the picture's side.
 
 
 def made_up_picture(random: np.random.RandomState, size: pixels.Size) -> np.ndarray:
@@ -24,7 +25,7 @@ def dead_leaves(random: np.random.RandomState, size: pixels.Size) -> np.ndarray:
     palette = random.uniform(80, 150) + random.normal(0, 25, 3)
     palette = palette + random.normal(0, 45, (6, 1)) + random.normal(0, 25, (6, 3))
     colours = palette[random.randint(6, size=_LEAVES)] + random.normal(0, 18, (_LEAVES, 1))
-    radii = side / np.sqrt(np.sort(random.uniform(*np.power(_LEAF_RADII[::-1], -2), _LEAVES)))
+    radii = side / np.sqrt(np.sort(random.uniform(_LARGEST**-2, _SMALLEST**-2, _LEAVES)))
     halves = radii[:, None] * np.exp(random.normal(0, 0.5, (_LEAVES, 2)))
     centres, pen = side * random.rand(_LEAVES, 2), ImageDraw.Draw(picture)
     for centre, half, colour in zip(centres, halves, colours.clip(0, 255).astype(int), strict=True):

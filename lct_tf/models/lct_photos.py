@@ -22,7 +22,7 @@ from lct_tf.models.registry import PHOTO_MODELS
 from lct_tf.settings import ModelSettings
 
 _USUAL_IMAGES = 15
-_ENCODER_SIZES = {"head_width": 8, "mlp_width": 48}  # With the tiny backbone, within 400 kB.
+_ENCODER_SIZES: dict[str, Any] = {"head_width": 8, "mlp_width": 32}
 
 
 def build(

@@ -71,8 +71,7 @@ class RunConfig:
         settings = self.settings
         decays = settings.schedule.schedule == "cosine" or settings.training.frozen_rounds
         has_end = decays or settings.method.solve_head or settings.training.qat_rounds
-        has_end = has_end or settings.scoring.keep == "better" or settings.aggregation.epsilon
-        length = set() if has_end else {"rounds"}
+        length = set() if has_end or settings.scoring.keep == "better" else {"rounds"}
         return {"dataset", "labels", "positive_class", "personalize"} | length
 
     def defaults(self) -> dict[str, Any]:

@@ -28,8 +28,8 @@ def teach(run: Run) -> None:
     if untaught := sorted(set(range(len(backend.partition.client_names))) - set(taught)):
         teacher = _with_trained_head(run) if is_backbone(name) else RunFolder(name)
         view = teacher_view(run.config, teacher)
-        inputs = {"weights": global_weights(teacher.kept_checkpoint().state), "keep_as": TEACHER}
-        inputs["student_size"] = list(run.config.image_shape[:2])
+        weights, size = global_weights(teacher.kept_checkpoint().state), run.config.image_shape[:2]
+        inputs = {"weights": weights, "student_size": size, "keep_as": TEACHER}
         views = run.config.settings.extra_data.teacher_views
         count = f"{run.config.training_images * (views or 1):,}"
         _log.info("Asking the teacher about %s %s.", count, "views" if views else "images")

@@ -28,7 +28,9 @@ def _crop(image: np.ndarray, shape: tuple[int, ...], random: np.random.RandomSta
     stretch = np.exp(random.uniform(-_MOST_STRETCH, _MOST_STRETCH, 2))
     sides = np.minimum(random.uniform(_LEAST_SIDE, 1) * stretch, 1) * picture.size
     corner = random.rand(2) * (picture.size - sides)
-    crop = picture.resize(shape[1::-1], Image.Resampling.BILINEAR, (*corner, *corner + sides))
+    crop = picture.resize(
+        (shape[1], shape[0]), Image.Resampling.BILINEAR, (*corner, *corner + sides)
+    )
     # Grey images are often writing or scans, in which left and right matter.
     is_mirrored = shape[2] == 3 and random.rand() < 0.5
     return crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if is_mirrored else crop

@@ -49,5 +49,9 @@ def build(training: TrainingSettings) -> Algorithm:
         stepped = fedavg.with_changes(state["weights"], {**mean, "delta": delta})
         return {**state, "weights": stepped, "optimizer": moments}
 
-    steps = {"init_server": init_server, "client_update": client_update}
-    return dataclasses.replace(fedavg.build(training), **steps, server_update=server_update)
+    return dataclasses.replace(
+        fedavg.build(training),
+        init_server=init_server,
+        client_update=client_update,
+        server_update=server_update,
+    )
