@@ -27,6 +27,7 @@ class Task(NamedTuple):
     given: Mapping[str, Any]
     is_trained: bool = False  # It starts from a checkpoint or from another run.
     image_bytes: int = 1
+    has_pretrained_teacher: bool = False
 
     def is_named(self, *starts: str) -> bool:
         return plain_name(self.dataset_name).startswith(starts)
@@ -145,12 +146,13 @@ def fast(task: Task) -> dict[str, Any]:
     return recipe
 
 
-def _distilling(task: Task, rounds: int) -> dict[str, Any]:
+def _distilling(task: Task, passes: int) -> dict[str, Any]:
     """The student learns from views that the teacher has seen, and so must not change them."""
     most = min(_MOST_VIEWS, _MOST_BYTES_OF_VIEWS // task.image_bytes) // task.examples
-    if not task.given.get("teacher_views", views := max(min(rounds, most), 1)):
+    is_wanted = task.has_pretrained_teacher or task.given.get("unlabelled")
+    if not task.given.get("teacher_views", is_wanted):
         return {}
-    return {"teacher_views": views, "shift": 0.0, "mirror": False, "alpha": 0.0}
+    return {"teacher_views": max(min(passes, most), 1), "shift": 0.0, "mirror": False, "alpha": 0.0}
 
 
 def _going_on(task: Task, solves_head: bool, uses_adam: bool) -> dict[str, Any]:
@@ -175,14 +177,15 @@ def photos_before_reading(given: Mapping[str, Any]) -> dict[str, Any]:
 def photos(task: Task) -> dict[str, Any]:
     """A pre-trained network gets a solved head, and then its later layers are fine-tuned."""
     given = task.given
-    solves = given.get("solve_head", True) and not AggregationSettings.pick(given).is_guarded
+    may_solve = given.get("solve_head", True) and not AggregationSettings.pick(given).is_guarded
+    solves = given.get("solve_first", may_solve)
     is_frozen = given.get("head_only") or given.get("epsilon")
     budget = min(max(min(5 * task.examples, 12_000), task.examples), 60_000)
     steps = math.ceil(budget / task.examples) if task.is_central else _FINE_TUNING_STEPS
     rounds = given.get("rounds", 1 if solves and is_frozen else steps + solves)
     cohort = min(task.clients, _MOST_GRADIENTS)
     fraction = float(f"{min(budget / steps / (task.examples * cohort / task.clients), 1):.3g}")
-    return {
+    recipe = {
         "dropout": 0.0,
         "algorithm": "fedavg" if given.get("client_runtime") == "litert" else "fedsgd",
         "rounds": rounds,
@@ -198,6 +201,8 @@ def photos(task: Task) -> dict[str, Any]:
         "label_smoothing": 0.1,
         "mirror": not is_frozen,
     }
+    passes = math.ceil(rounds * recipe["local_fraction"])
+    return recipe | (_distilling(task, passes) if given.get("algorithm") == "distill" else {})
 
 
 RECIPES = {"fast": fast, "paper": paper, "photos": photos}

@@ -99,7 +99,7 @@ def test_a_round_that_voids_a_guarantee_is_refused(options, reason, tmp_path, in
     [
         ({"mu": 0.1}, ["--mu has no effect without --algorithm=fedprox."]),
         ({"mu": 0.1, "algorithm": "fedprox"}, []),
-        ({"delta": 0.1}, ["--delta has no effect without --noise_multiplier."]),
+        ({"delta": 0.1}, ["--delta has no effect without --noise_multiplier or --epsilon."]),
         ({"beta": 0.1}, []),
     ],
 )

@@ -15,6 +15,7 @@ from lct_tf.backends.ray_runner import RayRunner
 from lct_tf.configuration.lineage import resized
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.partitions import Partition, Share
+from lct_tf.data.splits import patient_shares
 from lct_tf.data.unlabelled import Unlabelled, load_unlabelled
 from lct_tf.errors import InputError
 from lct_tf.federated.backend import Answers, Backend, Own
@@ -96,8 +97,10 @@ class Simulated(Backend):
         shared = [part for giver, part in enumerate(self._shared) if giver != client]
         nothing = HeldOut(own.rows[:0], own.labels[:0])
         test = self._test_images(client) if has_test_images else nothing
-        name, weights = str(self.partition.client_names[client]), self._privacy_weights[client]
-        return Shard(client, name, own, test, shared, privacy_weights=weights)
+        shard = Shard(client, str(self.partition.client_names[client]), own, test, shared)
+        if self.job.config.settings.aggregation.epsilon:
+            return shard._replace(privacy_weights=self._privacy_weights[client])
+        return shard
 
     def _unlabelled(self) -> dict[int, Unlabelled]:
         """Deals them out at random, in proportion to the clients' sizes."""
@@ -138,7 +141,8 @@ class Simulated(Backend):
 
     @functools.cached_property
     def _privacy_weights(self) -> list[np.ndarray]:
-        weights = self.dataset.patient_shares(self.partition.train)
+        are_local = self.job.config.settings.splits.local_patient_ids
+        weights = patient_shares(self.dataset, self.partition.train, are_local)
         return np.split(weights, self.partition.client_starts[1:-1])
 
     @functools.cached_property

@@ -51,14 +51,14 @@ def consented(
     start, method = config.settings.start, config.settings.method
     solves = method.solve_head or method.solve_first
     asked = {
-        "feature_sums": solves and not config.settings.aggregation.epsilon,
+        "feature_sums": solves and not config.settings.aggregation.hides_sums,
         "gradients": start.prune_share and start.importance == "taylor",
     }
     for task in (task for task in asked if asked[task] and withheld[task]):
         if config.settings.aggregation.secure_sum:
             break
         want = f"--secure_sum here, or --consent={task} at {', '.join(withheld[task])}"
-        if task == "gradients" or given.get("solve_head") or given.get("solve_first"):
+        if task == "gradients" or any(map(given.get, ("solve_head", "solve_first", "epsilon"))):
             raise InputError(f"This run needs {want}.")
         _log.warning(
             "The last layer is not solved, which costs accuracy under skew. That needs %s.", want

@@ -149,11 +149,14 @@ def with_recipe(
         chosen,
         draft.starts_trained,
         math.prod(draft.image_shape),
+        _is_pretrained_teacher(settings.extra_data.teacher),
     )
     recipe = RECIPES[settings.method.recipe](task)
     settings = dataclasses.replace(
         Settings.pick({**recipe, **chosen}), data=settings.data, partition=settings.partition
     )
+    if settings.method.recipe == "photos" and not draft.starts_trained:
+        raise InputError(f"--recipe=photos needs a pre-trained model, not {draft.model_name}.")
     facts = {
         "sites": draft.at_sites,
         "trained": draft.starts_trained,
@@ -181,6 +184,12 @@ def is_backbone(teacher: str | None) -> bool:
     return is_pretrained(teacher) or backbones.is_named(teacher)
 
 
+def _is_pretrained_teacher(teacher: str | None) -> bool:
+    if not teacher or is_backbone(teacher):
+        return bool(teacher)
+    return (folder := RunFolder(teacher)).holds_run() and bool(folder.config().architecture)
+
+
 def backbone_config(student: RunConfig) -> RunConfig:
     """Configures the run that trains that head, at the student's clients."""
     settings = student.settings
@@ -189,7 +198,8 @@ def backbone_config(student: RunConfig) -> RunConfig:
     )
     own = {kind: teacher, "head_only": True, "seed": settings.method.seed}
     own |= {"clients_per_round": str(settings.partition.clients)} | vars(settings.aggregation)
-    own |= {"solve_head": settings.method.solve_head} if student.at_sites else {}
+    has_consent = settings.method.solve_head or settings.method.solve_first
+    own |= {"solve_head": has_consent} if student.at_sites else {}
     _, chosen, architecture = choices(own | {"compression_bits": 0}, None)
     chosen = vars(settings.data) | vars(settings.splits) | vars(settings.partition) | chosen
     shape = chosen["image_size"], chosen["image_size"], student.image_shape[2]

@@ -70,13 +70,6 @@ class Dataset:
     def image_shape(self) -> tuple[int, int, int]:
         return self.image_file.shape[1:]
 
-    def patient_shares(self, rows: np.ndarray) -> np.ndarray:
-        """Weighs each of these images by one over its patient's number of them, or else by 1."""
-        _, patients, counts = np.unique(
-            self.patients[rows], return_inverse=True, return_counts=True
-        )
-        return np.where(self.patients[rows] < 0, 1, 1 / counts[patients])
-
     @classmethod
     def open(cls, folder: Path) -> "Dataset":
         """Opens a stored dataset. Raises ValueError if it is not what was stored."""

@@ -43,6 +43,12 @@ def groups_of(keys: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
 
+def patient_shares(dataset: Dataset, rows: np.ndarray, are_local: bool = False) -> np.ndarray:
+    """Weighs each of these images by one over the number of them that its patient has."""
+    patients = _patients(dataset, are_local)[rows]
+    return 1 / np.bincount(patients)[patients]
+
+
 def _patients(dataset: Dataset, are_local: bool) -> np.ndarray:
     """Numbers the patients. An image without one stands for itself."""
     people = dataset.patients.astype(np.int64)

@@ -34,7 +34,7 @@ class Shard(NamedTuple):
     held_out: HeldOut
     shared: Sequence[Share] = ()  # What the other clients gave it, under FedAvg-Share.
     is_simulated: bool = True
-    # Of each own image, under --epsilon. Those of one patient add up to 1 over all clients.
+    # Of each own image, under --epsilon. A patient's add up to 1, in a simulation over all clients.
     privacy_weights: np.ndarray = np.zeros(0)
     unlabelled: Unlabelled | None = None
 
@@ -72,7 +72,7 @@ class Client:
         worker = self.worker
         images, labels = map(np.concatenate, zip(self.examples(positions), *others, strict=True))
         data = {"images": images, "labels": labels}
-        if views := worker.plan.traits.cached_views:
+        if weights and (views := worker.plan.traits.cached_views):
             model, extra = worker.with_frozen(weights), images[len(positions) :]
 
             def view(is_mirrored: bool) -> np.ndarray:

@@ -3,13 +3,15 @@
 import contextlib
 import hashlib
 import os
+import time
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from lct_tf import files
 
-_MOST_BYTES = 8 * 10**9  # Beyond this, the files that were used longest ago are deleted.
+_MOST_BYTES = 4 * 10**9  # Beyond this, the files that were used longest ago are deleted.
+_SPARED_SECONDS = 3600  # Or a large run would keep deleting what its next round needs.
 
 
 def cached(
@@ -30,7 +32,7 @@ def cached(
 def _make_room() -> None:
     with contextlib.suppress(FileNotFoundError):  # Another worker may be tidying up too.
         stored = {path: path.stat() for path in files.cache_folder("features").iterdir()}
-        room = _MOST_BYTES
+        room, lately = _MOST_BYTES, time.time() - _SPARED_SECONDS
         for path in sorted(stored, key=lambda path: -stored[path].st_mtime):
-            if (room := room - stored[path].st_size) < 0:
+            if (room := room - stored[path].st_size) < 0 and stored[path].st_mtime < lately:
                 path.unlink()

@@ -44,8 +44,11 @@ def spend_a_round(folder: RunFolder, settings: Settings, rounds_done: int) -> No
 
 
 def noise_deviation(settings: Settings) -> float:
-    """Gives what each client adds under `--epsilon`: all the noise, or a share in a secure sum."""
-    sharers = (settings.partition.clients or 1) if settings.aggregation.secure_sum else 1
+    """Gives what each client adds under `--epsilon`: all the noise, or a share in a secure sum.
+
+    Each client knows its own share, so those of the others must be enough.
+    """
+    sharers = (settings.partition.clients or 2) - 1 if settings.aggregation.secure_sum else 1
     return _whole_deviation(settings.aggregation) / math.sqrt(sharers)
 
 

@@ -46,7 +46,8 @@ class Program:
         if algorithm.private_model:
             check_model_name(algorithm.private_model, "mentor")
             private = model.named(algorithm.private_model).build
-        views = _views(training, model)
+        # A user's algorithm may change the images, which cached features would not follow.
+        views = 0 if user_code.is_named(name) else _views(training, model)
         return cls(algorithm, model.build, aggregation, expected_clients, private, views)
 
     @functools.cached_property

@@ -53,6 +53,11 @@ class AggregationSettings(Options):
         return "--noise_multiplier" if self.is_private else "--epsilon" if self.epsilon else None
 
     @property
+    def hides_sums(self) -> bool:
+        """Tells whether `epsilon` adds enough noise to stand in for a site's consent."""
+        return 0 < self.epsilon <= 10 and self.delta <= 1e-4
+
+    @property
     def is_robust(self) -> bool:
         return self.aggregator != "mean"
 

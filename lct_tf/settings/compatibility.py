@@ -26,7 +26,7 @@ _NAMES = {
     "two_clients": "at least two --clients_per_round",
     "cut": "enough --clients_per_round for it to cut something",
     "small_images": "an --image_size of at most 64",
-    "only_solves": "a frozen model that is solved in one round, as by --recipe=photos",
+    "only_solves": "a frozen model that is solved in one round (--recipe=photos --head_only)",
     "tuned_backbone": "a --backbone without --head_only",
     "enough_clients": "at least as many --clients",
 }
@@ -48,6 +48,7 @@ CONFLICTS = (
     ("noise_multiplier", "aggregator", "the noise is calibrated for a sum"),
     ("noise_multiplier", "secure_sum", "a sampled cohort may be too small to hide anyone in"),
     ("noise_multiplier", "top_up backbone_teacher", "its own rounds are not accounted for"),
+    ("teacher top_up qat_rounds shared_fraction", "only_solves", "no round trains"),
     ("epsilon", "taylor", "those gradients have no noise"),
     ("secure_sum", "aggregator compression_bits", "the server would need each update by itself"),
     (f"{_BOUNDS} secure_sum", "sequential", "the server gets one client's whole model at a time"),

@@ -51,12 +51,18 @@ def solving_round(run: Run, before: Checkpoint, on_client: OnClient) -> tuple[Ch
     sent = len(counted) * (trees.size_in_bytes(total) + 2 * total["counts"].nbytes)
     lacks_much = (2 * total["counts"] < backend.partition.class_counts.sum(axis=0)).any()
     head = solved_head.solve_head(total | trees.branch(total, "message"), _class_weights(run))
-    if not before.round:  # There is no trained layer to fall back on.
+    if not before.round:
         head = solved_head.softened(head)
+    if not inputs["weights"][
+        f"trainable/{solved_head.HEAD}.kernel"
+    ].any():  # Nothing to go back to.
         if lacks_much:
             _log.warning("The last layer is solved without the sites that hold most of some class.")
     elif lacks_much:
         _log.warning("The last layer stays as trained: absent sites hold most of some class.")
+        head = {}
+    elif not before.round and not total["counts"].all():
+        _log.warning("The last layer stays as it was in --start: some class has no image here.")
         head = {}
     elif not _is_better(run, head, inputs):
         head = {}

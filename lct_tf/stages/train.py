@@ -25,7 +25,7 @@ from lct_tf.stages.run import Run
 from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
-_SERVER_RATE = "algorithm/learning_rate"  # If the state has it, it follows the schedule.
+_SERVER_RATE = "algorithm/scheduled_rate"  # If the state has it, each round sets it.
 
 
 def train(run: Run) -> None:

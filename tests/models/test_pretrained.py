@@ -143,6 +143,7 @@ def test_head_only_then_a_new_head_then_a_student(checkpoints, tmp_path, in_one_
         image_size=12,
         algorithm="distill",
         teacher=source,
+        teacher_views=0,
         rounds=2,
         local_epochs=1,
         out=tmp_path / "student",

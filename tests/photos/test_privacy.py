@@ -12,7 +12,10 @@ from scipy.stats import norm
 import lct_tf
 from lct_tf import InputError
 from lct_tf.data.loading import load_dataset
+from lct_tf.data.splits import patient_shares
+from lct_tf.federated.client import Client
 from lct_tf.federated.plan import global_weights
+from lct_tf.federated.tasks import private_sums
 from lct_tf.settings import DataSettings
 from lct_tf.training import private_head
 
@@ -34,7 +37,7 @@ def test_one_image_or_patient_changes_each_sum_by_at_most_one(seed, scale, image
 
     with np.errstate(invalid="ignore"):
         whole, without = (
-            sums(features[kept], labels[kept], dataset.patient_shares(kept), direction)
+            sums(features[kept], labels[kept], patient_shares(dataset, kept), direction)
             for kept in (rows, rows[images:])
         )
     assert whole.keys() == private_head.SHARES.keys()
@@ -83,3 +86,14 @@ def test_a_private_model_is_exported_without_looking_at_training_images(photos, 
         lct_tf.federate(
             dataset=photos["dataset"], start=result.folder, epsilon=1, out=photos["out"] / "b"
         )
+
+
+def test_patients_with_one_id_at_two_clients_are_two_if_ids_are_local():
+    columns = {"patients": np.array([0, 0, 0, -1]), "clients": np.array([0, 0, 1, 1])}
+    dataset = dataclasses.replace(load_dataset(DataSettings()), **columns, client_names=["a", "b"])
+    assert patient_shares(dataset, np.arange(4), are_local=True).tolist() == [0.5, 0.5, 1, 1]
+
+
+def test_a_repeated_answer_holds_nothing_else_that_the_client_keeps():
+    kept = {"direction": np.ones(2), "views": np.ones((1, 2, 2, 3))}
+    assert private_sums.run(Client(None, None, kept), {}).keys() == {"message/direction"}

@@ -15,6 +15,20 @@ from lct_tf.federated.plan import global_weights
 from lct_tf.runs.folder import RunFolder
 from lct_tf.stages import round_loop
 
+REVERSING = """
+import dataclasses
+from lct_tf.federated.algorithms import fedavg
+
+def build(training):
+    plain = fedavg.build(training)
+
+    def client_update(models, weights, state, data):
+        data = data._replace(images=data.images[::-1], labels=data.labels[::-1])
+        return plain.client_update(models, weights, state, data)
+
+    return dataclasses.replace(plain, client_update=client_update)
+"""
+
 
 def weights_of(folder):
     return global_weights(folder.kept_checkpoint().state)
@@ -122,6 +136,12 @@ def test_a_run_that_starts_from_one_takes_its_recipe(photos, without_export, tmp
     assert (settings.method.algorithm, settings.model.head_only) == ("fedsgd", False)
 
 
+def test_an_own_algorithm_trains_on_the_images_that_it_gives(photos, without_export, tmp_path):
+    (code := tmp_path / "own.py").write_text(REVERSING)
+    folder = lct_tf.federate(**photos, algorithm=f"{code}:build", rounds=2, learning_rate=1e-5)
+    assert folder.history()[-1]["train_accuracy"] > 0.9
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -130,6 +150,8 @@ def test_a_run_that_starts_from_one_takes_its_recipe(photos, without_export, tmp
         ({"epsilon": 4, "class_weights": "balanced"}, "true class counts"),
         ({"client_runtime": "litert"}, "a --backbone without --head_only"),
         ({"clipping_norm": 1, "solve_first": True}, "would get past the bound"),
+        ({"head_only": True, "qat_rounds": 1}, "no round trains"),
+        ({"recipe": "photos", "backbone": None, "model": "lct-fast"}, "needs a pre-trained model"),
         ({"unlabelled": "nowhere"}, "no such folder of images"),
     ],
 )

@@ -10,6 +10,7 @@ from sklearn.datasets import load_digits
 
 import lct_tf
 from lct_tf import InputError
+from lct_tf.data import pixels
 from lct_tf.export.interpreter import PhoneModel
 from lct_tf.federated.algorithms import ALGORITHMS
 from lct_tf.federated.plan import global_weights
@@ -50,7 +51,7 @@ CASES = {
     "distill": {"algorithm": "distill", "teacher": EARLIER},
     "checkpoint teacher": {"algorithm": "distill", "teacher": CHECKPOINT, "solve_head": True},
     "photos": PHOTOS | {"algorithm": "fedsgd", "rounds": 3, "optimizer": "sgd"},
-    "backbone teacher": {"algorithm": "distill", "teacher": BACKBONE, "teacher_views": 1},
+    "backbone teacher": {"algorithm": "distill", "teacher": BACKBONE, "solve_head": True},
     "clipping": {"clipping_norm": 0.05},
     "zeroing": {"zeroing_norm": 1e-3},
     "compression": {"compression_bits": 6},
@@ -120,7 +121,7 @@ def test_no_algorithm_is_left_out():
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_sites_match_the_simulation(case, both, checkpoints, backbone, tmp_path, request):
+def test_sites_match_the_simulation(case, both, checkpoints, backbone, tmp_path, request, caplog):
     if case not in EXPORTED:
         request.getfixturevalue("without_export")
     (simulate, at_sites), options = both, CASES[case]
@@ -145,11 +146,13 @@ def test_sites_match_the_simulation(case, both, checkpoints, backbone, tmp_path,
     if case in EXPORTED:
         files = ours.model_file, theirs.model_file, tmp_path / "real-a" / ours.model_file.name
         images = np.load(tmp_path / "all.npz")["test_images"][..., None]
+        images = np.stack([pixels.fit(each, ours.config().image_shape[:2]) for each in images])
         answers = [PhoneModel(file.read_bytes()).probabilities(images) for file in files]
         np.testing.assert_allclose(answers[1:], [answers[0]] * 2, atol=0.02 * (case == "privacy"))
         for name in "kept_round", "epsilon", "test_accuracy":
             assert ours.result()[name] == theirs.result()[name]
     assert (ours.history()[-1].get("head") == "solved") == bool(options.get("solve_head"))
+    assert "has no record" not in caplog.text
     assert ours.personal() == theirs.personal()
     assert len(ours.personal()) == 3 * ("personalize" in options)
     is_pruned = any(each.size < 16 for path, each in found.items() if "query.bias" in path)
@@ -247,16 +250,16 @@ def test_sites_add_their_own_noise_and_need_no_consent_for_it(
     secure_sum, both, backbone, without_export, tmp_path
 ):
     options = PHOTOS | {"backbone": backbone, "rounds": None, "secure_sum": secure_sum}
-    run = both[1]("real", consent=None, epsilon=50, **options)
+    run = both[1]("real", consent=None, epsilon=10, **options)
 
     [record] = run.history()
-    assert record["validation_accuracy"] > 0.6
-    assert 49.5 < run.privacy()["epsilon"] <= 50
+    assert record["head"] == "solved"
+    assert 9.9 < run.privacy()["epsilon"] <= 10
     assert "feature_sums" not in (tmp_path / "real-a" / "sent.log").read_text()
     # Most bins of the lengths are empty, so all that they hold is noise.
     kept = [np.load(path) for path in tmp_path.glob("real-?/state/*/kept_regression.npz")]
     noise = np.concatenate([each["lengths"][-15:] for each in kept])
-    wanted = run.privacy()["noise_multipliers"]["lengths"] / (3**0.5 if secure_sum else 1)
+    wanted = run.privacy()["noise_multipliers"]["lengths"] / (2**0.5 if secure_sum else 1)
     assert len(kept) == 3
     assert 0.5 < noise.std() / wanted < 1.6
 
@@ -267,3 +270,8 @@ def test_photos_are_learned_without_a_solved_layer_where_consent_is_lacking(
     run = both[1]("real", consent=None, **PHOTOS | {"backbone": backbone})
     assert "The last layer is not solved" in caplog.text
     assert [(bool(each["examples"]), each.get("head")) for each in run.history()] == [(1, None)] * 2
+
+
+def test_too_little_noise_is_no_way_around_consent(both, backbone):
+    with pytest.raises(InputError, match="needs --secure_sum here, or --consent=feature_sums"):
+        both[1]("real", consent=None, **PHOTOS | {"backbone": backbone, "rounds": None}, epsilon=50)

@@ -13,7 +13,7 @@ from lct_tf.data.loading import load_part
 from lct_tf.data.names import folded, tidy
 from lct_tf.data.partitions import Partition, partition_dataset
 from lct_tf.data.source import FirstRelease
-from lct_tf.data.splits import Splits, split_dataset
+from lct_tf.data.splits import Splits, patient_shares, split_dataset
 from lct_tf.federated.client import HeldOut, Shard
 from lct_tf.settings import DataSettings, PartitionSettings, SplitSettings
 from lct_tf.trees import Arrays
@@ -61,7 +61,7 @@ class LocalData:
         held_out = HeldOut(rows, self.dataset.labels[rows])
         own, weights = (
             self.partition.share(0, seed),
-            self.dataset.patient_shares(self.partition.train),
+            patient_shares(self.dataset, self.partition.train),
         )
         return Shard(number, name, own, held_out, is_simulated=False, privacy_weights=weights)
 

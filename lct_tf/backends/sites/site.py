@@ -33,14 +33,14 @@ from lct_tf.errors import DivergenceError
 from lct_tf.federated.algorithms import check_algorithm_name
 from lct_tf.federated.job import Job
 from lct_tf.federated.runner import Runner
-from lct_tf.federated.tasks import perform
+from lct_tf.federated.tasks import feature_sums, perform, private_sums
 from lct_tf.federated.tasks.personalize import local_job
 from lct_tf.federated.worker import Worker
 from lct_tf.models.registry import VAE, check_model_name
 from lct_tf.runs import frozen
 from lct_tf.runs.client_store import ClientStore
 from lct_tf.runs.config import RunConfig
-from lct_tf.settings import CENTRAL, ExportSettings, SiteSettings
+from lct_tf.settings import CENTRAL, AggregationSettings, ExportSettings, SiteSettings
 
 _log = logging.getLogger(__name__)
 
@@ -110,6 +110,10 @@ class Site:
             raise CannotJoin(
                 "This site asks for --secure_sum, which the run does not use.", "secure"
             )
+        if task is private_sums.TASK:
+            asked = AggregationSettings.pick(payload.terms["agreement"]["config"]["settings"])
+            # Outside the secure sum, a mere share of the noise would be too little.
+            task = task if asked.hides_sums and not asked.secure_sum else feature_sums.TASK
         if task.needs_consent and task.name not in self._consents:
             raise CannotJoin(
                 f"The run asks for {task.discloses}. To agree, join with --consent={task.name}.",
@@ -198,6 +202,8 @@ class Site:
                     "with. Their numbers are as they were, and no more can be checked."
                 )
             self._is_unknown = False
+        elif payload.kind == feature_sums.TASK.name:  # This may be the first round.
+            self._is_unknown = False
 
     def _say_what_counted(self, counted: Mapping[str, int]) -> None:
         if not counted["rounds"]:
@@ -222,6 +228,8 @@ class Site:
         if not (config.architecture or own["model"] == VAE):
             check_model_name(own["model"])
         _log.info("Getting %s ready.", config.model_name)
+        if (privacy := config.settings.aggregation).epsilon:
+            _log.info("Its noise is for epsilon %g at delta %g.", privacy.epsilon, privacy.delta)
         self._images = self.data.images(local, agreement["data"], config.image_shape)
         self._job = Job(config, agreement["class_shares"], agreement.get("widths", {}))
         self.runner.install(Worker, self._images, self._job, None)

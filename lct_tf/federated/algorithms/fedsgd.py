@@ -28,7 +28,7 @@ def build(training: TrainingSettings) -> Algorithm:
     def init_server(weights: Tree) -> Tree:
         size = sum(each.shape.num_elements() for each in weights["trainable"].values())
         rate = tf.constant(ScheduleSettings.learning_rate)
-        return {"weights": weights, "optimizer": optimizer.init(size), "learning_rate": rate}
+        return {"weights": weights, "optimizer": optimizer.init(size), "scheduled_rate": rate}
 
     def client_update(models: Models, weights: Tree, state: Tree, data: ClientData) -> ClientResult:
         trained = train_locally(models.shared, weights, data._replace(learning_rate=0.0), training)
@@ -42,7 +42,7 @@ def build(training: TrainingSettings) -> Algorithm:
         direction, moments = optimizer.step(descent, state["optimizer"])
         parts = tf.split(direction, [each.shape.num_elements() for each in weights.values()])
         delta = {
-            name: state["learning_rate"]
+            name: state["scheduled_rate"]
             * (tf.reshape(part, each.shape) - training.weight_decay * decays(each) * each)
             for (name, each), part in zip(weights.items(), parts, strict=True)
         }

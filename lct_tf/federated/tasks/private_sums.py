@@ -12,8 +12,10 @@ from lct_tf.trees import Arrays, flatten
 
 
 def run(client: Client, inputs: Inputs) -> Arrays:
-    if client.kept:  # Asked again, it gives the same answer. Fresh noise would spend more.
-        return flatten({"message": client.kept})
+    # Asked again, it gives the same answer, as fresh noise would spend more. Whatever else the
+    # request has recalled stays here.
+    if earlier := {name: each for name, each in client.kept.items() if name in private_head.SHARES}:
+        return flatten({"message": earlier})
     own = client.shard.own
     features = client.worker.outputs(inputs["weights"], own)[0]
     sums = _sums(features, own.labels, client.shard.privacy_weights, inputs)
