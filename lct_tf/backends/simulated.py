@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lct_tf import quiet, seeds
+from lct_tf import seeds
 from lct_tf.backends.ray_runner import RayRunner
 from lct_tf.configuration.lineage import resized
 from lct_tf.data.dataset import Dataset
@@ -20,7 +20,7 @@ from lct_tf.data.unlabelled import Unlabelled, load_unlabelled
 from lct_tf.errors import InputError
 from lct_tf.federated.backend import Answers, Backend, Own
 from lct_tf.federated.client import HeldOut, Shard
-from lct_tf.federated.runner import LocalRunner, Runner
+from lct_tf.federated.runner import LocalRunner, Runner, count_gpus
 from lct_tf.federated.task import Inputs, Task
 from lct_tf.federated.tasks import perform
 from lct_tf.federated.worker import Worker
@@ -168,18 +168,14 @@ def check_runner(execution: Execution) -> None:
 def running_workers(
     settings: Settings, execution: Execution, trains: bool = False
 ) -> contextlib.AbstractContextManager[Runner]:
-    quiet.import_tensorflow()
     return contextlib.closing(_runner(settings, execution, trains))
 
 
 def _runner(settings: Settings, execution: Execution, trains: bool) -> Runner:
-    import tensorflow as tf
-
     cohort = max(settings.method.cohort_sizes)
     if execution.runner == "ray":
         return RayRunner(execution.ray_address, execution.workers or cohort)
-    with quiet.muted_stderr():
-        gpus = len(tf.config.list_physical_devices("GPU"))
+    gpus = count_gpus()
     available = gpus or available_cores()
     if trains and settings.is_central:  # One model, so the cores share each step.
         return LocalRunner(1, threads=execution.workers or available_cores(), gpus=gpus)

@@ -1,10 +1,12 @@
 """Runners: where the workers are. The local one keeps them as child processes."""
 
+import ctypes.util
 import os
 import platform
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
+from lct_tf import quiet
 from lct_tf.ordering import in_order
 from lct_tf.process_pool import Children
 
@@ -34,6 +36,17 @@ def worker_environment(threads: int = 1) -> dict[str, str]:
     if platform.machine() == "x86_64":  # TensorFlow leaves oneDNN off on many of these.
         environment["TF_ENABLE_ONEDNN_OPTS"] = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1")
     return environment
+
+
+def count_gpus() -> int:
+    """Asks TensorFlow only if there is a driver, as loading it takes seconds and 400 MB."""
+    if not any(map(ctypes.util.find_library, ("cuda", "amdhip64", "Metal"))):
+        return 0
+    quiet.import_tensorflow()
+    import tensorflow as tf
+
+    with quiet.muted_stderr():
+        return len(tf.config.list_physical_devices("GPU"))
 
 
 def gpu_environment(worker: int, gpus: int) -> dict[str, str]:

@@ -111,7 +111,7 @@ class Worker:
 
         noise = share.image_noise and (share.image_noise, share.noise_seed)
         layers = self.model.fitted_to({}), self.job.config.code_fingerprint, __version__
-        about = self._images_digest, layers, noise, is_mirrored
+        about = self._images_identity, layers, noise, is_mirrored
         weights = (each.numpy().tobytes() for each in model.network.frozen.values())
         identity = b"".join([repr(about).encode(), share.rows.astype(np.int64).tobytes(), *weights])
         shape = len(share.rows), *(model.feature_shape or ())
@@ -127,9 +127,9 @@ class Worker:
         return resident
 
     @functools.cached_property
-    def _images_digest(self) -> str:
+    def _images_identity(self) -> str:
         if isinstance(self._source, ImageFile):
-            return self._source.checksum()
+            return f"{self._source} {self._source.path.stat().st_mtime_ns}"
         return hashlib.sha256(np.ascontiguousarray(self._source).data).hexdigest()
 
     def head_widths(self, weights: Arrays) -> dict[str, int]:

@@ -138,7 +138,8 @@ def test_a_run_that_starts_from_one_takes_its_recipe(photos, without_export, tmp
 
 def test_an_own_algorithm_trains_on_the_images_that_it_gives(photos, without_export, tmp_path):
     (code := tmp_path / "own.py").write_text(REVERSING)
-    folder = lct_tf.federate(**photos, algorithm=f"{code}:build", rounds=2, learning_rate=1e-5)
+    options = {"rounds": 2, "learning_rate": 1e-5, "mirror": False}
+    folder = lct_tf.federate(**photos, **options, algorithm=f"{code}:build")
     assert folder.history()[-1]["train_accuracy"] > 0.9
 
 
