@@ -55,9 +55,10 @@ def _tolerances(content: bytes, inputs: np.ndarray, random: np.random.RandomStat
     model, other = PhoneModel(content), PhoneModel(content, uses_xnnpack=False)
     answers = [other.probabilities(inputs)]
     expected = model.probabilities(inputs)
-    if model.is_quantized:
-        noises = random.randint(-1, 2, (_NOISY_COPIES, *inputs.shape))
-        answers += [model.probabilities((inputs + n).clip(0, 255).astype(np.uint8)) for n in noises]
+    for _ in range(_NOISY_COPIES * model.is_quantized):
+        noisy = (each + random.randint(-1, 2, each.shape) for each in inputs)
+        pictures = [each.clip(0, 255).astype(np.uint8) for each in noisy]
+        answers.append(model.probabilities(np.stack(pictures)))
     least = _LEAST_QUANTIZED_TOLERANCE if model.is_quantized else _LEAST_TOLERANCE
     return np.maximum(2 * np.abs(np.stack(answers) - expected).max(axis=(0, 2)), least)
 
