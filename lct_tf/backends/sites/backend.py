@@ -116,7 +116,7 @@ class Sites(Backend):
             _log.info("Waiting for all sites: %s.", manager.summary())
             manager.wait(are_all, manager.settings.patience)
         self.waits_for_all = False
-        self.gather(prepare.TASK, {"trains": bool(self.plan)})
+        self.gather(prepare.TASK, {"trains": bool(self.plan), "is_new": not self.folder.history()})
 
     def _request(
         self, task: Task, site: str, inputs: Inputs, seconds: float, had: set[str]

@@ -195,14 +195,12 @@ class Site:
         elif not self._is_recorded and ("class_counts" in terms or payload.kind == FINISH.name):
             self.data.memory.keep(self._run, local)
             self._is_recorded = True
-        if payload.kind == "train":
-            if self._is_unknown and terms["inputs"]["round"] > 1:
-                self.data.warn(
-                    f"{self.folder} has no record of the images that this site began the run "
-                    "with. Their numbers are as they were, and no more can be checked."
-                )
-            self._is_unknown = False
-        elif payload.kind == feature_sums.TASK.name:  # This may be the first round.
+        if self._is_unknown and payload.kind == "train" and terms["inputs"]["round"] > 1:
+            self.data.warn(
+                f"{self.folder} has no record of the images that this site began the run "
+                "with. Their numbers are as they were, and no more can be checked."
+            )
+        if payload.kind == "train" or terms.get("inputs", {}).get("is_new"):
             self._is_unknown = False
 
     def _say_what_counted(self, counted: Mapping[str, int]) -> None:
