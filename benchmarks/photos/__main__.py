@@ -23,6 +23,7 @@ _PHOTOS, _TAUGHT = {"recipe": "photos"}, {"algorithm": "distill", "teacher": "ti
 _PLOTTED: dict[str, dict[str, Any]] = {
     "tiny": _PHOTOS,
     "tiny, frozen": _PHOTOS | {"head_only": True},
+    "small": _PHOTOS | {"backbone": "small"},
     "small, frozen": _PHOTOS | {"backbone": "small", "head_only": True},
     "medium, frozen": _PHOTOS | {"backbone": "medium", "head_only": True},
     "ResNet-18, frozen": _PHOTOS | {"model": "timm/resnet18.a1_in1k"},
