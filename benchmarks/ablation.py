@@ -1,64 +1,52 @@
-"""The `fast` recipe with each part left out in turn, scored on a validation split alone.
+"""Variants of a recipe over several seeds, scored on a validation split alone.
 
-    python -m benchmarks.ablation --dataset=cifar10
+    python -m benchmarks.ablation --dataset=cifar10 'Ours:' 'No momentum: server_momentum=0'
 
-It trains on a small share of the data, so that a short run still makes many passes over it.
+Variants are written as for `lct compare`. Nothing is exported, saved or tested, and the seeds are
+not those of the published results.
 """
 
-import dataclasses
+import statistics
+import time
 from typing import Any
 
-import numpy as np
 from absl import app, flags
 
 from benchmarks.federation import play_round, run_of
+from lct_tf.configuration.resolving import configure
+from lct_tf.settings.variants import variants_of
 from lct_tf.stages import round_loop
 
 _DATASET = flags.DEFINE_string("dataset", "cifar10", "As for lct federate.")
-_SHARE = flags.DEFINE_float("share", 0.08, "Of the training split; the rest is for validation.")
-_PASSES = flags.DEFINE_float("passes", 15, "Over that share, in all rounds.")
-_SEED = flags.DEFINE_integer("seed", 100, "For all runs alike.")
-
-_ROUNDS = 30
-_SCORED = 6000
-_LEFT_OUT: dict[str, dict[str, Any]] = {
-    "nothing": {},
-    "server momentum": {"server_momentum": 0.0},
-    "cosine decay": {"schedule": "constant"},
-    "prior shift": {"prior_shift": False},
-    "augmentation": {"shift": 0.0, "mirror": False},
-    "weight decay": {"weight_decay": 0.0},
-    "clipping": {"clip_norm": 0.0},
-}
+_EXAMPLES = flags.DEFINE_integer("examples", 150_000, "About so many are trained on in a run.")
+_SEEDS = flags.DEFINE_integer("seeds", 3, "From 100 upwards.")
 
 
-def accuracies(**changes: Any) -> list[float]:
-    """Before and after the last round, which solves the last layer."""
-    with run_of(
-        dataset=_DATASET.value,
-        validation_fraction=1 - _SHARE.value,
-        beta=0.1,
-        rounds=_ROUNDS,
-        local_epochs=_PASSES.value / _ROUNDS,
-        solve_head=True,
-        seed=_SEED.value,
-        engine="direct",
-        **changes,
-    ) as run:
-        partition, scores = run.backend.partition, []
-        rows = np.random.RandomState(0).permutation(partition.validation)[:_SCORED]
-        run.backend.partition = dataclasses.replace(partition, validation=rows)
-        while run.rounds_done < _ROUNDS:
+def accuracy(**options: Any) -> float:
+    config, _ = configure(options)
+    method, clients = config.settings.method, config.settings.partition.clients or 1
+    held = config.training_images * statistics.mean(method.cohort_sizes) / clients
+    epochs = _EXAMPLES.value / method.rounds / held
+    size = (
+        {"local_fraction": min(epochs, 1)} if method.sends_gradients else {"local_epochs": epochs}
+    )
+    with run_of(**options | size) as run:
+        while run.rounds_done < method.rounds:
             play_round(run)
-            if run.rounds_done >= _ROUNDS - 1:
-                scores.append(round_loop.accuracies(run, "validation")["validation_accuracy"])
-    return scores
+        return float(round_loop.accuracies(run, "validation")["validation_accuracy"])
 
 
-def main(_: list[str]) -> None:
-    for part, changes in _LEFT_OUT.items():
-        trained, solved = accuracies(**changes)
-        print(f"Without {part}: {trained:.2%}; after the last round {solved:.2%}", flush=True)
+def main(arguments: list[str]) -> None:
+    shared = {"dataset": _DATASET.value, "validation_fraction": 0.1, "engine": "direct"}
+    for variant in variants_of(arguments[1:]):
+        name, [changes] = variant.name, variant.candidates()
+        started, seeds = time.perf_counter(), range(100, 100 + _SEEDS.value)
+        found = [accuracy(**shared | {"beta": 0.1, "seed": seed} | changes) for seed in seeds]
+        print(
+            f"{name}: {statistics.mean(found):.2%} ({', '.join(f'{each:.1%}' for each in found)}), "
+            f"{(time.perf_counter() - started) / len(found):.0f} s a run",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -82,6 +82,8 @@ def introduce(folder: RunFolder, config: RunConfig) -> None:
     _log.info("%s: %s on %s.", folder.path, config.model_name, data)
     if settings.method.only_solves:
         _log.info("One round, which solves the last layer.")
+    elif settings.method.algorithm == "muon":
+        _log.info("%s, Muon at the server at %g.", length, training.server_learning_rate)
     else:
         _log.info("%s, batch %d, %s.", length, training.batch_size, rate)
     if config.advice:

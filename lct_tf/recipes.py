@@ -13,6 +13,11 @@ PHOTO_MODEL, DEFAULT_BACKBONE = "lct-photos", "tiny"
 
 _MOST_A_ROUND, _MOST_GRADIENTS = 10, 30
 _FINE_TUNING_STEPS = 60
+_FAST_MODEL, _MUON_ROUNDS, _FEWEST_MUON_ROUNDS = "lct-fast-2", 120, 30
+_ABOUT_LOCAL_STEPS = {
+    *("optimizer", "learning_rate", "momentum", "weight_decay", "clip_norm"),
+    *("prior_shift", "schedule", "shared_fraction", "top_up"),
+}
 _MOST_VIEWS, _MOST_BYTES_OF_VIEWS = 100_000, 400 * 10**6
 
 
@@ -93,11 +98,58 @@ def _paper_optimizer(task: Task, protocol: _Protocol) -> dict[str, Any]:
 
 
 def fast(task: Task) -> dict[str, Any]:
-    """A smaller model and a budget of examples that follows the size of the data."""
-    cohort = min(task.clients, _MOST_A_ROUND)
+    """A model without BatchNorm, and Muon at the server unless the flags ask for local steps."""
+    given, recipe = task.given, fast_1(task)
+    if task.is_trained or given.get("model", _FAST_MODEL) != _FAST_MODEL:
+        return recipe
+    if given.keys() & {"normalization", "frozen_rounds"} and "model" not in given:
+        return recipe
+    recipe |= {"model": _FAST_MODEL, "normalization": "batch", "frozen_rounds": 0}
+    return recipe | (_by_gradients(task) if _suits_muon(task) else {})
+
+
+def _suits_muon(task: Task) -> bool:
+    if task.is_central or "algorithm" in task.given:
+        return task.given.get("algorithm") == "muon"
+    aggregation = AggregationSettings.pick(task.given)
+    is_brief = task.given.get("rounds", _MUON_ROUNDS) < _FEWEST_MUON_ROUNDS
+    is_altered = aggregation.is_guarded or aggregation.compression_bits
+    return not (is_brief or is_altered or task.given.keys() & _ABOUT_LOCAL_STEPS)
+
+
+def _by_gradients(task: Task) -> dict[str, Any]:
+    """One step a round takes many rounds, and gains nothing from a second pass in a round."""
+    held = task.examples * _cohort(task) / task.clients
+    fraction = min(float(f"{_budget(task) / _MUON_ROUNDS / held * 0.99:.3g}"), 1)
+    return {
+        "algorithm": "muon",
+        "rounds": _MUON_ROUNDS,
+        "local_epochs": 1.0,
+        "local_fraction": 1.0 if "local_epochs" in task.given else fraction,
+        "batch_size": 64,
+        "server_learning_rate": 0.1,
+        "server_momentum": 0.7,
+        "schedule": "trapezoid",
+        "warmup_rounds": 3,
+        "solve_head": False,
+        "prior_shift": False,
+        "label_smoothing": 0.1,
+    }
+
+
+def _cohort(task: Task) -> int:
     if "clients_per_round" in task.given:
-        cohort = sum(MethodSettings.pick(task.given).cohort_sizes) // 2
-    budget = min(max(60 * task.examples, 30_000), 3_000_000 if task.has_colour else 540_000)
+        return sum(MethodSettings.pick(task.given).cohort_sizes) // 2
+    return min(task.clients, _MOST_A_ROUND)
+
+
+def _budget(task: Task) -> int:
+    return min(max(60 * task.examples, 30_000), 3_000_000 if task.has_colour else 540_000)
+
+
+def fast_1(task: Task) -> dict[str, Any]:
+    """Local steps of SGD on a small model, within a budget that follows the size of the data."""
+    cohort, budget = _cohort(task), _budget(task)
     rounds = 120 if cohort < task.clients or budget > 1_000_000 else 30
     epochs = budget / rounds / (task.examples * cohort / task.clients)
     if task.is_central:
@@ -105,7 +157,7 @@ def fast(task: Task) -> dict[str, Any]:
     else:
         epochs = min(float(f"{epochs * 0.99:.3g}"), 5)  # Rounding must not pass the budget.
     uses_adam = task.given.get("optimizer", "sgd") != "sgd"
-    ends = task.given.get("schedule", "cosine") == "cosine"
+    ends = task.given.get("schedule", "cosine") in ("cosine", "trapezoid")
     model, aggregation = task.given.get("model", "lct-fast"), AggregationSettings.pick(task.given)
     # The sums for the last layer get past every guard, and other models may have no such layer.
     may_solve = not (aggregation.is_guarded or user_code.is_named(model))
@@ -205,7 +257,7 @@ def photos(task: Task) -> dict[str, Any]:
     return recipe | (_distilling(task, passes) if given.get("algorithm") == "distill" else {})
 
 
-RECIPES = {"fast": fast, "paper": paper, "photos": photos}
+RECIPES = {"fast": fast, "fast-1": fast_1, "paper": paper, "photos": photos}
 
 # What some recipe decides, so that `--help` shows no fixed default for it.
 DECIDED = set(fast(Task("", 1, False, 1, False, {}))) | {

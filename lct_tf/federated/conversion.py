@@ -24,7 +24,8 @@ def from_float(job: Job, form: str, content: bytes, ranges: Arrays) -> bytes:
     return _sealed(job, flatbuffer.finished(content, title))
 
 
-def trainable(job: Job, weights: Arrays) -> bytes:
+def trainable(job: Job, weights: Arrays, is_plain: bool = False) -> bytes:
+    """Makes the file that trains. A plain one steps by the bare gradient, whatever the settings."""
     spec = job.model.fitted_to(weights)  # LiteRT has no seeded random numbers for dropout.
     head_alone = bool(spec.settings.backbone)
     settings = dataclasses.replace(
@@ -33,6 +34,9 @@ def trainable(job: Job, weights: Arrays) -> bytes:
     spec = dataclasses.replace(spec, settings=settings)
     network, training = Network(spec.build()), job.config.settings.training
     network.load(weights)
+    if is_plain:
+        bare = {"optimizer": "sgd", "momentum": 0.0, "clip_norm": 0.0, "weight_decay": 0.0}
+        training = dataclasses.replace(training, **bare)
     content = on_device.trainable_file(network, training, np.array(job.class_shares), head_alone)
     if not on_device.takes_a_sound_step(content, training.batch_size):
         raise RunError(

@@ -69,18 +69,26 @@ def _in_order(weights: Arrays) -> list[str]:
 
 
 def train_in_litert(
-    model: PhoneModel, settings: TrainingSettings, weights: Arrays, data: Arrays
+    model: PhoneModel,
+    settings: TrainingSettings,
+    weights: Arrays,
+    data: Arrays,
+    sends_gradient: bool = False,
 ) -> Arrays:
-    """Stands in for FedAvg's `client_update`. A short batch is filled by repeating examples."""
+    """Stands in for the `client_update` of FedAvg, or of FedSGD if the file's step is plain SGD.
+
+    A short batch is filled by repeating examples.
+    """
     images, labels = data["images"], data["labels"].astype(np.int32)
     shuffle_seed, step_seeds = tf.random.experimental.stateless_split(data["seed"])
     batches = Batches(len(labels), settings.local_epochs, settings.batch_size, shuffle_seed)
     terms = {
         "class_counts": np.bincount(labels, minlength=model.classes).astype(np.float32),
-        "learning_rate": np.full(1, data["learning_rate"], np.float32),
+        "learning_rate": np.full(1, 1 if sends_gradient else data["learning_rate"], np.float32),
     }
-    model.call("put_weights", weights=as_vector(weights))
-    loss = correct = np.float32(0)
+    start, steps = as_vector(weights), int(batches.steps)
+    model.call("put_weights", weights=start)
+    change, loss, correct = np.zeros_like(start), np.float32(0), np.float32(0)
     for step in tf.range(batches.steps):
         own = batches.rows(step).numpy()
         rows = np.resize(own, settings.batch_size)
@@ -89,9 +97,10 @@ def train_in_litert(
         outcome = model.call("train", images=to_rgb(batch), labels=labels[rows], **terms)
         loss += outcome["loss"][0] * len(own)
         correct += outcome["correct"][0] * len(own) / len(rows)
-    vector = model.call("get_weights", unused=np.zeros(1, np.float32))["weights"]
-    trained = from_vector(vector, weights)
-    changes = {path: trained[path] - weights[path] for path in weights}
+        if sends_gradient or step == steps - 1:  # For a gradient, each step starts afresh.
+            change += model.call("get_weights", unused=np.zeros(1, np.float32))["weights"] - start
+            model.call("put_weights", weights=start)
+    changes = from_vector(change / (steps if sends_gradient else 1), weights)
     return trees.flatten(
         {
             "message": {

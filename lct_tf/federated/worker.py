@@ -54,8 +54,11 @@ class Worker:
     def trainable_model(self, weights: Arrays) -> PhoneModel:
         """Makes the file once. Of `weights`, only the frozen ones last beyond `put_weights`."""
         if not self._trainable:
+            from lct_tf.federated import conversion
+
             frozen = {path: each for path, each in weights.items() if path.startswith("frozen/")}
-            content = self.export("trainable", self.initial_weights() | frozen, {})
+            is_plain = self.job.config.settings.method.sends_gradients
+            content = conversion.trainable(self.job, self.initial_weights() | frozen, is_plain)
             self._trainable = PhoneModel(content)
         return self._trainable
 

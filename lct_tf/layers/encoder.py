@@ -14,7 +14,11 @@ from lct_tf.layers.folding import dense_after_norm
 from lct_tf.layers.normalization import TOKEN_EPSILON, standardized, token_normalization
 
 # SiLU is written out, since TensorFlow's has a gradient of its own that export cannot follow.
-ACTIVATIONS = {"gelu": tf.nn.gelu, "silu": lambda values: values * tf.sigmoid(values)}
+ACTIVATIONS = {
+    "gelu": tf.nn.gelu,
+    "relu": tf.nn.relu,
+    "silu": lambda values: values * tf.sigmoid(values),
+}
 
 _attention: contextvars.ContextVar[dict[str, tf.Tensor]] = contextvars.ContextVar("attention")
 
@@ -30,7 +34,7 @@ class Encoder(keras.layers.Layer):
         dropout: The rate after each of the MLP's two layers.
         head_width: By default `width // heads`.
         epsilon: That of both LayerNorms.
-        activation: The MLP's: "gelu" or "silu".
+        activation: The MLP's: "gelu", "relu" or "silu".
     """
 
     def __init__(

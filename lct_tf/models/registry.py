@@ -26,6 +26,7 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     for encoders in (1, 2, 4, 8)
 }
 MODELS["lct-fast"] = ("lct_fast", {})
+MODELS["lct-fast-2"] = ("lct_fast_2", {})
 MODELS |= {f"resnet-{depth}": ("resnet", {"depth": depth}) for depth in (20, 32, 44, 56)}
 MODELS |= {f"mobilenetv2/{m}": ("mobilenet", {"multiplier": m}) for m in (0.2, 0.5, 0.75, 1.0)}
 MODELS |= {

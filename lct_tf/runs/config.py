@@ -69,7 +69,7 @@ class RunConfig:
     def may_change(self) -> set[str]:
         """The data may move, as its fingerprint is compared instead. A decay fixes the length."""
         settings = self.settings
-        decays = settings.schedule.schedule == "cosine" or settings.training.frozen_rounds
+        decays = settings.schedule.ends_at_zero or settings.training.frozen_rounds
         has_end = decays or settings.method.solve_head or settings.training.qat_rounds
         length = set() if has_end or settings.scoring.keep == "better" else {"rounds"}
         return {"dataset", "labels", "positive_class", "personalize"} | length
@@ -83,7 +83,9 @@ class RunConfig:
         """The differences that forbid resuming this run as `other`."""
         old, new = self.settings.values(), other.settings.values()
         flags = {"rounds": f"{self.settings.round_name}s"}
-        notes = {"rounds": " (cosine decay, and whatever changes the last rounds, fix the length)"}
+        notes = {
+            "rounds": " (a decay to zero, and whatever changes the last rounds, fix the length)"
+        }
         changes = [
             f"--{flags.get(name, name)} was {old[name]} and is now {new[name]}{notes.get(name, '')}"
             for name in old

@@ -21,7 +21,7 @@ _NAMES = {
     "litert": "--client_runtime=litert",
     "taylor": "--importance=taylor",
     "balanced": "--class_weights=balanced",
-    "plain_clients": "--algorithm=fedavg, fedavgm or fedadam",
+    "plain_clients": "--algorithm=fedavg, fedavgm, fedadam, fedsgd or muon",
     "cohort_range": "a range as --clients_per_round",
     "two_clients": "at least two --clients_per_round",
     "cut": "enough --clients_per_round for it to cut something",
@@ -87,8 +87,8 @@ REQUIREMENTS = (
 # An option on the left has an effect only if one in the middle is on, or has such a value.
 EFFECTS = (
     ("mu", "algorithm", "fedprox"),
-    ("server_momentum", "algorithm", "fedavgm fedadam fedsgd"),
-    ("server_learning_rate", "algorithm", "fedadam"),
+    ("server_momentum", "algorithm", "fedavgm fedadam fedsgd muon"),
+    ("server_learning_rate", "algorithm", "fedadam muon"),
     ("prune_every prune_sigmas", "algorithm", "fedrev"),
     ("alpha temperature", "algorithm", "distill"),
     ("mentor svd_share", "algorithm", "fedkd"),
@@ -150,7 +150,8 @@ def _features(settings: Settings, image_shape: tuple[int, int, int]) -> dict[str
         "litert": method.client_runtime == "litert",
         "taylor": settings.start.importance == "taylor" and bool(settings.start.prune_share),
         "balanced": settings.training.class_weights == "balanced",
-        "plain_clients": method.algorithm in ("fedavg", "fedavgm", "fedadam"),
+        "plain_clients": method.sends_gradients
+        or method.algorithm in ("fedavg", "fedavgm", "fedadam"),
         "only_solves": method.only_solves,
         "tuned_backbone": bool(settings.model.backbone) and not settings.model.head_only,
         "cohort_range": fewest < most,

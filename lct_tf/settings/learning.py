@@ -14,6 +14,7 @@ ALGORITHMS = (
     "fedavgm",
     "fedadam",
     "fedsgd",
+    "muon",
     "scaffold",
     "cwt",
     "fedrev",
@@ -65,9 +66,9 @@ class AlgorithmSettings(Options):
     """Algorithms"""
 
     server_momentum: float = option(
-        0.7, "Momentum of fedavgm, fedadam and fedsgd.", at_least=0, below=1
+        0.7, "Momentum of fedavgm, fedadam, fedsgd and muon.", at_least=0, below=1
     )
-    server_learning_rate: float = option(0.01, "Server learning rate of fedadam.", above=0)
+    server_learning_rate: float = option(0.01, "Server learning rate of fedadam and muon.", above=0)
     mu: float = option(0.01, "Weight of the proximal term in fedprox.", at_least=0)
     prune_every: int = option(10, "Rounds between fedrev's prunings.", at_least=1, at_most=10**6)
     prune_sigmas: float = option(
@@ -157,11 +158,16 @@ class ScheduleSettings(Options):
     learning_rate: float = option(1e-3, "The clients' learning rate.", above=0)
     schedule: str = option(
         "constant",
-        "Learning rate schedule over rounds. A run with cosine cannot be extended.",
-        choices=("constant", "cosine", "step"),
+        "Learning rate schedule over rounds. trapezoid holds the rate for 40% of them, and then "
+        "lowers it evenly. A run with that or cosine cannot be extended.",
+        choices=("constant", "cosine", "step", "trapezoid"),
     )
     decay_every: int = option(30, "Rounds between halvings in the step schedule.", at_least=1)
     warmup_rounds: int = option(0, "Rounds of linear learning rate warm-up.", at_least=0)
+
+    @property
+    def ends_at_zero(self) -> bool:
+        return self.schedule in ("cosine", "trapezoid")
 
     def rate(self, round_number: int, rounds: int) -> float:
         if round_number <= self.warmup_rounds:
@@ -170,6 +176,8 @@ class ScheduleSettings(Options):
         if self.schedule == "cosine":
             angle = math.pi * done / (rounds - self.warmup_rounds)
             return self.learning_rate * (1 + math.cos(angle)) / 2
+        if self.schedule == "trapezoid":
+            return self.learning_rate * min((rounds - round_number + 1) / (0.6 * rounds), 1)
         return self.learning_rate * 0.5 ** (done // self.decay_every * (self.schedule == "step"))
 
 
@@ -238,7 +246,7 @@ class MethodSettings(Options):
     recipe: str = option(
         "fast",
         "A set of defaults, which flags override. photos starts from a pre-trained network.",
-        choices=("fast", "paper", "photos"),
+        choices=("fast", "fast-1", "paper", "photos"),
     )
     algorithm: str = option("fedavg", f"One of {', '.join(ALGORITHMS)}; or file.py:function.")
     rounds: int = option(30, "Number of communication rounds.", at_least=1, at_most=10**6)
@@ -269,6 +277,10 @@ class MethodSettings(Options):
     @property
     def training_rounds(self) -> int:
         return self.rounds - (self.solve_head and self.rounds > 1)
+
+    @property
+    def sends_gradients(self) -> bool:
+        return self.algorithm in ("fedsgd", "muon")
 
     @property
     def only_solves(self) -> bool:

@@ -25,7 +25,6 @@ from lct_tf.stages.run import Run
 from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
-_SERVER_RATE = "algorithm/scheduled_rate"  # If the state has it, each round sets it.
 
 
 def train(run: Run) -> None:
@@ -66,9 +65,7 @@ class _Round:
 
     def play(self) -> tuple[Checkpoint, Record]:
         state, is_sequential = self._before.state, self._is_sequential
-        if _SERVER_RATE in state:
-            rate = self._settings.schedule.rate(self._number, self._settings.method.rounds)
-            state = state | {_SERVER_RATE: np.asarray(rate, np.float32)}
+        state = state | {path: each for path, each in self._schedule().items() if path in state}
         for clients in [[n] for n in sorted(self._cohort)] if is_sequential else [self._cohort]:
             try:
                 state = self._turn(state, clients, 1 if is_sequential else self._needed)
@@ -79,6 +76,13 @@ class _Round:
         require(len(self._counted), self._needed)
         marks = dict.fromkeys(self._counted if self._has_state else (), self._number)
         return Checkpoint(self._number, state, self._before.client_rounds | marks), self._record()
+
+    def _schedule(self) -> Arrays:
+        """Gives this round's rate to an algorithm whose server has a place for it in its state."""
+        schedule = self._settings.schedule
+        rate = schedule.rate(self._number, self._settings.method.rounds)
+        rates = {"scheduled_rate": rate, "rate_factor": rate / schedule.learning_rate}
+        return {f"algorithm/{name}": np.asarray(each, np.float32) for name, each in rates.items()}
 
     def _choose_cohort(self) -> tuple[list[int], int]:
         drawn, backend = sample_cohort(self._sizes, self._settings, self._number), self._backend

@@ -24,7 +24,9 @@ def run(client: Client, inputs: Inputs) -> Arrays:
         model, weights = worker.trainable_model(inputs["weights"]), inputs["weights"]
         if settings.model.backbone:  # The file has the rest as constants.
             weights = trees.flatten({"trainable": trees.branch(weights, "trainable")})
-        result = train_in_litert(model, settings.training, weights, data)
+        result = train_in_litert(
+            model, settings.training, weights, data, settings.method.sends_gradients
+        )
     else:
         state, context = client.kept, trees.branch(download, "context")
         if "weights" in inputs:  # This is the client's first round.
