@@ -43,7 +43,16 @@ def describe_result(result: "Result") -> str:
         figures = f"{each['bytes'] / 1000:.0f} kB, {1000 * each['latency_seconds']:.2f} ms"
         file = f"{result.folder / each['file']} ({figures}, {each['accuracy']:.2%})"
         rows.append(("Model" if form == "int8" else "", file))
-    return listing([*rows, ("Report", str(result.report_file))])
+    return listing([*rows, *_faster_form(result.exports), ("Report", str(result.report_file))])
+
+
+def _faster_form(exports: Mapping[str, Any]) -> list[tuple[str, str]]:
+    int8 = exports.get("int8", {})
+    seconds = int8.get("float32_latency_seconds")
+    if not seconds or (saved := 1 - seconds / int8["latency_seconds"]) < 0.01:
+        return []
+    advice = "" if "float32" in exports else " --format=float32 writes it, to try on a phone."
+    return [("Speed", f"On this processor, float32 takes {saved:.0%} less time than int8.{advice}")]
 
 
 def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -100,17 +100,18 @@ def _paper_optimizer(task: Task, protocol: _Protocol) -> dict[str, Any]:
 def fast(task: Task) -> dict[str, Any]:
     """A model without BatchNorm, and Muon at the server unless the flags ask for local steps."""
     given, recipe = task.given, fast_1(task)
-    if task.is_trained or given.get("model", _FAST_MODEL) != _FAST_MODEL:
-        return recipe
-    if given.keys() & {"normalization", "frozen_rounds"} and "model" not in given:
-        return recipe
-    recipe |= {"model": _FAST_MODEL, "normalization": "batch", "frozen_rounds": 0}
-    return recipe | (_by_gradients(task) if _suits_muon(task) else {})
+    wants_norms = given.keys() & {"normalization", "frozen_rounds"}
+    model = given.get("model", recipe["model"] if wants_norms else _FAST_MODEL)
+    is_ours = model == _FAST_MODEL and not task.is_trained
+    if is_ours:
+        recipe |= {"model": model, "normalization": "batch", "frozen_rounds": 0}
+    uses_muon = given.get("algorithm") == "muon" or (is_ours and _suits_muon(task))
+    return recipe | (_by_gradients(task) if uses_muon else {})
 
 
 def _suits_muon(task: Task) -> bool:
     if task.is_central or "algorithm" in task.given:
-        return task.given.get("algorithm") == "muon"
+        return False
     aggregation = AggregationSettings.pick(task.given)
     is_brief = task.given.get("rounds", _MUON_ROUNDS) < _FEWEST_MUON_ROUNDS
     is_altered = aggregation.is_guarded or aggregation.compression_bits

@@ -1,6 +1,6 @@
 import pytest
 
-from lct_tf.recipes import Task, fast, paper
+from lct_tf.recipes import Task, fast, fast_1, paper
 
 
 @pytest.mark.parametrize(
@@ -47,16 +47,39 @@ def test_each_baseline_has_its_own_optimizer(model, rates):
         (Task("svhn_cropped", 73_000, True, 10, False, {}), 120, 3_000_000, False),
     ],
 )
-def test_the_fast_recipe_keeps_its_budget_and_mirrors_no_digits(task, rounds, budget, mirror):
-    recipe = fast(task)
+def test_the_fast_recipes_keep_their_budget_and_mirror_no_digits(task, rounds, budget, mirror):
+    recipe, held = fast(task), task.examples * 10 / task.clients
+    examples = recipe["rounds"] * recipe["local_epochs"] * recipe["local_fraction"] * held
+    assert 0.95 * min(budget, 120 * held) < examples < budget
+    assert (recipe["algorithm"], recipe["rounds"], recipe["mirror"]) == ("muon", 120, mirror)
+
+    recipe = fast_1(task)
     examples = recipe["rounds"] * recipe["local_epochs"] * task.examples * 10 / task.clients
     assert 0.95 * budget < examples < budget
     assert (recipe["rounds"], recipe["mirror"]) == (rounds, mirror)
 
 
-def test_the_fast_recipe_follows_a_given_cohort():
+@pytest.mark.parametrize(
+    ("given", "model", "algorithm"),
+    [
+        ({"secure_sum": True, "client_runtime": "litert", "rounds": 30}, "lct-fast-2", "muon"),
+        ({"algorithm": "muon", "rounds": 2, "model": "resnet-20"}, "resnet-20", "muon"),
+        ({"rounds": 29}, "lct-fast-2", "fedavgm"),
+        ({"learning_rate": 0.01}, "lct-fast-2", "fedavgm"),
+        ({"aggregator": "median"}, "lct-fast-2", "fedavgm"),
+        ({"model": "lct-fast"}, "lct-fast", "fedavgm"),
+        ({"normalization": "group"}, "lct-fast", "fedavgm"),
+    ],
+)
+def test_a_flag_about_local_steps_or_batch_norm_keeps_its_meaning(given, model, algorithm):
+    recipe = fast(Task("x", 1000, False, 4, False, given)) | given
+    assert (recipe["model"], recipe["algorithm"]) == (model, algorithm)
+    assert recipe["schedule"] == ("trapezoid" if algorithm == "muon" else "cosine")
+
+
+def test_a_given_cohort_is_followed():
     few, everyone = (
-        fast(Task("x", 60_000, False, 20, False, {"clients_per_round": n})) for n in (2, 20)
+        fast_1(Task("x", 60_000, False, 20, False, {"clients_per_round": n})) for n in (2, 20)
     )
     assert (few["rounds"], few["solve_head"]) == (120, False)
     assert (everyone["rounds"], everyone["solve_head"]) == (30, True)

@@ -29,20 +29,23 @@ def inference_job(model: PhoneModel) -> Callable[[], object]:
     return lambda: model.infer(image)
 
 
-def running_costs(content: bytes) -> dict[str, float | None]:
-    """Measures latency and peak memory in a new process, which holds nothing else."""
+def running_costs(content: bytes, in_float32: bytes = b"") -> dict[str, float | None]:
+    """Measures latency and peak memory in a new process, which holds nothing else.
+
+    If the same model is given in float32, the two are timed in turns.
+    """
     with contextlib.closing(Child("The timer", {})) as child:
-        child.start(_measure, content)
+        child.start(_measure, content, in_float32)
         return child.result()
 
 
-def _measure(content: bytes) -> dict[str, float | None]:
+def _measure(content: bytes, in_float32: bytes) -> dict[str, float | None]:
     before = _heap_bytes()
-    model = PhoneModel(content)
-    [seconds] = median_seconds([inference_job(model)], 0.2)
+    (job := inference_job(model := PhoneModel(content)))()
     grown = _heap_bytes() - before
-    return {
-        "latency_seconds": seconds,
+    rivals = [inference_job(PhoneModel(in_float32))] if in_float32 else []
+    times = median_seconds([job, *rivals], 0.2)
+    return dict(zip(("latency_seconds", "float32_latency_seconds"), times, strict=False)) | {
         "peak_memory_bytes": len(content) + grown if before else None,
         "xnnpack_partitions": model.xnnpack_partitions,
     }

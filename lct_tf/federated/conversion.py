@@ -34,9 +34,7 @@ def trainable(job: Job, weights: Arrays, is_plain: bool = False) -> bytes:
     spec = dataclasses.replace(spec, settings=settings)
     network, training = Network(spec.build()), job.config.settings.training
     network.load(weights)
-    if is_plain:
-        bare = {"optimizer": "sgd", "momentum": 0.0, "clip_norm": 0.0, "weight_decay": 0.0}
-        training = dataclasses.replace(training, **bare)
+    training = on_device.plain_sgd(training) if is_plain else training
     content = on_device.trainable_file(network, training, np.array(job.class_shares), head_alone)
     if not on_device.takes_a_sound_step(content, training.batch_size):
         raise RunError(

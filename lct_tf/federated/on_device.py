@@ -1,5 +1,7 @@
 """A client that trains through the trainable TFLite file in LiteRT, as a phone would."""
 
+import dataclasses
+
 import numpy as np
 import tensorflow as tf
 
@@ -40,6 +42,11 @@ def trainable_file(
     return to_trainable(network, learning, head_alone)
 
 
+def plain_sgd(settings: TrainingSettings) -> TrainingSettings:
+    """Changes the settings so that a step at a rate of 1 is the bare gradient."""
+    return dataclasses.replace(settings, optimizer="sgd", momentum=0, clip_norm=0, weight_decay=0)
+
+
 def takes_a_sound_step(trainable: bytes, batch_size: int) -> bool:
     """Tells whether a small step in LiteRT lowers the loss on its own batch."""
     model, random = PhoneModel(trainable), np.random.RandomState(0)
@@ -75,7 +82,7 @@ def train_in_litert(
     data: Arrays,
     sends_gradient: bool = False,
 ) -> Arrays:
-    """Stands in for the `client_update` of FedAvg, or of FedSGD if the file's step is plain SGD.
+    """Stands in for the `client_update` of FedAvg, or of FedSGD for a file of `plain_sgd`.
 
     A short batch is filled by repeating examples.
     """

@@ -34,7 +34,7 @@ _DEVIATIONS = {
 
 
 def whitening_filters(channels: int) -> np.ndarray:
-    """Returns each filter and its negative, so that ReLU loses nothing: 24 in colour, 16 in grey."""
+    """Returns each filter and its negative, so that ReLU loses nothing."""
     colours = _COSINES if channels == 3 else np.sqrt([[3]])
     filters = [
         np.einsum("i,j,c->ijc", _COSINES[down], _COSINES[across], colours[colour]) / deviation

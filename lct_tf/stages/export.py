@@ -100,6 +100,7 @@ def _checked_files(run: Run, weights: Arrays) -> _Checked:
     # All figures are of the same images: those of the clients that checked every file.
     counted = [n for n in answers["int8"] if all(n in each for each in answers.values())]
     scores, figures = backend.scores({n: answers["int8"][n] for n in counted}, "test"), {}
+    in_float32 = backend.call(Worker.export, "float32", weights, ranges, float_model)
     for form, content in contents.items():
         if not PhoneModel(content).takes_plain_pixels:
             raise RunError(
@@ -113,7 +114,7 @@ def _checked_files(run: Run, weights: Arrays) -> _Checked:
             "accuracy": float(counts["hits"] / counts["answers"].sum()),
             "agreement": float(counts["agreements"] / counts["answers"].sum()),
             "calibration": method if form in ("int8", "integer") else None,
-        } | running_costs(content)
+        } | running_costs(content, in_float32 if form == "int8" else b"")
     return _Checked(contents, figures, scores, ranges)
 
 

@@ -7,16 +7,17 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from scipy.linalg import fractional_matrix_power
 from scipy.special import expit, softmax
 
-from lct_tf.federated.algorithms import fedkd, fedrev, vae
+from lct_tf.federated.algorithms import fedkd, fedrev, muon, vae
 from lct_tf.federated.plan import global_weights
 from lct_tf.layers import Encoder
 from lct_tf.models import pruning
 from lct_tf.models import vae as vae_model
 from lct_tf.models.network import Network
 from lct_tf.models.registry import ModelSpec
-from lct_tf.settings import ModelSettings
+from lct_tf.settings import ModelSettings, TrainingSettings
 from lct_tf.training.train_loop import Batch
 from lct_tf.trees import branch
 from tests import toys
@@ -82,6 +83,52 @@ def test_fedadam_matches_numpy(plan_of):
     options = {"server_momentum": 0.9, "server_learning_rate": 0.1}
     plan = plan_of("fedadam", toys.linear_model, **options, **SGD)
     np.testing.assert_allclose(after_rounds(plan, 3), weights, atol=1e-5)
+
+
+def whitened_muon(velocity, moment):
+    """By a symmetric root and an SVD, where the product uses Cholesky and eigenvectors."""
+    scaled = moment / np.mean(np.diag(moment)) + 0.3 * np.eye(len(moment))
+    whitening = fractional_matrix_power(scaled, -0.5)
+    left, values, right = np.linalg.svd(whitening @ velocity, full_matrices=False)
+    direction = whitening @ left * (values / np.hypot(values, values[0] / 100)) @ right
+    return direction / np.linalg.norm(direction)
+
+
+def test_muon_matches_numpy_on_the_pooled_gradient(plan_of):
+    weights, velocity, moment = START, 0, 0
+    for _ in range(3):
+        descent = -by_size([gradient(weights, data) for data in CLIENTS])
+        velocity, moment = 0.6 * velocity + descent, 0.95 * moment + descent @ descent.T
+        weights = weights + 0.5 * 0.2 * np.sqrt(2) * whitened_muon(velocity, moment)
+    plan = plan_of("muon", toys.linear_model, server_momentum=0.6, server_learning_rate=0.2, **SGD)
+    np.testing.assert_allclose(after_rounds(plan, 3), weights, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 2, 4), (1, 1, 2, 7)])
+def test_muon_keeps_a_hidden_kernels_norm_and_follows_the_schedule(shape):
+    random, algorithm = np.random.RandomState(0), muon.build(TrainingSettings())
+    shapes = {"conv.kernel": shape, "conv.bias": shape[-1:], "norm.gamma": (5,)}
+    start, descent = (
+        {name: tf.constant(random.randn(*each), tf.float32) for name, each in shapes.items()}
+        for _ in range(2)
+    )
+    state = algorithm.init_server({"trainable": start, "statistics": {}}) | {"rate_factor": 20.0}
+    after = algorithm.server_update(state, {"delta": descent, "statistics": {}})["weights"]
+
+    block = np.vstack([np.reshape(descent["conv.kernel"], (-1, shape[-1])), descent["conv.bias"]])
+    norm = np.linalg.norm(start["conv.kernel"])
+    step = 0.2 * norm * whitened_muon(block, block @ block.T)
+    moved = start["conv.kernel"] + step[:-1].reshape(shape)
+    expected = {
+        "conv.kernel": moved * norm / np.linalg.norm(moved),
+        "conv.bias": start["conv.bias"] + step[-1],
+        "norm.gamma": start["norm.gamma"] + 0.06 * 0.3 / 0.05**0.5 * np.sign(descent["norm.gamma"]),
+    }
+    for name, each in expected.items():
+        np.testing.assert_allclose(after["trainable"][name], each, atol=1e-4, err_msg=name)
+    still = tf.nest.map_structure(tf.zeros_like, descent)
+    after = algorithm.server_update(state, {"delta": still, "statistics": {}})["weights"]
+    np.testing.assert_allclose(after["trainable"]["conv.kernel"], start["conv.kernel"], atol=1e-6)
 
 
 def test_scaffold_matches_the_papers_option_two(plan_of):

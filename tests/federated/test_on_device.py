@@ -34,7 +34,8 @@ def model_with_every_operation():
     return keras.Model(pixels, keras.layers.Dense(3, name="h")(SeqPool(name="p")(tokens)))
 
 
-def test_a_litert_client_sends_what_a_tensorflow_client_sends():
+@pytest.mark.parametrize("algorithm", ["fedavg", "fedsgd"])
+def test_a_litert_client_sends_what_a_tensorflow_client_sends(algorithm):
     keras.utils.set_random_seed(0)
     settings = TrainingSettings(
         optimizer="sgd",
@@ -47,7 +48,7 @@ def test_a_litert_client_sends_what_a_tensorflow_client_sends():
     )
     # First, since on Keras 2 it spoils the models made before it.
     plan = direct.compile_plan(
-        Program(build_algorithm("fedavg", settings), model_with_every_operation)
+        Program(build_algorithm(algorithm, settings), model_with_every_operation)
     )
     network, random = Network(model_with_every_operation()), np.random.RandomState(0)
     weights = network.arrays()
@@ -61,9 +62,11 @@ def test_a_litert_client_sends_what_a_tensorflow_client_sends():
     }
     expected = plan.train(context=weights, data=data)
 
-    model = PhoneModel(on_device.trainable_file(network, settings, SHARES))
+    is_plain = algorithm == "fedsgd"
+    stepping = on_device.plain_sgd(settings) if is_plain else settings
+    model = PhoneModel(on_device.trainable_file(network, stepping, SHARES))
     for _ in range(2):  # The second time shows that the optimizer starts afresh.
-        result = on_device.train_in_litert(model, settings, weights, data)
+        result = on_device.train_in_litert(model, settings, weights, data, is_plain)
         assert result.keys() == expected.keys()
         for path, array in expected.items():
             np.testing.assert_allclose(result[path], array, rtol=1e-4, atol=1e-6, err_msg=path)

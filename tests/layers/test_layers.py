@@ -2,6 +2,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from scipy.fft import dctn
 from scipy.special import erf, softmax
 
 from lct_tf.layers import Encoder, SeqPool, Tokenizer
@@ -9,6 +10,7 @@ from lct_tf.layers.compat import BatchNorm, named_variables
 from lct_tf.layers.dropout import Dropout, dropout_seed
 from lct_tf.layers.folding import batch_norm_after_conv
 from lct_tf.layers.normalization import GroupNorm, standardized
+from lct_tf.layers.whitening import Whitening
 
 RANDOM = np.random.RandomState(0)
 
@@ -142,3 +144,19 @@ def test_group_norm_matches_kerass():
     theirs(maps)
     theirs.set_weights(ours.get_weights())
     np.testing.assert_allclose(ours(maps), theirs(maps), atol=1e-5)
+
+
+def test_whitening_gives_scaled_cosine_coefficients_and_treats_grey_as_equal_colours():
+    patch = RANDOM.randint(256, size=(1, 3, 3, 3)).astype(np.float32)
+    positive, negative = np.split(Whitening()(patch).numpy().ravel(), 2)
+    cosines = dctn(patch[0] / 64 - 2, norm="ortho")  # Down, across, colour.
+    brightness = cosines[[0, 0, 1, 0, 2, 1, 1, 2], [0, 1, 0, 2, 0, 1, 2, 1], 0]
+    colour = cosines[[0, 0, 0, 1], [0, 0, 1, 0], [1, 2, 1, 1]]
+    deviations = 5, 1, 1, 0.38, 0.38, 0.32, 0.13, 0.13, 1.1, 0.45, 0.16, 0.16
+    np.testing.assert_allclose(
+        (positive - negative) * deviations, [*brightness, *colour], atol=1e-5
+    )
+
+    grey = RANDOM.randint(256, size=(1, 7, 6, 1)).astype(np.float32)
+    in_colour = Whitening()(grey.repeat(3, -1)).numpy()[..., [*range(8), *range(12, 20)]]
+    np.testing.assert_allclose(Whitening()(grey), in_colour, atol=1e-4)

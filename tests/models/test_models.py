@@ -5,6 +5,8 @@ import pytest
 import lct_tf
 from lct_tf.models.cost import count_macs
 from lct_tf.models.network import Network
+from lct_tf.models.registry import ModelSpec
+from lct_tf.settings import ModelSettings
 
 # Millions of parameters and billions of MACs, as in Table 3 of the OnDev-LCT paper.
 TABLE_3 = {
@@ -61,8 +63,16 @@ def test_the_models_of_tables_7_to_10_have_their_parameters(name, millions):
     assert millions_of_parameters(name) == pytest.approx(millions, rel=0.03)
 
 
-def test_the_fast_model_stays_small_even_with_100_classes():
-    assert lct_tf.build_model("lct-fast", classes=100).count_params() <= 250_000
+@pytest.mark.parametrize(("name", "side"), [("lct-fast", 32), ("lct-fast-2", 512)])
+def test_the_fast_models_stay_small_even_with_100_classes(name, side):
+    assert lct_tf.build_model(name, image_size=side, classes=100).count_params() <= 250_000
+
+
+@pytest.mark.parametrize("shape", [(33, 33), (42, 42), (43, 43), (224, 224), (17, 300)])
+def test_the_fast_model_has_few_tokens_and_a_cost_that_follows_the_pixels(shape):
+    spec = ModelSpec(ModelSettings("lct-fast-2"), (*shape, 3), 10)
+    assert (model := spec.build()).get_layer("tokens").output.shape[1] <= 25
+    assert count_macs(model) < 4000 * np.prod(shape)
 
 
 def test_macs_by_hand():

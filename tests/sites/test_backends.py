@@ -45,6 +45,13 @@ CASES = {
     "fedadam": {"algorithm": "fedadam", "aggregator": "median"},
     "fedprox": {"algorithm": "fedprox", "aggregator": "trimmed"},
     "scaffold": {"algorithm": "scaffold", "clients_per_round": 2, "rounds": 3},
+    "muon": {"algorithm": "muon"},
+    "muon, secure sum, litert": {
+        "algorithm": "muon",
+        "model": "lct-fast-2",
+        "secure_sum": True,
+        "client_runtime": "litert",
+    },
     "cwt": {"algorithm": "cwt", "qat_rounds": 1},
     "fedrev": {"algorithm": "fedrev", "prune_every": 1, "prune_sigmas": 0},
     "fedkd": {"algorithm": "fedkd", "compression_bits": 8},

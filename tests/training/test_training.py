@@ -107,3 +107,5 @@ def test_warm_up_and_step_decay_by_hand():
     assert [warmed.rate(number, 5) for number in range(1, 6)] == pytest.approx([2, 4, 6, 4.5, 1.5])
     stepped = ScheduleSettings(learning_rate=4, schedule="step", decay_every=2)
     assert [stepped.rate(number, 5) for number in range(1, 6)] == [4, 4, 2, 2, 1]
+    held = ScheduleSettings(6.0, "trapezoid", warmup_rounds=1)
+    assert [held.rate(number, 5) for number in range(1, 6)] == pytest.approx([3, 6, 6, 4, 2])

@@ -21,7 +21,7 @@ from lct_tf.training.solved_head import HEAD
 from lct_tf.trees import Tree
 
 _MEMORY = 0.95  # Of second moments, from round to round.
-_DAMPING = 0.1  # Of the mean eigenvalue.
+_DAMPING = 0.3  # Of the mean eigenvalue.
 _FAINTEST = 1e-4  # Of the largest squared singular value. Below it, little but rounding is left.
 _MOST_INPUTS = 2048  # A wider layer is not whitened.
 _CONVOLUTION_RATE, _DENSE_RATE, _VECTOR_RATE = 1.0, 0.5, 0.3
