@@ -128,7 +128,7 @@ def _by_gradients(task: Task) -> dict[str, Any]:
         "local_epochs": 1.0,
         "local_fraction": 1.0 if "local_epochs" in task.given else fraction,
         "batch_size": 64,
-        "server_learning_rate": 0.1,
+        "server_learning_rate": 0.08,
         "server_momentum": 0.7,
         "schedule": "trapezoid",
         "warmup_rounds": 3,
