@@ -36,6 +36,7 @@ def main(_: list[str]) -> None:
         write_population(data := Path(scratch, "data.npz"), _CLIENTS)
         options = {"algorithm": "scaffold", "clients_per_round": "10", "rounds": _ROUNDS}
         options |= {"local_epochs": 1.0, "batch_size": 16, "evaluate_every": _ROUNDS}
+        options |= {"recipe": "fast-1"}
         with trained_run(options | {"dataset": str(data), "out": f"{scratch}/run"}):
             pass
     costs = np.diff(marks, axis=0)

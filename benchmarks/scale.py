@@ -32,7 +32,7 @@ def write_population(path: Path, clients: int) -> None:
 
 def measure(path: Path, cohort: int, rounds: int) -> None:
     options = {"clients_per_round": cohort, "rounds": 100, "local_epochs": 1, "batch_size": 16}
-    with run_of(dataset=path, **options) as run, peak_memory(own_memory) as peak:
+    with run_of(dataset=path, recipe="fast-1", **options) as run, peak_memory(own_memory) as peak:
         seconds, clients = [], len(run.backend.partition.client_names)
         for _ in range(rounds):
             started = time.perf_counter()

@@ -49,7 +49,7 @@ def describe_result(result: "Result") -> str:
 def _faster_form(exports: Mapping[str, Any]) -> list[tuple[str, str]]:
     int8 = exports.get("int8", {})
     seconds = int8.get("float32_latency_seconds")
-    if not seconds or (saved := 1 - seconds / int8["latency_seconds"]) < 0.01:
+    if not seconds or (saved := 1 - seconds / int8["latency_seconds"]) < 0.03:  # Less may be noise.
         return []
     advice = "" if "float32" in exports else " --format=float32 writes it, to try on a phone."
     return [("Speed", f"On this processor, float32 takes {saved:.0%} less time than int8.{advice}")]

@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 from lct_tf import user_code
 from lct_tf.options import plain_name
 from lct_tf.settings import AggregationSettings, MethodSettings
+from lct_tf.settings.learning import LOCAL_OPTIMIZER
 
+FAST_MODEL, FIRST_FAST_MODEL = "lct-fast-2", "lct-fast"
 PHOTO_MODEL, DEFAULT_BACKBONE = "lct-photos", "tiny"
 
 _MOST_A_ROUND, _MOST_GRADIENTS = 10, 30
 _FINE_TUNING_STEPS = 60
-_FAST_MODEL, _MUON_ROUNDS, _FEWEST_MUON_ROUNDS = "lct-fast-2", 120, 30
-_ABOUT_LOCAL_STEPS = {
-    *("optimizer", "learning_rate", "momentum", "weight_decay", "clip_norm"),
-    *("prior_shift", "schedule", "shared_fraction", "top_up"),
-}
+_MUON_ROUNDS, _FEWEST_MUON_ROUNDS = 120, 30
+_ABOUT_LOCAL_STEPS = (*LOCAL_OPTIMIZER, "prior_shift", "shared_fraction", "top_up")
 _MOST_VIEWS, _MOST_BYTES_OF_VIEWS = 100_000, 400 * 10**6
 
 
@@ -100,22 +99,26 @@ def _paper_optimizer(task: Task, protocol: _Protocol) -> dict[str, Any]:
 def fast(task: Task) -> dict[str, Any]:
     """A model without BatchNorm, and Muon at the server unless the flags ask for local steps."""
     given, recipe = task.given, fast_1(task)
-    wants_norms = given.keys() & {"normalization", "frozen_rounds"}
-    model = given.get("model", recipe["model"] if wants_norms else _FAST_MODEL)
-    is_ours = model == _FAST_MODEL and not task.is_trained
-    if is_ours:
+    wants_norms = "normalization" in given or given.get("frozen_rounds")
+    model = given.get("model", FIRST_FAST_MODEL if wants_norms else FAST_MODEL)
+    is_ours = model == FAST_MODEL and not task.is_trained
+    if is_ours:  # It has no statistics to freeze, or to replace for privacy.
         recipe |= {"model": model, "normalization": "batch", "frozen_rounds": 0}
-    uses_muon = given.get("algorithm") == "muon" or (is_ours and _suits_muon(task))
+    uses_muon = given.get("algorithm") == "muon" or (is_ours and not _asks_for_local_steps(task))
     return recipe | (_by_gradients(task) if uses_muon else {})
 
 
-def _suits_muon(task: Task) -> bool:
-    if task.is_central or "algorithm" in task.given:
-        return False
-    aggregation = AggregationSettings.pick(task.given)
-    is_brief = task.given.get("rounds", _MUON_ROUNDS) < _FEWEST_MUON_ROUNDS
-    is_altered = aggregation.is_guarded or aggregation.compression_bits
-    return not (is_brief or is_altered or task.given.keys() & _ABOUT_LOCAL_STEPS)
+def _asks_for_local_steps(task: Task) -> bool:
+    given, aggregation = task.given, AggregationSettings.pick(task.given)
+    return bool(
+        task.is_central
+        or any(map(given.get, ("algorithm", *_ABOUT_LOCAL_STEPS)))
+        or given.get("rounds", _MUON_ROUNDS) < _FEWEST_MUON_ROUNDS
+        or given.get("local_epochs", 1) > 1
+        or given.get("schedule") in ("constant", "step")  # Muon settles only as its rate decays.
+        or aggregation.is_guarded
+        or aggregation.compression_bits
+    )
 
 
 def _by_gradients(task: Task) -> dict[str, Any]:
@@ -159,7 +162,10 @@ def fast_1(task: Task) -> dict[str, Any]:
         epochs = min(float(f"{epochs * 0.99:.3g}"), 5)  # Rounding must not pass the budget.
     uses_adam = task.given.get("optimizer", "sgd") != "sgd"
     ends = task.given.get("schedule", "cosine") in ("cosine", "trapezoid")
-    model, aggregation = task.given.get("model", "lct-fast"), AggregationSettings.pick(task.given)
+    model, aggregation = (
+        task.given.get("model", FIRST_FAST_MODEL),
+        AggregationSettings.pick(task.given),
+    )
     # The sums for the last layer get past every guard, and other models may have no such layer.
     may_solve = not (aggregation.is_guarded or user_code.is_named(model))
     # A run that can be extended must train alike whatever length it was first given.
@@ -169,7 +175,7 @@ def fast_1(task: Task) -> dict[str, Any]:
     freezes = ends and cohort < task.clients and task.given.get("client_runtime") != "litert"
     needs_groups = aggregation.is_private and not task.given.get("head_only")
     recipe = {
-        "model": "lct-fast",
+        "model": FIRST_FAST_MODEL,
         "normalization": "group" if needs_groups else "batch",
         "dropout": 0.0,
         "algorithm": "fedavgm",

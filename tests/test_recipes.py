@@ -64,6 +64,8 @@ def test_the_fast_recipes_keep_their_budget_and_mirror_no_digits(task, rounds, b
     [
         ({"secure_sum": True, "client_runtime": "litert", "rounds": 30}, "lct-fast-2", "muon"),
         ({"algorithm": "muon", "rounds": 2, "model": "resnet-20"}, "resnet-20", "muon"),
+        ({"schedule": "trapezoid", "top_up": 0, "frozen_rounds": 0}, "lct-fast-2", "muon"),
+        ({"local_epochs": 2}, "lct-fast-2", "fedavgm"),
         ({"rounds": 29}, "lct-fast-2", "fedavgm"),
         ({"learning_rate": 0.01}, "lct-fast-2", "fedavgm"),
         ({"aggregator": "median"}, "lct-fast-2", "fedavgm"),

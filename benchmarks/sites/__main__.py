@@ -26,7 +26,7 @@ def our_seconds(folder: Path, *more: str) -> list[float]:
     images = np.random.RandomState(0).randint(256, size=(40, 28, 28), dtype=np.uint8)
     np.savez(folder / "data.npz", images=images, labels=np.arange(40) % 2)
     run = "--classes=0,1", f"--rounds={_ROUNDS.value}", "--local_epochs=1", "--nosolve_head"
-    run_at_sites(folder, [folder / "data.npz"] * _SITES.value, [*run, *more])
+    run_at_sites(folder, [folder / "data.npz"] * _SITES.value, [*run, "--recipe=fast-1", *more])
     return [record["seconds"] for record in RunFolder(folder / "run").metrics.read()]
 
 

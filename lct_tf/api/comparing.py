@@ -1,6 +1,8 @@
 """Several settings side by side, over the same seeds and so the same partitions."""
 
 import dataclasses
+import itertools
+import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,8 @@ from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import COMPARE_OPTIONS, ComparisonSettings, Execution, MethodSettings
 from lct_tf.settings.compatibility import check_compatibility
 from lct_tf.settings.variants import Variant, variants_of
+
+_log = logging.getLogger(__name__)
 
 
 def compare(
@@ -50,6 +54,7 @@ def compare(
     out = RunFolder(execution.out or Path("runs", "compare"))
     if out.holds_run():
         raise InputError(f"{out.path} holds a single run. Choose another --out.")
+    _warn_of_unlike_defaults(out.path, every, seeds)
     config, _ = configure(every[0][1])
     with out.locked(), running_workers(config.settings, execution, trains=True) as runner:
         from lct_tf.report.comparison import Entry, summarize, write_comparison
@@ -100,6 +105,24 @@ def _check_pairing(every: list[tuple[str, dict[str, Any]]], seeds: list[int]) ->
                     "because a --start or --teacher run was trained on some. Give the data a test "
                     "split of its own, or give that run's --seed with --seeds=1."
                 )
+
+
+def _warn_of_unlike_defaults(
+    out: Path, every: list[tuple[str, dict[str, Any]]], seeds: list[int]
+) -> None:
+    """One flag can change what the recipe chooses, and a stored run keeps older defaults."""
+    taken: dict[str, dict[str, str]] = {"model": {}, "algorithm": {}}
+    for (name, given), seed in itertools.product(every, seeds):
+        folder = RunFolder(out / _folder_name(name, seeded := given | {"seed": seed}))
+        defaults = (folder.config() if folder.holds_run() else configure(seeded)[0]).defaults()
+        for key in taken.keys() & defaults.keys():
+            taken[key].setdefault(defaults[key], f"{defaults[key]} for {name!r} with seed {seed}")
+    for key, cases in taken.items():
+        if len(cases) > 1:
+            listed = ", and ".join(cases.values())
+            _log.warning(
+                "The default --%s is %s. Give one, to compare like with like.", key, listed
+            )
 
 
 def _joined(common: dict[str, Any], candidate: dict[str, Any]) -> dict[str, Any]:

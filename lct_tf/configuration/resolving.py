@@ -21,7 +21,15 @@ from lct_tf.errors import InputError
 from lct_tf.models.pretrained import backbones
 from lct_tf.models.pretrained.origin import architecture_of
 from lct_tf.models.registry import PHOTO_MODELS, check_model_name, is_pretrained
-from lct_tf.recipes import DEFAULT_BACKBONE, PHOTO_MODEL, RECIPES, Task, photos_before_reading
+from lct_tf.recipes import (
+    DEFAULT_BACKBONE,
+    FAST_MODEL,
+    FIRST_FAST_MODEL,
+    PHOTO_MODEL,
+    RECIPES,
+    Task,
+    photos_before_reading,
+)
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import ModelSettings, Settings
@@ -236,7 +244,10 @@ def default_folder(config: RunConfig) -> Path:
     values = config.settings.values()
     chosen = {name: values[name] for name in config.given if name not in config.may_change}
     identity = config.data_fingerprint + config.code_fingerprint, sorted(chosen.items())
-    return Path("runs", folder_name(f"{config.dataset_name} {config.model_name}", identity))
+    # A run that began with the earlier default model must be found too.
+    is_default = config.model_name == FAST_MODEL and "model" not in config.given
+    model = FIRST_FAST_MODEL if is_default else config.model_name
+    return Path("runs", folder_name(f"{config.dataset_name} {model}", identity))
 
 
 def folder_name(title: str, identity: object, digits: int = 6) -> str:

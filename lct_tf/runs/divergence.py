@@ -14,9 +14,10 @@ _TIMES_GUESSING = 2
 def not_finite(subject: str, number: int, settings: Settings) -> DivergenceError:
     unit = settings.round_name
     kept = f"The checkpoint of {unit} {number - 1} is intact. " if number > 1 else ""
+    rate = "server_learning_rate" if settings.method.algorithm == "muon" else "learning_rate"
     return DivergenceError(
         f"{subject} stopped being finite in {unit} {number}. "
-        f"{kept}Try a lower --learning_rate, with a new --out."
+        f"{kept}Try a lower --{rate}, with a new --out."
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from lct_tf import user_code
 from lct_tf.errors import InputError
 from lct_tf.settings import Settings
-from lct_tf.settings.learning import ALGORITHMS
+from lct_tf.settings.learning import ALGORITHMS, LOCAL_OPTIMIZER
 
 _NAMES = {
     "sites": "real sites",
@@ -130,6 +130,9 @@ def without_effect(settings: Settings, given: Collection[str]) -> Iterator[str]:
         if not (is_on or user_code.is_named(str(states[0]))):  # Own code may read any option.
             for name in (name for name in names.split() if name in given):
                 yield f"--{name} has no effect without {condition(switch, choices)}."
+    if settings.method.algorithm == "muon":
+        for name in (name for name in LOCAL_OPTIMIZER if name in given):
+            yield f"--{name} has no effect on the rounds of muon, which has --server_learning_rate."
 
 
 def title(feature: str) -> str:

@@ -8,6 +8,7 @@ from lct_tf.errors import InputError
 from lct_tf.options import Options, option
 
 FINAL_ROUNDS = 5  # The paper scores a run by the median of its last five rounds.
+LOCAL_OPTIMIZER = "optimizer", "learning_rate", "momentum", "weight_decay", "clip_norm"
 ALGORITHMS = (
     "fedavg",
     "fedprox",

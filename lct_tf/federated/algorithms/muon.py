@@ -103,7 +103,7 @@ def _orthogonalized(matrix: tf.Tensor) -> tf.Tensor:
 
 def _changes(name: str, weights: Tree, direction: tf.Tensor, rate: tf.Tensor) -> Tree:
     """Steps by a share of the kernel's norm. A hidden kernel then gets that norm back."""
-    kernel, *bias = (weights[each] for each in _with_bias(name, weights))
+    kernel, (_, *bias) = weights[name], _with_bias(name, weights)
     usual, is_head = math.sqrt(kernel.shape[-1]), name == f"{HEAD}.kernel"
     norm = usual if is_head else tf.maximum(tf.norm(kernel), 0.1 * usual)
     share = rate * (_CONVOLUTION_RATE if kernel.shape.rank == 4 else _DENSE_RATE)
@@ -111,4 +111,4 @@ def _changes(name: str, weights: Tree, direction: tf.Tensor, rate: tf.Tensor) ->
     moved = kernel + tf.reshape(step[: direction.shape[0] - len(bias)], kernel.shape)
     if not is_head:
         moved = norm * tf.math.l2_normalize(moved, epsilon=_TINY)
-    return dict(zip(_with_bias(name, weights), (moved - kernel, step[-1]), strict=False))
+    return {name: moved - kernel} | dict.fromkeys(bias, step[-1])
