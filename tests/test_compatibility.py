@@ -101,6 +101,10 @@ def test_a_round_that_voids_a_guarantee_is_refused(options, reason, tmp_path, in
         ({"mu": 0.1, "algorithm": "fedprox"}, []),
         ({"delta": 0.1}, ["--delta has no effect without --noise_multiplier or --epsilon."]),
         ({"beta": 0.1}, []),
+        (
+            {"algorithm": "muon", "momentum": 0.5},
+            ["--momentum has no effect on the rounds of muon, which has --server_learning_rate."],
+        ),
     ],
 )
 def test_an_option_without_effect_gets_a_warning(given, warnings):

@@ -1,5 +1,7 @@
 import pytest
 
+from lct_tf.api import comparing
+from lct_tf.configuration.resolving import configure, default_folder
 from lct_tf.recipes import Task, fast, fast_1, paper
 
 
@@ -98,3 +100,15 @@ def test_the_length_of_an_extendable_run_changes_no_default():
     assert fast(Task("x", 1000, False, 4, False, short)) == fast(
         Task("x", 1000, False, 4, False, long)
     )
+
+
+def test_a_run_without_out_is_found_where_the_earlier_default_put_it():
+    assert default_folder(configure({})[0]).name == "digits-lct-fast-d4fe70"
+
+
+@pytest.mark.parametrize("shared", [{}, {"algorithm": "fedavg"}])
+def test_a_comparison_warns_where_a_flag_changes_the_algorithm(shared, tmp_path, caplog):
+    every = [("Clean", shared), ("Median", shared | {"aggregator": "median"})]
+    comparing._warn_of_unlike_defaults(tmp_path, every, [0])
+    warning = "is muon for 'Clean' with seed 0, and fedavgm for 'Median' with seed 0"
+    assert (warning in caplog.text) == (not shared)

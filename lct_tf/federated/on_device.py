@@ -93,9 +93,12 @@ def train_in_litert(
         "class_counts": np.bincount(labels, minlength=model.classes).astype(np.float32),
         "learning_rate": np.full(1, 1 if sends_gradient else data["learning_rate"], np.float32),
     }
-    start, steps = as_vector(weights), int(batches.steps)
+    start, trained = (
+        as_vector(weights),
+        sum(map(np.size, trees.branch(weights, "trainable").values())),
+    )
     model.call("put_weights", weights=start)
-    change, loss, correct = np.zeros_like(start), np.float32(0), np.float32(0)
+    descent, loss, correct = np.zeros(trained, np.float32), np.float32(0), np.float32(0)
     for step in tf.range(batches.steps):
         own = batches.rows(step).numpy()
         rows = np.resize(own, settings.batch_size)
@@ -104,10 +107,14 @@ def train_in_litert(
         outcome = model.call("train", images=to_rgb(batch), labels=labels[rows], **terms)
         loss += outcome["loss"][0] * len(own)
         correct += outcome["correct"][0] * len(own) / len(rows)
-        if sends_gradient or step == steps - 1:  # For a gradient, each step starts afresh.
-            change += model.call("get_weights", unused=np.zeros(1, np.float32))["weights"] - start
-            model.call("put_weights", weights=start)
-    changes = from_vector(change / (steps if sends_gradient else 1), weights)
+        if sends_gradient:  # The step is taken back, but not its change to the statistics.
+            vector = _weights_of(model)
+            descent += (vector - start)[:trained] / int(batches.steps)
+            vector[:trained] = start[:trained]
+            model.call("put_weights", weights=vector)
+    change = _weights_of(model) - start
+    change[:trained] += descent
+    changes = from_vector(change, weights)
     return trees.flatten(
         {
             "message": {
@@ -118,3 +125,7 @@ def train_in_litert(
             "metrics": {"loss": loss, "correct": correct, "examples": batches.examples.numpy()},
         }
     )
+
+
+def _weights_of(model: PhoneModel) -> np.ndarray:
+    return model.call("get_weights", unused=np.zeros(1, np.float32))["weights"]

@@ -4,6 +4,8 @@ BatchNorm's statistics differ from client to client and lag behind the weights. 
 of the clients' gradients is exactly that of their pooled images.
 """
 
+import itertools
+
 import keras
 import tensorflow as tf
 
@@ -19,15 +21,16 @@ _WIDTHS = 48, 64, 96
 def build(image_shape: tuple[int, int, int], classes: int, settings: ModelSettings) -> keras.Model:
     pixels = keras.Input(image_shape, name="pixels")
     maps = Whitening(pools=min(image_shape[:2]) > 16, name="whitening")(pixels)
-    extra = 0
+    numbers = itertools.count(1)
     while max(maps.shape[1:3]) > 4 * _LARGEST_SIDE:
-        maps = _convolved(maps, 32, 2, f"shrink_{(extra := extra + 1)}")
+        maps = _convolved(maps, 32, 2, f"shrink_{next(numbers)}")
     for number, width in enumerate(_WIDTHS, start=1):
         stride = 2 if max(maps.shape[1:3]) > _LARGEST_SIDE else 1
         maps = _convolved(maps, width, stride, f"conv_{number}")
     tokens = keras.layers.Reshape((maps.shape[1] * maps.shape[2], _WIDTHS[-1]), name="tokens")(maps)
-    sizes = {"head_width": max(32 // settings.heads, 8), "mlp_width": 96, "activation": "relu"}
-    pooled = SeqPool(name="pool")(encoded(tokens, 1, settings, **sizes))
+    head_width = max(32 // settings.heads, 8)
+    tokens = encoded(tokens, 1, settings, head_width=head_width, mlp_width=96, activation="relu")
+    pooled = SeqPool(name="pool")(tokens)
     return keras.Model(pixels, keras.layers.Dense(classes, name="head")(pooled), name="lct")
 
 

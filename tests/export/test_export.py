@@ -129,9 +129,9 @@ def test_a_failed_export_leaves_every_earlier_file(run_copy):
     checkpoint = folder.checkpoints.latest()
     weights = global_weights(checkpoint.state)
     # The float model is unchanged, but one channel now takes the whole range of int8.
-    weights["trainable/tokenizer.conv_1.norm.gamma"][0] *= 3e3
-    weights["trainable/tokenizer.conv_1.norm.beta"][0] *= 3e3
-    weights["trainable/tokenizer.conv_2.conv.kernel"][:, :, 0] /= 3e3
+    weights["trainable/conv_1.kernel"][..., 0] *= 3e3
+    weights["trainable/conv_1.bias"][0] *= 3e3
+    weights["trainable/conv_2.kernel"][:, :, 0] /= 3e3
     folder.checkpoints.save(checkpoint)
 
     done = lct("export", f"--run={run_copy}", "--format=float16", "--workers=1", status=1)

@@ -63,13 +63,14 @@ def test_a_litert_client_sends_what_a_tensorflow_client_sends(algorithm):
     expected = plan.train(context=weights, data=data)
 
     is_plain = algorithm == "fedsgd"
+    atol = 1e-5 if is_plain else 1e-6  # A gradient is a hundred times as large as a step.
     stepping = on_device.plain_sgd(settings) if is_plain else settings
     model = PhoneModel(on_device.trainable_file(network, stepping, SHARES))
     for _ in range(2):  # The second time shows that the optimizer starts afresh.
         result = on_device.train_in_litert(model, settings, weights, data, is_plain)
         assert result.keys() == expected.keys()
         for path, array in expected.items():
-            np.testing.assert_allclose(result[path], array, rtol=1e-4, atol=1e-6, err_msg=path)
+            np.testing.assert_allclose(result[path], array, rtol=1e-4, atol=atol, err_msg=path)
     assert np.abs(trees.branch(result, "message/delta")["valid.kernel"]).max() > 1e-4
 
 

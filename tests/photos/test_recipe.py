@@ -169,6 +169,6 @@ def test_the_defaults_point_to_the_recipe_only_for_photographs(tmp_path):
 
     config = configure(options)[0]
     assert "--recipe=photos" in config.advice
-    assert config.settings.model.model == "lct-fast"
+    assert config.settings.model.model == "lct-fast-2"
     assert not configure(options | {"recipe": "fast"})[0].advice
     assert not configure({"dataset": "digits"})[0].advice

@@ -74,7 +74,7 @@ def test_someone_elses_files_are_left_alone(tmp_path, name):
 
 def test_a_decaying_run_cannot_be_extended():
     [change] = configure({"rounds": 3})[0].changes_to(configure({"rounds": 4})[0])
-    assert change.startswith("--rounds was 3 and is now 4 (cosine decay")
+    assert change.startswith("--rounds was 3 and is now 4 (a decay to zero")
 
 
 def test_a_run_keeps_the_defaults_that_it_began_with(run_copy):
