@@ -19,7 +19,8 @@ from lct_tf.export.interpreter import PhoneModel
 from lct_tf.export.timing import inference_job, median_seconds
 from lct_tf.runs.folder import RunFolder
 
-_PHOTOS, _TAUGHT = {"recipe": "photos"}, {"algorithm": "distill", "teacher": "tiny"}
+_PHOTOS, _UNTAUGHT = {"recipe": "photos"}, {"recipe": "fast-1"}
+_TAUGHT = _UNTAUGHT | {"algorithm": "distill", "teacher": "tiny"}
 _PLOTTED: dict[str, dict[str, Any]] = {
     "tiny": _PHOTOS,
     "tiny, frozen": _PHOTOS | {"head_only": True},
@@ -35,7 +36,7 @@ _CASES: dict[str, dict[str, Any]] = _PLOTTED | {
     "tiny, 300 labels": _PHOTOS | {"labelled": 300},
     "taught": _TAUGHT,
     "taught, fixed answers": _TAUGHT | {"teacher_views": 0},
-    "from scratch, 300 labels": {"labelled": 300},
+    "untaught, 300 labels": _UNTAUGHT | {"labelled": 300},
     "taught, 300 labels": _TAUGHT | {"labelled": 300},
     "taught, 300 labels and unlabelled": _TAUGHT | {"labelled": 300, "unlabelled": True},
 }
