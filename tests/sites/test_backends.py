@@ -147,6 +147,8 @@ def test_sites_match_the_simulation(case, both, checkpoints, backbone, tmp_path,
         tolerance = (
             1e-3 * np.abs(each).max() if (case, "head") == ("secure sum", path[10:14]) else 1e-5
         )
+        if case.startswith("muon, secure"):  # Muon magnifies its 1e-7 by up to 500 a round.
+            tolerance = 1e-4
         np.testing.assert_allclose(found[path], each, atol=tolerance, err_msg=path)
     for name in "test_accuracy", "examples", "clients", "head":
         assert [r.get(name) for r in ours.history()] == [r.get(name) for r in theirs.history()]
