@@ -22,9 +22,9 @@ _DATASET = flags.DEFINE_string("dataset", "fashion_mnist", "As for lct federate.
 _OUT = flags.DEFINE_string("out", "runs/parity", "Holds all the runs.")
 
 _CASES = {
-    "plain": [],
-    "secure sum": ["--secure_sum"],
-    "6 bits": ["--algorithm=muon", "--compression_bits=6"],
+    "consent": ([], ["--consent=feature_sums"]),
+    "secure sum": (["--secure_sum"], []),
+    "6 bits": (["--compression_bits=6"], ["--consent=feature_sums"]),
 }
 
 
@@ -41,21 +41,23 @@ def write_sites(run: RunFolder, out: Path) -> list[Path]:
 
 
 def show(title: str, run: RunFolder, more: str = "") -> None:
-    result = run.result() or {}
+    result, head = run.result() or {}, run.history()[-1].get("head")
     accuracies = f"{result['test_accuracy']:.2%}, in int8 {result['int8_accuracy']:.2%}"
-    print(f"{title}: {accuracies}{more}", flush=True)
+    print(f"{title}: {accuracies}, with the {head} last layer{more}", flush=True)
 
 
 def main(_: list[str]) -> None:
     out = Path(_OUT.value).resolve()
     if not (simulated := RunFolder(out / "simulated")).result():
-        lct_tf.federate(dataset=_DATASET.value, clients=3, beta=0.1, out=simulated.path)
+        lct_tf.federate(
+            dataset=_DATASET.value, recipe="fast-1", clients=3, beta=0.1, out=simulated.path
+        )
     show("Simulation", simulated)
     data = write_sites(simulated, out)
     classes = f"--classes={','.join(map(str, range(len(simulated.config().class_names))))}"
-    for title, serving in _CASES.items():
+    for title, (serving, joining) in _CASES.items():
         if not (run := RunFolder(out / title / "run")).result():
-            run_at_sites(out / title, data, [classes, *serving])
+            run_at_sites(out / title, data, [classes, "--recipe=fast-1", *serving], joining)
         log = (out / title / "site0" / "sent.log").read_text().replace(",", "")
         sizes = map(int, re.findall(r"(\d+) bytes.*\n(?: +secure sum.*\n)? +train:", log))
         show(f"Sites, {title}", run, f"; an update is {statistics.median(sizes):,.0f} bytes")

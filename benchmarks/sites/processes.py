@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 
-def run_at_sites(folder: Path, data: Sequence[Path], serving: Sequence[str]) -> None:
+def run_at_sites(
+    folder: Path, data: Sequence[Path], serving: Sequence[str], joining: Sequence[str] = ()
+) -> None:
     """Leaves the run in `folder/run`, and each site's folder beside it."""
     names, lct = [f"site{n}" for n in range(len(data))], Path(sys.executable).with_name("lct")
     folder.mkdir(exist_ok=True)
@@ -25,6 +27,6 @@ def run_at_sites(folder: Path, data: Sequence[Path], serving: Sequence[str]) -> 
             time.sleep(0.1)
         for name, path in zip(names, data, strict=True):
             own = f"run-keys/{name}.invitation", f"--dataset={path}", f"--out={name}"
-            start("join", *own, "--workers=1")
+            start("join", *own, "--workers=1", *joining)
         if hub.wait():
             raise RuntimeError((folder / "log").read_text())
