@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from absl import app, flags
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
 import lct_tf
 from benchmarks.photos.subsets import with_labels_for
@@ -84,6 +84,7 @@ def draw(rows: list[Row], path: str) -> None:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", alpha=0.3)
     panels[0].set_ylabel("Test accuracy in int8")
+    panels[0].yaxis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10]))
     panels[0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     figure.legend(loc="outside right center", frameon=False)
     figure.savefig(path, dpi=110)
