@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lct_tf import user_code
 from lct_tf.options import plain_name
-from lct_tf.settings import AggregationSettings, MethodSettings
+from lct_tf.settings import AggregationSettings, MethodSettings, ScheduleSettings
 from lct_tf.settings.learning import LOCAL_OPTIMIZER
 
 FAST_MODEL, FIRST_FAST_MODEL = "lct-fast-2", "lct-fast"
@@ -115,7 +115,7 @@ def _asks_for_local_steps(task: Task) -> bool:
         or any(map(given.get, ("algorithm", *_ABOUT_LOCAL_STEPS)))
         or given.get("rounds", _MUON_ROUNDS) < _FEWEST_MUON_ROUNDS
         or given.get("local_epochs", 1) > 1
-        or given.get("schedule") in ("constant", "step")  # Muon settles only as its rate decays.
+        or not _decays_to_zero(task)  # Muon settles only as its rate decays.
         or aggregation.is_guarded
         or aggregation.compression_bits
     )
@@ -141,6 +141,10 @@ def _by_gradients(task: Task) -> dict[str, Any]:
     }
 
 
+def _decays_to_zero(task: Task) -> bool:
+    return ScheduleSettings(schedule=task.given.get("schedule", "cosine")).ends_at_zero
+
+
 def _cohort(task: Task) -> int:
     if "clients_per_round" in task.given:
         return sum(MethodSettings.pick(task.given).cohort_sizes) // 2
@@ -161,11 +165,9 @@ def fast_1(task: Task) -> dict[str, Any]:
     else:
         epochs = min(float(f"{epochs * 0.99:.3g}"), 5)  # Rounding must not pass the budget.
     uses_adam = task.given.get("optimizer", "sgd") != "sgd"
-    ends = task.given.get("schedule", "cosine") in ("cosine", "trapezoid")
-    model, aggregation = (
-        task.given.get("model", FIRST_FAST_MODEL),
-        AggregationSettings.pick(task.given),
-    )
+    ends = _decays_to_zero(task)
+    model = task.given.get("model", FIRST_FAST_MODEL)
+    aggregation = AggregationSettings.pick(task.given)
     # The sums for the last layer get past every guard, and other models may have no such layer.
     may_solve = not (aggregation.is_guarded or user_code.is_named(model))
     # A run that can be extended must train alike whatever length it was first given.

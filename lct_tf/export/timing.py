@@ -41,7 +41,9 @@ def running_costs(content: bytes, in_float32: bytes = b"") -> dict[str, float | 
 
 def _measure(content: bytes, in_float32: bytes) -> dict[str, float | None]:
     before = _heap_bytes()
-    (job := inference_job(model := PhoneModel(content)))()
+    model = PhoneModel(content)
+    job = inference_job(model)
+    job()  # Its memory is measured before the rival is loaded.
     grown = _heap_bytes() - before
     rivals = [inference_job(PhoneModel(in_float32))] if in_float32 else []
     times = median_seconds([job, *rivals], 0.2)

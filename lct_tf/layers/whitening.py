@@ -59,11 +59,8 @@ class Whitening(keras.layers.Layer):
         self.pools = pools
 
     def call(self, pixels: tf.Tensor) -> tf.Tensor:
+        filters, padding = whitening_filters(pixels.shape[-1]), "VALID" if self.pools else "SAME"
         with tf.name_scope(FLOAT_SCOPE):
-            filters, padding = (
-                whitening_filters(pixels.shape[-1]),
-                "VALID" if self.pools else "SAME",
-            )
             maps = tf.nn.relu(tf.nn.conv2d(pixels * (1 / 64) - 2, filters, 1, padding))
             return tf.nn.max_pool2d(maps, 2, 2, "SAME") if self.pools else maps
 

@@ -100,7 +100,9 @@ def _checked_files(run: Run, weights: Arrays) -> _Checked:
     # All figures are of the same images: those of the clients that checked every file.
     counted = [n for n in answers["int8"] if all(n in each for each in answers.values())]
     scores, figures = backend.scores({n: answers["int8"][n] for n in counted}, "test"), {}
-    in_float32 = backend.call(Worker.export, "float32", weights, ranges, float_model)
+    in_float32 = contents.get("float32") or backend.call(
+        Worker.export, "float32", weights, ranges, float_model
+    )
     for form, content in contents.items():
         if not PhoneModel(content).takes_plain_pixels:
             raise RunError(
