@@ -137,6 +137,7 @@ def _by_gradients(task: Task) -> dict[str, Any]:
         "warmup_rounds": 3,
         "solve_head": False,
         "prior_shift": False,
+        "label_smoothing": 0.1,
     }
 
 
