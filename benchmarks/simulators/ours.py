@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.federation import play_round, run_of
-from benchmarks.simulators.load import LEARNING_RATE, ROUNDS, Load
+from benchmarks.simulators.load import Load, report
 
 if __name__ == "__main__":
     load = Load.from_arguments()
@@ -11,12 +11,12 @@ if __name__ == "__main__":
         dataset=load.path,
         recipe="paper",
         clients_per_round=len(load.clients()),
-        local_epochs=1,
+        local_epochs=load.local_epochs,
         batch_size=load.batch_size,
-        learning_rate=LEARNING_RATE,
+        learning_rate=load.learning_rate,
     ) as run:
         ends = []
-        for _ in range(ROUNDS):
+        for _ in range(load.rounds):
             play_round(run)
             ends.append(time.perf_counter())
-    load.report(ends)
+    report(load.rate(ends))

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_federated as tff
 
-from benchmarks.simulators.load import LEARNING_RATE, ROUNDS, Load
+from benchmarks.simulators.load import Load, report
 
 if __name__ == "__main__":
     load = Load.from_arguments()
@@ -23,10 +23,10 @@ if __name__ == "__main__":
             keras.losses.SparseCategoricalCrossentropy(from_logits=True),
             datasets[0].element_spec,
         ),
-        client_optimizer_fn=tff.learning.optimizers.build_adam(LEARNING_RATE),
+        client_optimizer_fn=tff.learning.optimizers.build_adam(load.learning_rate),
     )
     state, ends = process.initialize(), []
-    for _ in range(ROUNDS):
+    for _ in range(load.rounds):
         state = process.next(state, datasets).state
         ends.append(time.perf_counter())
-    load.report(ends)
+    report(load.rate(ends))

@@ -13,7 +13,7 @@ from flwr.serverapp import Grid, ServerApp
 from flwr.serverapp.strategy import FedAvg
 from flwr.simulation import run_simulation
 
-from benchmarks.simulators.load import LEARNING_RATE, ROUNDS, Load
+from benchmarks.simulators.load import Load, report
 
 
 @functools.cache
@@ -21,8 +21,11 @@ def resident_trainer(load: Load) -> Callable[[list[np.ndarray], int], tuple[list
     import keras
 
     model, clients = load.model(), load.clients()
-    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    model.compile(keras.optimizers.Adam(LEARNING_RATE), loss, jit_compile=False)
+    loss = keras.losses.CategoricalCrossentropy(
+        from_logits=True, label_smoothing=load.label_smoothing
+    )
+    one_hot = np.eye(model.output_shape[-1], dtype=np.float32)
+    model.compile(keras.optimizers.Adam(load.learning_rate), loss, jit_compile=False)
     model.optimizer.build(model.trainable_variables)
     fresh = [variable.numpy() for variable in model.optimizer.variables]
 
@@ -30,9 +33,11 @@ def resident_trainer(load: Load) -> Callable[[list[np.ndarray], int], tuple[list
         images, labels = clients[client]
         model.set_weights(weights)
         model.optimizer.set_weights(fresh)
-        order = np.random.permutation(len(labels))
-        for rows in np.split(order, range(load.batch_size, len(order), load.batch_size)):
-            model.train_on_batch(images[rows].astype(np.float32), labels[rows])  # `fit` is slower.
+        for _ in range(load.local_epochs):
+            order = np.random.permutation(len(labels))
+            for rows in np.split(order, range(load.batch_size, len(order), load.batch_size)):
+                # `fit` is slower.
+                model.train_on_batch(images[rows].astype(np.float32), one_hot[labels[rows]])
         return model.get_weights(), len(labels)
 
     return train
@@ -51,17 +56,23 @@ def simulate(load: Load) -> None:
     @server_app.main()
     def serve(grid: Grid, context: Context) -> None:
         ends: list[float] = []
+
+        def after_round(number: int, arrays: ArrayRecord) -> None:
+            ends.append(time.perf_counter())
+            if load.is_race and number:
+                report(load.accuracy(arrays.to_numpy_ndarrays()))
+
         result = FedAvg(
             fraction_evaluate=0, min_train_nodes=count, min_available_nodes=count
         ).start(
             grid,
             ArrayRecord(load.model().get_weights()),
-            ROUNDS,
-            evaluate_fn=lambda *_: ends.append(time.perf_counter()),
+            load.rounds,
+            evaluate_fn=after_round,
         )
         # Flower also finishes if all clients fail.
-        if len(result.train_metrics_clientapp) == ROUNDS:
-            load.report(ends)
+        if len(result.train_metrics_clientapp) == load.rounds and not load.is_race:
+            report(load.rate(ends))
 
     resources: Any = {"client_resources": {"num_cpus": 1, "num_gpus": 0}}
     run_simulation(server_app, client_app, count, backend_config=resources)
