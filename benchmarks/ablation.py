@@ -20,6 +20,7 @@ from lct_tf.stages import round_loop
 _DATASET = flags.DEFINE_string("dataset", "cifar10", "As for lct federate.")
 _EXAMPLES = flags.DEFINE_integer("examples", 150_000, "About so many are trained on in a run.")
 _SEEDS = flags.DEFINE_integer("seeds", 3, "From 100 upwards.")
+_LAST = flags.DEFINE_integer("last", 1, "A run's score is the median of so many last rounds.")
 
 
 def accuracy(**options: Any) -> float:
@@ -30,10 +31,13 @@ def accuracy(**options: Any) -> float:
     size = (
         {"local_fraction": min(epochs, 1)} if method.sends_gradients else {"local_epochs": epochs}
     )
+    scores = []
     with run_of(**options | size) as run:
         while run.rounds_done < method.rounds:
             play_round(run)
-        return float(round_loop.accuracies(run, "validation")["validation_accuracy"])
+            if run.rounds_done > method.rounds - _LAST.value:
+                scores.append(round_loop.accuracies(run, "validation")["validation_accuracy"])
+    return float(statistics.median(scores))
 
 
 def main(arguments: list[str]) -> None:
