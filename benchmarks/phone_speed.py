@@ -19,6 +19,7 @@ _PLOT = flags.DEFINE_string("plot", None, "An image file to draw into.")
 _SECONDS = flags.DEFINE_float("seconds", 10, "For all models together.")
 
 _MARKERS = {"float32": "o", "int8": "s", "integer": "^"}
+_TICKS = (20, 30, 50, 70, 100, 200, 300, 500, 1000, 2000)
 
 
 class Point(NamedTuple):
@@ -32,7 +33,9 @@ def draw(points: list[Point], title: str, path: str) -> None:
     figure = Figure(figsize=(7.5, 3.8), layout="constrained")
     axes = figure.subplots()
     for number, model in enumerate(dict.fromkeys(point.model for point in points)):
-        own = [point for point in points if point.model == model]
+        own = sorted(
+            (each for each in points if each.model == model), key=lambda each: each.microseconds
+        )
         *_, latencies, accuracies = zip(*own, strict=True)
         axes.plot(latencies, accuracies, color=f"C{number}", linewidth=1, label=model)
         for point in own:
@@ -41,7 +44,7 @@ def draw(points: list[Point], title: str, path: str) -> None:
         axes.scatter([], [], color="grey", marker=marker, label=form)
     axes.set(title=title, xscale="log", xlabel="Microseconds an image", ylabel="Test accuracy")
     left, right = axes.get_xlim()
-    axes.set_xticks([tick for tick in (50, 100, 200, 500, 1000, 2000) if left < tick < right])
+    axes.set_xticks([tick for tick in _TICKS if left < tick < right])
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
