@@ -131,6 +131,12 @@ def test_no_algorithm_is_left_out():
 def test_sites_match_the_simulation(case, both, checkpoints, backbone, tmp_path, request, caplog):
     if case not in EXPORTED:
         request.getfixturevalue("without_export")
+    if case.startswith("muon, secure"):
+        # Where a gradient is zero, the server's step magnifies the sum's random rounding some 500
+        # times. A narrower range has finer steps.
+        request.getfixturevalue("monkeypatch").setattr(
+            "lct_tf.backends.sites.secure_sum._FIRST_RANGE", 2.0
+        )
     (simulate, at_sites), options = both, CASES[case]
     stand_ins = {CHECKPOINT: checkpoints / "vit", BACKBONE: backbone}
     if EARLIER in options.values():
@@ -147,8 +153,6 @@ def test_sites_match_the_simulation(case, both, checkpoints, backbone, tmp_path,
         tolerance = (
             1e-3 * np.abs(each).max() if (case, "head") == ("secure sum", path[10:14]) else 1e-5
         )
-        if case.startswith("muon, secure"):  # Muon magnifies its 1e-7 by up to 500 a round.
-            tolerance = 1e-4
         np.testing.assert_allclose(found[path], each, atol=tolerance, err_msg=path)
     for name in "test_accuracy", "examples", "clients", "head":
         assert [r.get(name) for r in ours.history()] == [r.get(name) for r in theirs.history()]
