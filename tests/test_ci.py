@@ -76,6 +76,7 @@ def test_the_tff_stack_is_pinned_within_our_bounds():
         assert pin.version in wanted.specifier, name
 
 
-def test_the_bounds_refuse_the_tensorflow_metadata_that_breaks_on_colab():
+def test_the_bounds_refuse_the_releases_that_break_on_colab():
     ours = requirements("requirements/base.in")
     assert "1.21.0" not in ours.get("tensorflow-metadata", Requirement("any")).specifier
+    assert "0.7.0" not in ours["dp-accounting"].specifier
