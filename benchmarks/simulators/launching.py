@@ -13,6 +13,7 @@ _ISOLATED = "unshare --map-root-user --net --pid --fork --kill-child --mount-pro
 _STAY_HOME = {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "RAY_ADDRESS": "local",  # Or Ray joins the last cluster that was started here, dead or not.
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
