@@ -128,15 +128,15 @@ def test_no_algorithm_is_left_out():
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_sites_match_the_simulation(case, both, checkpoints, backbone, tmp_path, request, caplog):
+def test_sites_match_the_simulation(
+    case, both, checkpoints, backbone, tmp_path, request, caplog, monkeypatch
+):
     if case not in EXPORTED:
         request.getfixturevalue("without_export")
     if case.startswith("muon, secure"):
         # Where a gradient is zero, the server's step magnifies the sum's random rounding some 500
         # times. A narrower range has finer steps.
-        request.getfixturevalue("monkeypatch").setattr(
-            "lct_tf.backends.sites.secure_sum._FIRST_RANGE", 2.0
-        )
+        monkeypatch.setattr("lct_tf.backends.sites.secure_sum._FIRST_RANGE", 2.0)
     (simulate, at_sites), options = both, CASES[case]
     stand_ins = {CHECKPOINT: checkpoints / "vit", BACKBONE: backbone}
     if EARLIER in options.values():
