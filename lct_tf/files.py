@@ -1,4 +1,7 @@
-"""Reads and writes files, atomically and with checksums, so that damage never goes unseen."""
+"""Reads and writes files, atomically and with checksums, so that damage never goes unseen.
+
+A file is readable by its owner alone, unless the caller says that it is `SHARED`.
+"""
 
 import concurrent.futures
 import contextlib
@@ -13,23 +16,51 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 
 from lct_tf.errors import InputError, RunError
 
 PARTIAL_SUFFIX = ".partial"
-PRIVATE = 0o600  # The mode of a file that holds a secret.
+PRIVATE = 0o600
+SHARED = 0o666  # Less the umask. Only for a file that neither holds nor names an image.
+
+_CACHES_OF_IMAGES = "data", "imported", "features", "sheets", "scratch", "unpacked", "sites"
+_CACHE_ENTRY = re.compile(r"\.?[0-9a-f]{12}.*|tmp\w{8}|incoming(\.lock)?")
 
 
 def cache_folder(purpose: str) -> Path:
-    """Creates and returns a folder under `$LCT_CACHE`, or else under `~/.cache/lct-tf`."""
+    """Creates and returns a private folder under `$LCT_CACHE`, or else under `~/.cache/lct-tf`."""
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("LCT_CACHE") or user_cache / "lct-tf").absolute() / purpose
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    root = Path(os.environ.get("LCT_CACHE") or user_cache / "lct-tf").absolute()
+    for folder in (root / name for name in _CACHES_OF_IMAGES):
+        with contextlib.suppress(OSError):
+            if folder.stat().st_mode & 0o077:  # Earlier releases left these open.
+                # $LCT_CACHE may be a folder of the user's, with a `data` of their own in it.
+                entries = list(folder.iterdir())
+                ours = [each for each in entries if _CACHE_ENTRY.fullmatch(each.name)]
+                for path in [folder] if ours == entries else ours:
+                    make_private(path)
+    return private_folder(root / purpose)
+
+
+def private_folder(path: Path) -> Path:
+    """Creates a folder and its missing parents for their owner alone. It changes no other."""
+    with writing(path):
+        if not path.parent.exists():
+            private_folder(path.parent)
+        path.mkdir(0o700, exist_ok=True)
+    return path
+
+
+def make_private(path: Path) -> None:
+    """Closes an existing file, or a folder and all that is in it, to all but its owner."""
+    with contextlib.suppress(OSError):  # It may be missing, read-only or another user's.
+        # The folder comes last, so one that is private has nothing left to change.
+        for each in *path.rglob("*"), path:
+            if not each.is_symlink() and (mode := each.stat().st_mode) & 0o077:
+                each.chmod(mode & 0o700)
 
 
 def user_path(given: str | os.PathLike[str]) -> Path:
@@ -65,13 +96,18 @@ def reading_ours(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {cause}.") from error
 
 
+def opened(path: Path, how: Literal["wb", "ab"], mode: int = PRIVATE) -> BinaryIO:
+    """Opens a file to write or append. A new one has its mode from the moment of creation."""
+    return open(path, how, opener=lambda name, flags: os.open(name, flags, mode))
+
+
 @contextlib.contextmanager
-def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+def replacing(path: Path, mode: int = PRIVATE) -> Iterator[BinaryIO]:
     """Opens a file that takes the place of `path` only once it is whole and on the disk."""
     partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
     with writing(path):
         try:
-            with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            with opened(partial, "wb", mode) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -89,22 +125,22 @@ def remove_partials(folder: Path, name_pattern: str) -> None:
                 path.unlink()
 
 
-def write_bytes(path: Path, content: bytes, mode: int = 0o666) -> None:
+def write_bytes(path: Path, content: bytes, mode: int = PRIVATE) -> None:
     with replacing(path, mode) as file:
         file.write(content)
 
 
-def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
-    write_bytes(path, (json.dumps(value, indent=indent, allow_nan=False) + "\n").encode())
+def write_json(path: Path, value: Any, indent: int | None = 2, mode: int = PRIVATE) -> None:
+    write_bytes(path, (json.dumps(value, indent=indent, allow_nan=False) + "\n").encode(), mode)
 
 
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+def write_arrays(path: Path, arrays: Mapping[str, Any], mode: int = PRIVATE) -> None:
     """Writes an npz file, packed in memory because an interrupted zip complains when collected."""
     packed = io.BytesIO()
     # On a thread, because Ctrl-C reaches only the main one.
     with concurrent.futures.ThreadPoolExecutor(1) as thread:
         thread.submit(np.savez, packed, **arrays).result()
-    write_bytes(path, packed.getvalue())
+    write_bytes(path, packed.getvalue(), mode)
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
@@ -127,9 +163,9 @@ def hash_of(path: Path, algorithm: str) -> str:
     return digest.hexdigest()
 
 
-def write_checked(path: Path, content: bytes) -> None:
+def write_checked(path: Path, content: bytes, mode: int = PRIVATE) -> None:
     """Writes a gzip file, for the sake of its checksum."""
-    write_bytes(path, gzip.compress(content, compresslevel=1, mtime=0))
+    write_bytes(path, gzip.compress(content, compresslevel=1, mtime=0), mode)
 
 
 def read_checked(path: Path) -> bytes | None:

@@ -26,7 +26,7 @@ def cached(source: Source, settings: DataSettings, release: FirstRelease | None 
     """Gives the dataset of `source`. Earlier versions are removed once no run uses them."""
     home = files.cache_folder("data") / _digest((settings, release))
     folder = home / _digest((READER_VERSION, source.version))
-    with files.writing(home), FileLock(home.with_suffix(".lock")):
+    with files.writing(home), FileLock(home.with_suffix(".lock"), mode=files.PRIVATE):
         for other in set(home.glob("*")) - {folder}:
             _remove_if_unused(other)
         if dataset := _intact(folder):
@@ -42,7 +42,8 @@ def cached(source: Source, settings: DataSettings, release: FirstRelease | None 
 def kept(source: Source, settings: DataSettings) -> Path:
     """Stores a source that has no files to watch, in a folder named for its contents."""
     home = files.cache_folder("imported")
-    with files.writing(home), FileLock(home / "incoming.lock"), _incoming(home) as incoming:
+    lock = FileLock(home / "incoming.lock", mode=files.PRIVATE)
+    with files.writing(home), lock, _incoming(home) as incoming:
         store(source, settings, incoming)
         folder = home / Dataset.open(incoming).fingerprint[:16]
         _replace(folder, incoming)
@@ -70,7 +71,7 @@ def _intact(folder: Path) -> Dataset | None:
 def _incoming(home: Path) -> Iterator[Path]:
     folder = home / "incoming"
     shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
+    files.private_folder(folder)
     try:
         yield folder
     finally:
@@ -79,7 +80,7 @@ def _incoming(home: Path) -> Iterator[Path]:
 
 def _replace(folder: Path, incoming: Path) -> None:
     """Moves file by file, so that a run which uses `folder` never finds one missing."""
-    folder.mkdir(exist_ok=True)
+    files.private_folder(folder)
     for file in sorted(incoming.iterdir(), key=lambda file: file.name == ABOUT_FILE):
         file.replace(folder / file.name)
 

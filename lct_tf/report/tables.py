@@ -22,13 +22,15 @@ _LATEX = {
 }
 
 
-def write_csv(path: Path, headings: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+def write_csv(
+    path: Path, headings: Sequence[str], rows: Iterable[Iterable[Any]], mode: int = files.PRIVATE
+) -> None:
     text = io.StringIO()
     # Quoted, so that a program that splits at semicolons cannot find a formula inside a name.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(headings)
     writer.writerows([_as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
-    files.write_bytes(path, text.getvalue().encode("utf-8-sig"))  # Excel needs the mark.
+    files.write_bytes(path, text.getvalue().encode("utf-8-sig"), mode)  # Excel needs the mark.
 
 
 def as_markdown_text(text: str) -> str:

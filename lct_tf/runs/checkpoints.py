@@ -83,9 +83,8 @@ class Checkpoints:
         with files.writing(self._folder):
             self._folder.mkdir(exist_ok=True)
         frozen.store(self._folder, branches)
-        files.write_arrays(
-            self._folder / name, arrays | {"round": checkpoint.round, "client_rounds": pairs}
-        )
+        arrays |= {"round": checkpoint.round, "client_rounds": pairs}
+        files.write_arrays(self._folder / name, arrays, files.SHARED)
 
 
 def _load(path: Path) -> Checkpoint | None:

@@ -50,8 +50,7 @@ class ClientStore(NamedTuple):
         return {path: each for path, each in answer.items() if not path.startswith("kept/")}
 
     def write(self, name: int | str, arrays: Arrays) -> None:
-        with files.writing(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
+        files.private_folder(self.folder)
         files.remove_partials(self.folder, r"\w+\.npz")
         files.write_arrays(self._file(name), arrays)
 

@@ -15,7 +15,7 @@ def save(path: Path, content: bytes) -> None:
     """Stores what has just been written to `path`."""
     with files.writing(path.parent / FOLDER):
         (path.parent / FOLDER).mkdir(exist_ok=True)
-    files.write_checked(_copy_of(path), content)
+    files.write_checked(_copy_of(path), content, files.SHARED)
 
 
 def saved(path: Path) -> bytes | None:

@@ -144,19 +144,19 @@ class RunFolder:
             self.path.rmdir()
 
     def save_partition(self, partition: Partition) -> None:
-        files.write_arrays(self.partition_file, dataclasses.asdict(partition))
+        files.write_arrays(self.partition_file, dataclasses.asdict(partition), files.SHARED)
 
     def save_config(self, config: RunConfig) -> None:
         self._check_model_unchanged(config)
         self.save_json(self.config_file, config.to_json())
 
     def save_json(self, path: Path, value: dict[str, Any], indent: int | None = 2) -> None:
-        files.write_json(path, value, indent)
+        files.write_json(path, value, indent, files.SHARED)
         copies.save(path, path.read_bytes())
 
     def save_model(self, form: str, content: bytes, golden: dict[str, Any]) -> None:
-        files.write_bytes(self.exported_file(form), content)
-        files.write_json(self.golden_file(form), golden, indent=None)
+        files.write_bytes(self.exported_file(form), content, files.SHARED)
+        files.write_json(self.golden_file(form), golden, indent=None, mode=files.SHARED)
 
     def config(self) -> RunConfig:
         if not self.holds_run():

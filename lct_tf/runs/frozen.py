@@ -28,7 +28,7 @@ def parted(arrays: Arrays) -> tuple[Arrays, dict[str, Arrays]]:
 def store(folder: Path, branches: Mapping[str, Arrays]) -> None:
     for digest, branch in branches.items():
         if not (path := _file(folder, bytes.fromhex(digest))).exists():
-            files.write_arrays(path, branch)
+            files.write_arrays(path, branch, files.SHARED)
 
 
 def joined(folder: Path, arrays: Arrays) -> Arrays:

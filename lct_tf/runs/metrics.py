@@ -65,7 +65,7 @@ class MetricsLog:
     def rewind(self, last_round: int) -> None:
         """Drops what was logged after the checkpoint that the run goes on from."""
         kept = b"".join(_as_line(each) for each in self.read() if each["round"] <= last_round)
-        files.write_bytes(self.path, kept)
+        files.write_bytes(self.path, kept, files.SHARED)
         copies.save(self.path, kept)
 
     def _content(self) -> bytes:
