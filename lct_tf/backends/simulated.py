@@ -84,8 +84,8 @@ class Simulated(Backend):
         return Scored.of(answers.values(), self.dataset, self._rows(inputs["split"]), are_local)
 
     def review(self, answers: Mapping[int, Arrays], inputs: Inputs, folder: Path) -> None:
-        heat = functools.partial(self.call, Worker.pooling_weights, inputs["weights"])
-        self.scored(answers, inputs).review(folder, heat)
+        evidence = functools.partial(self.call, Worker.evidence, inputs["weights"])
+        self.scored(answers, inputs).review(folder, evidence)
 
     def export_personal(self, client: int, inputs: Inputs, out: Path) -> dict[str, Any]:
         kept = self.folder.client_store(client).recall(inputs)

@@ -1,6 +1,7 @@
 """The model that stays in a worker's memory, and what is computed with it outside training."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 import keras
@@ -9,7 +10,7 @@ import tensorflow as tf
 
 from lct_tf import trees
 from lct_tf.layers import Encoder, SeqPool
-from lct_tf.layers.compat import latest_input
+from lct_tf.layers.compat import latest_input, latest_output
 from lct_tf.models.network import Network, with_features
 from lct_tf.models.registry import ModelSpec
 from lct_tf.settings.running import SIMULATIONS
@@ -66,19 +67,45 @@ class ResidentModel:
 
         return trees.total(of_batch(slice(n, n + _BATCH)) for n in range(0, len(images), _BATCH))
 
-    def pooling_weights(self, images: np.ndarray) -> np.ndarray | None:
-        """Returns the weight that SeqPool gives each token of each image, if the model has one."""
+    def evidence(
+        self, images: np.ndarray, answers: np.ndarray, labels: np.ndarray
+    ) -> np.ndarray | None:
+        """Returns what each place in each image adds to the answer's logit less the label's.
+
+        The parts sum to that difference. They are exact if the last layer follows the pooling,
+        and otherwise of first order. A model that does not end by pooling its places gives None.
+        """
         model = self.network.model
-        for pool in (layer for layer in model.layers if isinstance(layer, SeqPool)):
-            to_tokens = keras.Model(model.input, latest_input(pool))
-            # An eager call keeps every layer's output, so it gets few images at a time.
-            few = np.split(images.astype(np.float32), range(4, len(images), 4))
-            return np.concatenate([pool.shares(to_tokens(each))[:, 0] for each in few])
-        return None
+        if not (pool := _last_pooling(model)):
+            return None
+        inner = keras.Model(model.input, [latest_input(pool), latest_output(pool), model.output])
+
+        @tf.function(autograph=False)
+        def of_image(image: tf.Tensor, answer: tf.Tensor, label: tf.Tensor) -> tf.Tensor:
+            places, pooled, logits = inner(tf.cast(image[None], tf.float32), training=False)
+            tokens = tf.reshape(places, [-1, places.shape[-1]])
+            lead = logits[0, answer] - logits[0, label]
+            [slope] = tf.gradients(lead, pooled, unconnected_gradients="zero")
+            parts = lead + tf.reduce_sum((tokens - pooled) * slope, axis=1)
+            if isinstance(pool, SeqPool):
+                return parts * pool.shares(places)[0, 0]
+            return parts / tf.cast(tf.size(parts), tf.float32)
+
+        mistakes = zip(images, answers, labels, strict=True)
+        return np.stack([of_image(*map(tf.constant, each)) for each in mistakes])
 
     def head_widths(self) -> dict[str, int]:
         layers = self.network.model.layers
         return {layer.name: layer.head_width for layer in layers if isinstance(layer, Encoder)}
+
+
+def _last_pooling(model: keras.Model) -> keras.layers.Layer | None:
+    """Returns the last layer that takes several places of an image, if it averages them."""
+    means = SeqPool, keras.layers.GlobalAveragePooling1D, keras.layers.GlobalAveragePooling2D
+    for layer in reversed(model.layers[1:]):
+        if math.prod(size or 1 for size in latest_input(layer).shape[1:-1]) > 1:
+            return layer if isinstance(layer, means) else None
+    return None
 
 
 def _traced(function: Call, shape: Sequence[int | None], dtype: tf.DType) -> Call:

@@ -159,8 +159,10 @@ class Worker:
     def head_widths(self, weights: Arrays) -> dict[str, int]:
         return self.loaded(weights).head_widths()
 
-    def pooling_weights(self, weights: Arrays, rows: np.ndarray) -> np.ndarray | None:
-        return self.loaded(weights).pooling_weights(self.images[rows])
+    def evidence(
+        self, weights: Arrays, rows: np.ndarray, *classes: np.ndarray
+    ) -> np.ndarray | None:
+        return self.loaded(weights).evidence(self.images[rows], *classes)
 
     def float_model(self, weights: Arrays) -> bytes:
         """Converts the model to TFLite. That takes seconds, so the last result is kept."""

@@ -54,6 +54,10 @@ def latest_input(layer: keras.layers.Layer) -> tf.Tensor:
     return tf.nest.flatten(layer._inbound_nodes[-1].input_tensors)[0]
 
 
+def latest_output(layer: keras.layers.Layer) -> tf.Tensor:
+    return tf.nest.flatten(layer._inbound_nodes[-1].output_tensors)[0]
+
+
 def reseed(model: keras.Model, seed: tf.Tensor) -> None:
     """Reseeds Keras 3's random layers, whose state must start afresh for every client."""
     generators = [
