@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from lct_tf import files, pipeline
 from lct_tf.backends.sites import require_flower
-from lct_tf.configuration import at_sites, earlier_runs
+from lct_tf.configuration import at_sites, earlier_runs, guarantee
 from lct_tf.configuration.agreement import data_terms
 from lct_tf.data.names import natural_order
 from lct_tf.errors import InputError, LctError
@@ -70,6 +70,7 @@ def serve(*, on_round: OnRound | None = None, **options: Any) -> Result | None:
         names = folder.partition().client_names.tolist()
     else:
         config = at_sites.draft(given, len(names))
+    guarantee.check(folder, config)
 
     link = SuperLink(keyring, names)
     with folder.locked(), link.listening(address, listen):

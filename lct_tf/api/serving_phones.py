@@ -16,7 +16,7 @@ from lct_tf.backends.phones.keys import Keys
 from lct_tf.backends.phones.roster import Roster
 from lct_tf.backends.phones.routes import PhoneRoutes
 from lct_tf.backends.phones.session import Session, terms_of
-from lct_tf.configuration import earlier_runs, on_phones
+from lct_tf.configuration import earlier_runs, guarantee, on_phones
 from lct_tf.errors import InputError, LctError
 from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.result import Result
@@ -44,7 +44,7 @@ def serve_phones(folder: RunFolder, keys_folder: Path, given: dict[str, Any]) ->
         raise InputError(f"{folder.phones_file}, which lists the phones, is gone. Put it back.")
     if config.advice and not folder.holds_run():
         _log.info("%s", config.advice)
-    earlier_runs.of(folder, config)  # It may refuse the start.
+    guarantee.check(folder, config)
     keys = Keys(keys_folder)
     server = Server(ServerSettings.pick(given), keys.certificate_file)
     with folder.locked():

@@ -9,7 +9,6 @@ from typing import Any
 
 from lct_tf import files
 from lct_tf.configuration.agreement import data_terms
-from lct_tf.errors import InputError
 from lct_tf.files import reading
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
@@ -21,11 +20,7 @@ def of(folder: RunFolder, config: RunConfig) -> Lineage:
     if folder.holds_run() and (path := folder.lineage_file).exists():
         with reading(path):
             return dict(json.loads(path.read_bytes()))
-    lineage = _traced(config, {folder.path.resolve()})
-    flag = config.settings.aggregation.privacy_flag
-    if flag and any(run["sites"] for run in lineage.values()):
-        raise InputError(f"A --start or --teacher from real sites would void {flag}.")
-    return lineage
+    return traced(config, frozenset([folder.path.resolve()]))
 
 
 def keep(folder: RunFolder, lineage: Lineage) -> None:
@@ -43,7 +38,8 @@ def took_part(lineage: Lineage, site: str) -> dict[str, list[int]]:
     return {name: run["sites"][site] for name, run in lineage.items() if site in run["sites"]}
 
 
-def _traced(config: RunConfig, seen: set[Path]) -> Lineage:
+def traced(config: RunConfig, seen: frozenset[Path] = frozenset()) -> Lineage:
+    """Follows --start and --teacher back for as long as their folders are there."""
     lineage: Lineage = {}
     for path in filter(None, (config.settings.start.start, config.settings.extra_data.teacher)):
         if not (folder := RunFolder(path)).partition_file.exists() or folder.path.resolve() in seen:
@@ -52,7 +48,7 @@ def _traced(config: RunConfig, seen: set[Path]) -> Lineage:
         if folder.lineage_file.exists():
             lineage |= of(folder, theirs)
         else:
-            lineage |= _traced(theirs, seen | {folder.path.resolve()})
+            lineage |= traced(theirs, seen | {folder.path.resolve()})
         counts = zip(partition.client_names.tolist(), partition.class_counts.tolist(), strict=True)
         height, width, _ = theirs.image_shape
         lineage[theirs.data_fingerprint] = {

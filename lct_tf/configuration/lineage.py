@@ -39,7 +39,10 @@ def inherited(settings: Settings, dataset: Dataset) -> Inheritance:
         known = known.at_size_of(dataset, functools.partial(resized, dataset, settings.data))
         privacy = settings.aggregation.privacy_flag
         if privacy and np.any(known.of_images(dataset) == Split.TRAIN):
-            raise InputError(f"A {flag} that was trained on these images would void {privacy}.")
+            raise InputError(
+                f"A --{flag} that was trained on these images would void {privacy}. Leave one of "
+                "the two flags out."
+            )
         history += known
     return Inheritance(history, warnings)
 

@@ -42,6 +42,11 @@ class AggregationSettings(Options):
         at_most=100,
     )
     delta: float = option(1e-5, "The delta at which epsilon is reported.", above=0, below=1)
+    public_start: bool = option(
+        False,
+        "Declare that all that --start and --teacher learned from is public. A private run needs "
+        "this, unless they were trained from scratch on a published dataset.",
+    )
 
     @property
     def is_private(self) -> bool:

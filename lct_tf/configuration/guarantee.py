@@ -1,0 +1,87 @@
+"""What a private run needs before it begins, so that its guarantee is true."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from lct_tf.configuration import earlier_runs
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.names import printable
+from lct_tf.data.sources import tfds
+from lct_tf.errors import InputError
+from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings.accounting import unaccounted
+
+_log = logging.getLogger(__name__)
+
+
+def defaults(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the defaults that a private run needs before its data is split."""
+    if not (chosen.get("epsilon") or chosen.get("noise_multiplier")):
+        return {}
+    paths = [chosen[name] for name in ("start", "teacher") if chosen.get(name)]
+    is_public = bool(paths) and all(_is_published(RunFolder(path)) for path in paths)
+    return {"independent_splits": True, "public_start": is_public}
+
+
+def check(folder: RunFolder | None, config: RunConfig, dataset: Dataset | None = None) -> None:
+    """Refuses a new private run that would have no guarantee. A stored one goes on without it."""
+    settings = config.settings
+    if not (flag := settings.aggregation.privacy_flag):
+        return
+    stored = folder.config().settings if folder and folder.holds_run() else None
+    if not stored or settings.aggregation.public_start > stored.aggregation.public_start:
+        _check_earlier_runs(config, flag)
+    reason = unaccounted(settings)
+    if stored:
+        if reason:
+            _log.warning("This run has no privacy guarantee, because %s.", reason)
+        return
+    if reason:
+        raise InputError(f"That would void {flag}: {reason}. Leave one of the two flags out.")
+    if "independent_splits" in config.given and not settings.splits.independent_splits:
+        raise InputError(f"--noindependent_splits would void {flag}. Leave it out.")
+    if dataset:
+        ask_about_groups(dataset)
+
+
+def ask_about_groups(dataset: Dataset) -> None:
+    """Refuses data whose patients may be named somewhere that was not read as such."""
+    if readings := "".join(f"\n  {printable(each)}" for each in dataset.suspected_groups):
+        raise InputError(
+            f"Several images of {dataset.name} may be of one patient, and a private run has to "
+            f"know. Give one of:{readings}\n"
+            "  --patient_column=none   if there are no patients; each image then counts by itself"
+        )
+
+
+def _check_earlier_runs(config: RunConfig, flag: str) -> None:
+    """Judges runs by where they come from, since no digest recognises an image saved again."""
+    settings = config.settings
+    named = {"--start": settings.start.start, "--teacher": settings.extra_data.teacher}
+    if not (names := " or ".join(name for name, path in named.items() if path)):
+        return
+    refusal = f"The {names} run would void {flag}"
+    runs = earlier_runs.traced(config).values()
+    if any(run["sites"] or run["terms"].get("is_private") for run in runs):
+        raise InputError(
+            f"{refusal}: it, or a run behind it, was private or trained at sites or on phones, so "
+            f"its images are not public. Leave out {names}, or {flag}."
+        )
+    if not settings.aggregation.public_start:
+        raise InputError(
+            f"{refusal}, unless all that it and the runs behind it learned from is public and "
+            f"shows nobody who is in this data. If that is so, give --public_start. If not, leave "
+            f"out {names}, or {flag}."
+        )
+
+
+def _is_published(folder: RunFolder) -> bool:
+    """Tells whether a run learned from nothing but a dataset that was given by its public name."""
+    if not (folder.holds_run() and folder.partition_file.exists()):
+        return False
+    settings = (config := folder.config()).settings
+    has_more = settings.start.start or settings.extra_data.teacher or config.at_sites
+    # That pattern fits every published name but the Hub's, which also has private repositories.
+    return not has_more and bool(tfds.NAME.fullmatch(settings.data.dataset))
