@@ -11,7 +11,7 @@ import numpy as np
 
 from lct_tf.api.training import run_trial
 from lct_tf.backends.simulated import check_runner, running_workers
-from lct_tf.configuration import lineage
+from lct_tf.configuration import guarantee, lineage
 from lct_tf.configuration.naming import folder_name
 from lct_tf.configuration.resolving import configure, is_backbone
 from lct_tf.configuration.splitting import divide
@@ -53,6 +53,8 @@ def compare(
     check_runner(execution)
     engine = choose_engine(execution.engine)
     common = {"validation_fraction": 0.1, **given, "engine": engine}
+    if any(guarantee.defaults(common | c) for each in variants for c in each.candidates()):
+        common["independent_splits"] = True  # All settings are scored on the same images.
     first_seed = MethodSettings.pick(given).seed
     seeds = [(first_seed + number) % 2**32 for number in range(comparison.seeds)]
     every = [(each.name, _joined(common, c)) for each in variants for c in each.candidates()]
@@ -90,6 +92,7 @@ def _check(name: str, given: dict[str, Any], seed: int, compiles: bool) -> bool:
     try:
         check_algorithm_name(MethodSettings.pick(given).algorithm)
         config, dataset = configure(given | {"seed": seed})
+        guarantee.check(None, config, dataset)
         partition = divide(dataset, config.settings).partition
         if "teacher" in given and not is_backbone(given["teacher"]):
             teacher_view(config, RunFolder(given["teacher"]))

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lct_tf import files, user_code
-from lct_tf.configuration import lineage, reopening
+from lct_tf.configuration import guarantee, lineage, reopening
 from lct_tf.data import partitions
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import load_dataset, locate
@@ -115,7 +115,7 @@ def _implied(chosen: Mapping[str, Any]) -> dict[str, Any]:
         implied |= photos_before_reading(chosen)
     elif has_backbone:
         implied |= {"model": PHOTO_MODEL, "backbone": DEFAULT_BACKBONE}
-    implied |= held_out_for_confidence(chosen)
+    implied |= held_out_for_confidence(chosen) | guarantee.defaults(chosen)
     return {name: each for name, each in implied.items() if not (start and name in _INHERITED)}
 
 

@@ -68,6 +68,7 @@ class Dataset:
     release: FirstRelease | None = None  # If it was read for a run of that release.
     groups: np.ndarray | None = None  # As `clients`, in `group_names`, for --group_column.
     group_names: Sequence[str] = ()
+    suspected_groups: Sequence[str] = ()  # The notes that are `Suspected`.
 
     def group_cells(self, rows: np.ndarray) -> np.ndarray:
         positions = np.full(len(rows), -1) if self.groups is None else self.groups[rows]

@@ -55,6 +55,10 @@ class Revised(str):
     """
 
 
+class Suspected(str):
+    """A note that only a private run shows: flags that would make patients of some ids, and why."""
+
+
 @dataclasses.dataclass(frozen=True)
 class FirstRelease:
     """Asks for the rows, classes, patients and splits that a run of the first release had."""

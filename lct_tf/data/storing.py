@@ -24,7 +24,7 @@ from lct_tf.data.dataset import (
     digest_of,
     fingerprint_of,
 )
-from lct_tf.data.source import Contents, Revised, Source
+from lct_tf.data.source import Contents, Revised, Source, Suspected
 from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
 
@@ -98,7 +98,8 @@ def store(
         "group_names": group_names,
         "skipped": [(file, f"{why} {detail}".strip()) for file, why, detail in contents.skipped],
         "skipped_counts": collections.Counter(each.reason for each in contents.skipped),
-        "notes": contents.notes,
+        "notes": [note for note in contents.notes if not isinstance(note, Suspected)],
+        "suspected_groups": [note for note in contents.notes if isinstance(note, Suspected)],
         "warnings": blank_notes(image_file.map(), image_file.names()),
         "revisions": [note for note in contents.notes if isinstance(note, Revised)],
         "fingerprint": fingerprint_of(image_file, class_names, arrays),

@@ -32,7 +32,10 @@ from lct_tf.settings.running import (
 from lct_tf.settings.sites import CoordinatorSettings, PhoneSettings, ServerSettings, SiteSettings
 
 CENTRAL = "central"
-AT_EACH_SITE = "test_fraction", "validation_fraction", "confidence_images", "group_duplicates"
+AT_EACH_SITE = (
+    *("test_fraction", "validation_fraction", "confidence_images"),
+    *("group_duplicates", "independent_splits"),
+)
 CENTRALLY = {"algorithm": CENTRAL, "partition": "iid", "clients": 1}
 
 

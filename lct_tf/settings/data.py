@@ -90,6 +90,11 @@ class SplitSettings(Options):
     local_patient_ids: bool = option(False, "Treat patient ids as unique only within a client.")
     resplit: bool = option(False, "Ignore the data's own splits, and draw new ones.")
     group_duplicates: bool = option(True, "Keep identical images together when drawing splits.")
+    independent_splits: bool = option(
+        False,
+        "Draw each patient's or image's split by itself, so that no other can move it. The splits "
+        "are then not stratified. Private runs do this.",
+    )
     most_images: int | None = option(
         None, "Subsample each split to at most this many images, for a quick trial.", at_least=2
     )
