@@ -1,9 +1,10 @@
 """Writes tables as CSV, Markdown and LaTeX, escaped so that no name becomes a formula or markup."""
 
+import codecs
+import contextlib
 import csv
-import io
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +26,22 @@ _LATEX = {
 def write_csv(
     path: Path, headings: Sequence[str], rows: Iterable[Iterable[Any]], mode: int = files.PRIVATE
 ) -> None:
-    text = io.StringIO()
-    # Quoted, so that a program that splits at semicolons cannot find a formula inside a name.
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(headings)
-    writer.writerows([_as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
-    files.write_bytes(path, text.getvalue().encode("utf-8-sig"), mode)  # Excel needs the mark.
+    with writing_csv(path, headings, mode) as write:
+        for row in rows:
+            write(row)
+
+
+@contextlib.contextmanager
+def writing_csv(
+    path: Path, headings: Sequence[str], mode: int = files.PRIVATE
+) -> Iterator[Callable[[Iterable[Any]], Any]]:
+    """Gives a function that writes one row, so that a large table is never held in memory."""
+    with files.replacing(path, mode) as file:
+        text = codecs.getwriter("utf-8-sig")(file)  # Excel needs the mark.
+        # Quoted, so that a program that splits at semicolons cannot find a formula inside a name.
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(headings)
+        yield lambda row: writer.writerow([_as_text(c) if isinstance(c, str) else c for c in row])
 
 
 def as_markdown_text(text: str) -> str:

@@ -14,6 +14,7 @@ from lct_tf.models.registry import ModelSpec
 from lct_tf.settings import Settings
 
 FORMAT_VERSION = 2
+_BEFORE_THE_OPTION = {"group_duplicates": False, "max_crop": 1}  # What older runs did.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +33,7 @@ class RunConfig:
     on_phones: bool = False  # Those sites are phones.
     notes: tuple[str, ...] = ()  # Warnings about its data, for the report.
     reader_version: int = READER_VERSION  # Of the code that read its data when it began.
+    bit_depths: tuple[int, ...] = ()  # Those that its 16-bit images were read at, if known.
 
     @property
     def model_spec(self) -> ModelSpec:
@@ -128,5 +130,5 @@ class RunConfig:
             for field in dataclasses.fields(cls)
             if field.name in stored
         }
-        fields["settings"] = Settings.pick({"group_duplicates": False} | stored["settings"])
+        fields["settings"] = Settings.pick(_BEFORE_THE_OPTION | stored["settings"])
         return cls(**fields)
