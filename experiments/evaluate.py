@@ -4,11 +4,11 @@ from typing import Any
 
 import lct_tf
 from lct_tf.report.ranking import worst_first
-from lct_tf.report.wording import SCORE_TITLES, gap, score
+from lct_tf.report.wording import SCORE_TITLES, export_check, gap, score
 from lct_tf.settings import EVALUATE_OPTIONS
 
 from .command import Command, path_flag
-from .text import listing, number, score_rows, subset_table, table, with_interval
+from .text import judged, listing, number, paragraphs, score_rows, subset_table, table
 
 _MOST_ROWS = 10
 
@@ -18,21 +18,15 @@ _NOTES = """\
 
 
 def describe(scores: dict[str, Any]) -> str:
-    kind = f"simulated {scores['simulated']}" if scores["simulated"] else "float"
-    accuracy, basis = (
-        with_interval(scores, "accuracy"),
-        "patient" if scores["patients"] else "image",
-    )
-    if scores["kept_round"] is not None:
-        accuracy += f" ({kind}), {number(scores['int8_accuracy'])} (int8)"
+    unit = "patient" if scores["patients"] else "image"
     overall = [
-        ("Images", f"{scores['examples']:,} ({scores['split']}); 95% intervals are by {basis}"),
-        ("Accuracy", accuracy),
-        *[("Top-5 accuracy", f"{scores['top5_accuracy']:.2%}")] * (len(scores["class_names"]) > 5),
+        ("Images", f"{scores['examples']:,} ({scores['split']}); 95% intervals are by {unit}"),
         *score_rows(scores),
     ]
     if scores["unfamiliar_share"] is not None:
         overall.append(("Unfamiliar", f"{scores['unfamiliar_share']:.1%} of the images"))
+    if check := export_check(scores, {}):
+        overall.append(("Export check", check))
     if scores["report"]:
         overall.append(("Report", scores["report"]))
     parts = [listing(overall), _worst(scores["by_class"], "class", "recall", "Recall")]
@@ -43,7 +37,9 @@ def describe(scores: dict[str, Any]) -> str:
         parts.append(_worst(scores["by_client"], "client", "accuracy", heading))
     if scores["by_group"]:
         parts.append(subset_table(scores["by_group"], "group", scores["group_column"]))
-    return "\n\n".join([*parts, *map(_paired, filter(None, [scores["difference"]]))])
+    return paragraphs(
+        judged(scores), *parts, scores["difference"] and _paired(scores["difference"])
+    )
 
 
 def _paired(difference: dict[str, Any]) -> str:

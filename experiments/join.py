@@ -8,7 +8,7 @@ from lct_tf.report.wording import SCORE_TITLES, score
 from lct_tf.settings import JOIN_OPTIONS
 
 from .command import Command
-from .text import listing, number, table
+from .text import judged, listing, number, paragraphs, score_rows, stored_scores, table
 
 _NOTES = """\
   lct join north.invitation --dataset=scans
@@ -27,14 +27,16 @@ def describe(result: dict[str, Any]) -> str:
         facts.insert(1, ("Personal model", f"{own['model_file']} ({number(own['int8_accuracy'])})"))
     if counted := result["counted"]:
         facts.insert(0, ("Counted", f"in {counted['rounds']} of {counted['of_rounds']} rounds"))
-    places = listing(facts)
     if not result["federated"]:
-        return places
+        return listing(facts)
     both = result["alone"] or {}, result["federated"]
-    rows = [[f"On {both[1]['examples']:,} own test images", "Alone", "Federated"]]
+    rows = [["In float, without a threshold", "Alone", "Federated"]]
     for name in _SCORES:
         rows.append([SCORE_TITLES[name], *(score(each.get(name), name) for each in both)])
-    return f"{table(rows)}\n\n{places}"
+    scores = stored_scores(result["folder"])
+    own_images = [("Own test images", f"{both[1]['examples']:,}")]
+    shipped = listing(own_images + (score_rows(scores) if scores else []))
+    return paragraphs(judged(scores), shipped, table(rows), listing(facts))
 
 
 COMMAND = Command(

@@ -1,11 +1,21 @@
 """Formats results as text for a terminal."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lct_tf.data.names import printable
 from lct_tf.report.ranking import mean_scores, omissions
-from lct_tf.report.wording import SCORE_TITLES, SUBSET_SCORES, interval, score, threshold_phrase
+from lct_tf.report.verdicts import verdicts
+from lct_tf.report.wording import (
+    SCORE_TITLES,
+    SUBSET_SCORES,
+    basis,
+    export_check,
+    score,
+    threshold_phrase,
+    with_interval,
+)
 
 if TYPE_CHECKING:
     from lct_tf import Result
@@ -22,28 +32,25 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 
 
 def describe_result(result: "Result") -> str:
-    rows = [
-        ("Test accuracy", f"{result.test_accuracy:.2%} (float), {result.int8_accuracy:.2%} (int8)"),
-        *score_rows(vars(result)),
-    ]
+    scores = stored_scores(result.folder)
+    rows = score_rows(scores, "Test accuracy") if scores else []
     if result.divergence:
         rows.append(("Warning", result.divergence))
     if left_out := omissions(result.sites):
         rows.append(("Left out", left_out))
     if result.worst_client:
         rows.append(("Worst client", f"{result.worst_client_accuracy:.2%} ({result.worst_client})"))
-    if result.validation_accuracy is not None:
-        rows.append(("On validation", f"{result.validation_accuracy:.2%}"))
+    if validation := scores.get("validation"):
+        rows.append(("On validation", with_interval(validation, "accuracy")))
+    if check := export_check(scores, result.exports["int8"]):
+        rows.append(("Export check", check))
     if result.epsilon is not None:
         rows.append(("Epsilon", f"{result.epsilon:.3g}"))
     if means := mean_scores(result.personal):
-        rows.append(("Mean at a client", ", ".join(f"{v:.2%} {name}" for name, v in means.items())))
+        rows.append(("Mean at a client", _in_float(means)))
     if own := result.personal_scores:
-        rows.append(
-            ("Mean at a client", f"{own['global']:.2%} global, {own['personal']:.2%} personal")
-        )
-        worst = own["global_worst_tenth"], own["personal_worst_tenth"]
-        rows.append(("Worst tenth", "{:.2%} global, {:.2%} personal".format(*worst)))
+        for title, ending in ("Mean at a client", ""), ("Worst tenth", "_worst_tenth"):
+            rows.append((title, _in_float({n: own[n + ending] for n in ("global", "personal")})))
     if own := result.personal_model:
         rows.append(("Personal model", f"{own['model_file']} ({number(own['int8_accuracy'])})"))
     if result.kept_round != result.rounds:
@@ -55,9 +62,20 @@ def describe_result(result: "Result") -> str:
     rows += [*_faster_form(result.exports), ("Report", str(result.report_file))]
     if (gallery := result.folder / "local" / "mistakes.html").exists():
         rows.append(("Mistakes", str(gallery)))
-    if not result.held_out_sites:
-        return listing(rows)
-    return f"{subset_table(result.held_out_sites, 'site', 'Trained without')}\n\n{listing(rows)}"
+    held_out = result.held_out_sites
+    others = held_out and subset_table(held_out, "site", "Trained without (in float)")
+    return paragraphs(judged(scores), others, listing(rows))
+
+
+def stored_scores(folder: str | Path) -> dict[str, Any]:
+    from lct_tf.runs.folder import RunFolder  # It imports NumPy, for which --help should not wait.
+
+    return RunFolder(folder).scores() or {}
+
+
+def _in_float(accuracies: Mapping[str, float]) -> str:
+    figures = ", ".join(f"{each:.2%} {name}" for name, each in accuracies.items())
+    return f"{figures} (in float, without a threshold)"
 
 
 def _faster_form(exports: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -69,8 +87,17 @@ def _faster_form(exports: Mapping[str, Any]) -> list[tuple[str, str]]:
     return [("Speed", f"On this processor, float32 takes {saved:.0%} less time than int8.{advice}")]
 
 
-def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, str]]:
+def judged(scores: Mapping[str, Any]) -> str:
+    found = verdicts(scores, scores.get("rule"))
+    return "\n".join(printable(f"{each.heading} {each.reason}") for each in found)
+
+
+def score_rows(scores: Mapping[str, Any], title: str = "Accuracy") -> list[tuple[str, str]]:
+    """Lists the headline scores. Runs of the first release lack several."""
     rows = [
+        ("Scores of", basis(scores)),
+        (title, with_interval(scores, "accuracy")),
+        *[("Top-5 accuracy", f"{scores['top5_accuracy']:.2%}")] * (len(scores["by_class"]) > 5),
         ("Commonest class", f"{scores['baseline_accuracy']:.2%}"),
         ("Balanced accuracy", with_interval(scores, "balanced_accuracy")),
         ("AUC", with_interval(scores, "auc")),
@@ -78,27 +105,17 @@ def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, str]]:
     if (positive := scores["positive_class"]) is not None:
         rows.append(("Sensitivity", f"{with_interval(scores, 'sensitivity')} (to {positive})"))
         rows.append(("Specificity", with_interval(scores, "specificity")))
-        rows.append(
-            (
-                "Predictive values",
-                f"{number(scores['ppv'])} positive, {number(scores['npv'])} negative",
-            )
-        )
-    rule = scores["rule"] or {}
+        ppv, npv = number(scores.get("ppv")), number(scores.get("npv"))
+        rows.append(("Predictive values", f"{ppv} positive, {npv} negative"))
+    rule = scores.get("rule") or {}
     if point := rule.get("operating_point"):
         rows.append(("Threshold", threshold_phrase(point)))
-    if (error := scores["calibration_error"]) is not None:
-        rows.append(
-            ("Calibration error", f"{100 * error:.1f} points" + " (not calibrated)" * (not rule))
-        )
-    if scores["unsure_share"] is not None:
+    if (error := scores.get("calibration_error")) is not None:
+        remark = "" if rule.get("validation_images") else " (not calibrated)"
+        rows.append(("Calibration error", f"{100 * error:.1f} points{remark}"))
+    if scores.get("unsure_share") is not None:
         rows.append(("Unsure of", f"{scores['unsure_share']:.1%} of the images"))
     return rows
-
-
-def with_interval(scores: Mapping[str, Any], name: str) -> str:
-    bounds = interval((scores["intervals"] or {}).get(name), name)
-    return score(scores[name], name) + f" [{bounds}]" * bool(bounds)
 
 
 def subset_table(rows: Sequence[Mapping[str, Any]], key: str, heading: str) -> str:
@@ -109,6 +126,10 @@ def subset_table(rows: Sequence[Mapping[str, Any]], key: str, heading: str) -> s
 
 def listing(rows: Sequence[tuple[str, str]]) -> str:
     return "\n".join(f"{title:<19}{_cell(value)}" for title, value in rows)
+
+
+def paragraphs(*texts: Any) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def number(value: float | None) -> str:

@@ -23,7 +23,9 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "figure.constrained_layout.use": True,
 }
-_MOST_TICKS = 64
+_PHONE_WIDTH = 4.4  # In inches. A figure up to this wide fits a phone without scrolling.
+_LETTER_WIDTH = 0.08
+_MOST_TICKS = 32
 _MOST_NUMBERED = 20
 _LONGEST_NAME = 24
 
@@ -47,8 +49,7 @@ def line_style(number: int) -> dict[str, Any]:
 
 @as_svg
 def accuracy_by_round(records: Sequence[dict[str, Any]], round_name: str) -> Figure:
-    figure = Figure(figsize=(8, 3.2))
-    axes = figure.subplots()
+    axes = _by_round(figure := Figure(figsize=(_PHONE_WIDTH, 2.6)), round_name, "Accuracy")
     for key, label, colour in (
         ("train_accuracy", "while training", "#9aa5b1"),
         ("validation_accuracy", "validation", "#d9822b"),
@@ -57,11 +58,17 @@ def accuracy_by_round(records: Sequence[dict[str, Any]], round_name: str) -> Fig
         if points := [(record["round"], record[key]) for record in records if key in record]:
             marker = "o" if len(points) <= 40 else ""
             axes.plot(*np.transpose(points), label=label, color=colour, marker=marker, markersize=3)
-    axes.set(xlabel=round_name.capitalize(), ylabel="Accuracy", ylim=(0, 1.02))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set_ylim(0, 1.02)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid(axis="y", alpha=0.3)
     axes.legend(frameon=False, loc="best")
+    return figure
+
+
+@as_svg
+def loss_by_round(losses: Mapping[int, float], round_name: str) -> Figure:
+    axes = _by_round(figure := Figure(figsize=(_PHONE_WIDTH, 2.6)), round_name, "Loss")
+    axes.plot(list(losses), list(losses.values()), color="#1f5fa8", marker=".")
+    axes.set_ylim(bottom=0)
     return figure
 
 
@@ -78,7 +85,6 @@ def class_counts(
 def confusion_matrix(confusion: np.ndarray, class_names: Sequence[str]) -> Figure:
     shares = 100 * confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
     figure = _heat_map(shares, confusion, class_names, class_names, "Percent of the true class")
-    figure.set_figwidth(4 if len(class_names) < 4 else 8)
     figure.axes[0].set(xlabel="Predicted class", ylabel="True class")
     return figure
 
@@ -87,7 +93,8 @@ def confusion_matrix(confusion: np.ndarray, class_names: Sequence[str]) -> Figur
 def samples(images: np.ndarray, class_names: Sequence[str]) -> Figure:
     """Draws `images`, of shape `[classes, samples, height, width, channels]`, a class a column."""
     classes, count, _, width, _ = images.shape
-    figure = Figure(figsize=(8, min(8, 0.8 + 8 * count / max(classes, 8))))
+    inches = float(np.clip(0.4 * classes, _PHONE_WIDTH, 8))
+    figure = Figure(figsize=(inches, min(8, 0.8 + inches * count / max(classes, 8))))
     axes = figure.subplots()
     sheet = np.hstack([np.vstack(column) for column in images])
     axes.imshow(sheet, cmap="gray", vmin=0, vmax=255, interpolation="none")
@@ -127,45 +134,57 @@ def comparison_curves(curves: Mapping[str, np.ndarray], target: float) -> Figure
 def own_metrics(by_setting: Mapping[str, Mapping[str, Mapping[int, float]]]) -> Figure:
     """Plots each metric of some algorithms by round. One setting needs no legend."""
     names = list(dict.fromkeys(name for metrics in by_setting.values() for name in metrics))
-    figure = Figure(figsize=(8, 2.4 * len(names)))
-    for name, [axes] in zip(names, figure.subplots(len(names), squeeze=False), strict=True):
+    figure = Figure(figsize=(8 if len(by_setting) > 1 else _PHONE_WIDTH, 2.4 * len(names)))
+    for place, name in enumerate(names, 1):
+        axes = _by_round(figure, "round", _shortened(name), (len(names), 1, place))
         for number, (setting, metrics) in enumerate(by_setting.items()):
             if points := metrics.get(name):
                 style = line_style(number) | {"label": " " + _shortened(setting)}
                 axes.plot(list(points), list(points.values()), marker=".", **style)
-        axes.set(xlabel="Round", ylabel=_shortened(name))
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.grid(axis="y", alpha=0.3)
         if len(by_setting) > 1:
             axes.legend(frameon=False)
     return figure
 
 
+def _by_round(
+    figure: Figure, round_name: str, title: str, place: tuple[int, int, int] = (1, 1, 1)
+) -> Axes:
+    axes = figure.add_subplot(*place, xlabel=round_name.capitalize(), ylabel=title)
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    axes.grid(axis="y", alpha=0.3)
+    return axes
+
+
 def _heat_map(
     shades: np.ndarray, counts: np.ndarray, rows: Sequence[str], columns: Sequence[str], unit: str
 ) -> Figure:
-    figure = Figure(figsize=(8, float(np.clip(1.8 + 0.28 * len(rows), 2.6, 8))))
+    """Takes the room that its names and numbers need, since all text has one size."""
+    is_numbered = max(counts.shape) <= _MOST_NUMBERED
+    (down, row_names), (across, column_names) = _ticks(rows), _ticks(columns)
+    left, below = (_LETTER_WIDTH * max(map(len, names)) for names in (row_names, column_names))
+    cell = max(0.2, 0.04 + _LETTER_WIDTH * len(str(counts.max())) * is_numbered)
+    margins = left + (0.45 if is_numbered else 1.3)
+    width = max(_PHONE_WIDTH, margins + cell * len(across))
+    is_slanted = below > (width - margins) / len(across)
+    height = 0.7 + 0.7 * below * is_slanted + max(1.4, 0.24 * len(down))
+    figure = Figure(figsize=(width, height))
     axes = figure.subplots()
     cells = axes.imshow(shades, cmap="Blues", vmin=0, aspect="auto", interpolation="none")
-    figure.colorbar(cells, label=unit, aspect=30)
-    _name_ticks(axes, rows, columns)
-    if max(counts.shape) <= _MOST_NUMBERED:
-        for row, column in np.argwhere(counts):
-            colour = "white" if shades[row, column] > 0.55 * shades.max() else "black"
-            count = str(counts[row, column])
-            axes.text(column, row, count, ha="center", va="center", color=colour, size=8)
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(across, column_names, **(slant if is_slanted else {}))
+    axes.set_yticks(down, row_names)
+    if not is_numbered:
+        figure.colorbar(cells, label=unit, aspect=30)
+        return figure
+    for row, column in np.argwhere(counts):
+        colour = "white" if shades[row, column] > 0.55 * shades.max() else "black"
+        axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour)
     return figure
 
 
-def _name_ticks(axes: Axes, rows: Sequence[str], columns: Sequence[str]) -> None:
-    for axis, names in (axes.yaxis, rows), (axes.xaxis, columns):
-        step = -(-len(names) // _MOST_TICKS)
-        shown = [_shortened(name) for name in names[::step]]
-        axis.set_ticks(range(0, len(names), step), shown, size=9 if len(shown) <= 30 else 6.5)
-    if sum(len(label.get_text()) + 1 for label in axes.get_xticklabels()) > 70:
-        for label in axes.get_xticklabels():
-            if len(label.get_text()) > 1:
-                label.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
+def _ticks(names: Sequence[str]) -> tuple[range, list[str]]:
+    places = range(0, len(names), -(-len(names) // _MOST_TICKS))
+    return places, [_shortened(names[n]) for n in places]
 
 
 def _shortened(name: str) -> str:

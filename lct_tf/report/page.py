@@ -33,13 +33,19 @@ def _write_report(folder: RunFolder) -> None:
     facts, records = _facts(folder), folder.history()
     config, partition, scores = facts["config"], facts["partition"], facts["scores"]
     names, samples = config.class_names, folder.arrays(folder.samples_file)
+    trained, unit = (
+        [] if config.settings.method.only_solves else records,
+        config.settings.round_name,
+    )
+    losses = {record["round"]: record["train_loss"] for record in trained if "train_loss" in record}
+    # The accuracy by round knows no threshold, so it would contradict the scores of a run with one.
+    has_threshold = bool((facts["rule"] or {}).get("operating_point"))
     render(
         folder.report_file,
         **facts,
         rounds_done=records[-1]["round"] if records else 0,
-        accuracy_figure=records
-        and not config.settings.method.only_solves
-        and figures.accuracy_by_round(records, config.settings.round_name),
+        loss_figure=has_threshold and losses and figures.loss_by_round(losses, unit),
+        accuracy_figure=not has_threshold and trained and figures.accuracy_by_round(trained, unit),
         counts_figure=figures.class_counts(
             partition.class_counts, partition.client_names.tolist(), names
         ),

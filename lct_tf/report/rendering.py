@@ -9,6 +9,7 @@ from lct_tf import files, user_code
 from lct_tf.report import wording
 from lct_tf.report.ranking import worst_first
 from lct_tf.report.tables import as_markdown_text
+from lct_tf.report.verdicts import verdicts
 
 _MOST_ROWS = 15
 
@@ -24,6 +25,7 @@ def render(path: Path, template: str = "", /, **facts: Any) -> None:
         keep_trailing_newline=True,
     )
     pages.globals |= {"score_titles": wording.SCORE_TITLES, "subset_scores": wording.SUBSET_SCORES}
+    pages.globals |= {"verdicts": verdicts, "export_check": wording.export_check}
     pages.filters |= {
         "count": "{:,}".format,
         "percent": lambda value: "-" if value is None else f"{value:.2%}",
@@ -31,7 +33,10 @@ def render(path: Path, template: str = "", /, **facts: Any) -> None:
         "short": lambda value: user_code.short(str(value)),
         "score": wording.score,
         "interval": wording.interval,
+        "with_interval": wording.with_interval,
         "gap": wording.gap,
+        "basis": wording.basis,
+        "threshold": wording.threshold,
         "sentences": lambda rule: " ".join(wording.rule_sentences(rule)),
         "milliseconds": lambda seconds: f"{1000 * seconds:.2f} ms",
         "size": lambda count: "-" if count is None else jinja2.filters.do_filesizeformat(count),

@@ -54,7 +54,7 @@ def _reliability(bins: Sequence[Scores]) -> Figure:
     axes.plot([0, 1], [0, 1], **_CHANCE)
     areas = 6 + 200 * sizes / sizes.sum()
     axes.scatter(confidences, accuracies, areas, _LINE, alpha=0.8, linewidths=0, clip_on=False)
-    axes.text(1, 0.04, "A larger dot has more images", ha="right", size=8, color="#55616e")
+    axes.text(1, 0.04, "Larger dots: more images", ha="right", color="#55616e")
     return figure
 
 

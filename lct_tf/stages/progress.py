@@ -8,7 +8,10 @@ from tqdm import tqdm
 
 
 class Progress:
-    def __init__(self, round_name: str, done: int, total: int, shown: bool) -> None:
+    def __init__(
+        self, round_name: str, done: int, total: int, shown: bool, has_threshold: bool = False
+    ) -> None:
+        self._has_threshold = has_threshold
         self._round_name, self._first, self._total = round_name, done, total
         self._started = time.monotonic()
         self._writes_lines = shown and not sys.stderr.isatty()
@@ -34,12 +37,14 @@ class Progress:
         )
         if not split:
             return
-        parts = [f"{split} accuracy {record[f'{split}_accuracy']:.2%}"]
+        # This accuracy knows no threshold, so it would contradict the scores of a run with one.
+        accuracy = f"{split} accuracy {record[f'{split}_accuracy']:.2%} in float"
+        parts = [] if self._has_threshold else [accuracy]
         if "train_loss" in record:
             parts.insert(0, f"loss {record['train_loss']:.3f}")
         if "head" in record:
             parts.insert(0, f"the {record['head']} last layer kept")
-        status = ", ".join(parts)
+        status = ", ".join(parts) or "done"
         self._bar.set_postfix_str(status)
         if self._writes_lines:
             pace = (time.monotonic() - self._started) / (done - self._first)
