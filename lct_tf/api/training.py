@@ -9,7 +9,7 @@ from typing import Any
 
 from lct_tf import files, pipeline
 from lct_tf.backends.simulated import Simulated, check_runner, running_workers
-from lct_tf.configuration import reopening
+from lct_tf.configuration import guarantee, reopening
 from lct_tf.configuration.naming import default_folder
 from lct_tf.configuration.resolving import configure
 from lct_tf.configuration.splitting import divide
@@ -79,6 +79,7 @@ def trained_run(
     config, dataset = configure(given, folder)
     if folder.path.resolve() == Path(config.settings.data.dataset).resolve():
         raise InputError(f"--out={folder.path} is the dataset's own folder. Choose another.")
+    guarantee.check(folder, config, dataset)
     with folder.locked(), contextlib.ExitStack() as stack:
         checkpoint = None if (is_new := not folder.holds_run()) else pipeline.resume(folder, config)
         trains = not checkpoint or checkpoint.round < config.settings.method.rounds

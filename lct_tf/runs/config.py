@@ -77,7 +77,7 @@ class RunConfig:
         has_end = decays or settings.method.solve_head or settings.training.qat_rounds
         length = set() if has_end or settings.scoring.keep == "better" else {"rounds"}
         scoring = {"positive_class", "personalize", "group_column", "groups", "held_out_sites"}
-        return {"dataset", "labels", "partition_file"} | scoring | length
+        return {"dataset", "labels", "partition_file", "public_start"} | scoring | length
 
     def scored_with(self, given: Mapping[str, Any]) -> "RunConfig":
         """Takes any other column, groups or positive class. Another column has other groups."""

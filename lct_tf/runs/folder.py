@@ -24,6 +24,7 @@ from lct_tf.runs.checkpoints import Checkpoint, Checkpoints
 from lct_tf.runs.client_store import ClientStore
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.metrics import COSTS, MetricsLog, Record
+from lct_tf.settings.accounting import unaccounted
 from lct_tf.settings.running import FORMATS
 
 _warn_once = functools.cache(logging.getLogger(__name__).warning)
@@ -213,6 +214,14 @@ class RunFolder:
         return _optional_json(self.measures_file) or {}
 
     def privacy(self) -> dict[str, Any] | None:
+        """Returns the guarantee of the run's weights, if they have one: a ledger with a `unit`."""
+        ledger, settings = self.ledger(), self.config().settings
+        if not ledger or unaccounted(settings):
+            return None
+        # Earlier releases stored no unit. What holds for a patient also holds for an image.
+        return {"unit": "client" if settings.aggregation.is_private else "image"} | ledger
+
+    def ledger(self) -> dict[str, Any] | None:
         """Returns a private run's ledger, which must count at least every finished round."""
         finished = self.checkpoints.latest_round()
         ledger = _optional_json(self.privacy_file, "noised_rounds", "epsilon", "delta")
