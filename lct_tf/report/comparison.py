@@ -75,17 +75,16 @@ def _best_cells(summary: dict[str, Any], table: list[list[str]]) -> set[tuple[in
 def write_comparison(folder: Path, summary: dict[str, Any], entries: Sequence[Entry]) -> None:
     table = cells(summary)
     marks = _best_cells(summary, table), f"{note(summary)} The best accuracies are in bold."
-    files.write_json(folder / "comparison.json", summary)
-    files.write_bytes(folder / "comparison.md", as_markdown(table, *marks).encode())
-    files.write_bytes(folder / "comparison.tex", as_latex(table, *marks).encode())
+    files.write_json(folder / "comparison.json", summary, mode=files.SHARED)
+    texts = {"comparison.md": as_markdown(table, *marks), "comparison.tex": as_latex(table, *marks)}
     flat = [flatten(row | {"tuned": str(row["tuned"] or "")}) for row in summary["rows"]]
     columns = list({key: 0 for row in flat for key in row if key not in ("accuracies", "runs")})
     rows = (map(row.get, columns) for row in flat)
-    write_csv(folder / "comparison.csv", columns, rows)
+    write_csv(folder / "comparison.csv", columns, rows, files.SHARED)
     curves = {e.name: curve for e in entries if (curve := mean_curve(e)) is not None}
-    picture = figures.comparison_curves(curves, summary["target"])
-    files.write_bytes(folder / "curves.svg", picture.encode(errors="replace"))
+    texts["curves.svg"] = figures.comparison_curves(curves, summary["target"])
     metrics = {entry.name: mean_metrics(entry) for entry in entries}
     if any(metrics.values()):
-        picture = figures.own_metrics(metrics)
-        files.write_bytes(folder / "metrics.svg", picture.encode(errors="replace"))
+        texts["metrics.svg"] = figures.own_metrics(metrics)
+    for name, text in texts.items():
+        files.write_bytes(folder / name, text.encode(errors="replace"), files.SHARED)

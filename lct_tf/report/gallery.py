@@ -35,8 +35,8 @@ def write_review(
     evidence: Evidence | None,
     positive: int | None = None,
 ) -> None:
-    with files.writing(folder):
-        folder.mkdir(exist_ok=True)
+    files.private_folder(folder)
+    files.make_private(folder)
     classes, labels = np.array(dataset.class_names), dataset.labels[rows]
     names, confidences = dataset.file_names(rows.tolist()), probabilities[range(len(rows)), chosen]
     facts = {
@@ -76,8 +76,15 @@ def write_review(
         }
         for kind in kinds
     ]
-    about = {"title": f"Mistakes on {dataset.name}", "images": len(rows), "shown": len(shown)}
-    render(folder / "mistakes.html", **about, kinds=sections, has_heat=parts is not None)
+    render(
+        folder / "mistakes.html",
+        mode=files.PRIVATE,
+        title=f"Mistakes on {dataset.name}",
+        images=len(rows),
+        shown=len(shown),
+        kinds=sections,
+        has_heat=parts is not None,
+    )
 
 
 def _kinds_of_mistake(

@@ -14,7 +14,7 @@ from lct_tf.report.verdicts import verdicts
 _MOST_ROWS = 15
 
 
-def render(path: Path, template: str = "", /, **facts: Any) -> None:
+def render(path: Path, template: str = "", /, *, mode: int = files.SHARED, **facts: Any) -> None:
     """The template is by default the one that has the same name as `path`."""
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -44,4 +44,4 @@ def render(path: Path, template: str = "", /, **facts: Any) -> None:
         "worst": lambda rows, key: worst_first(rows, key)[:_MOST_ROWS],
     }
     text = pages.get_template(template or path.name).render(facts)
-    files.write_bytes(path, text.encode(errors="replace"))
+    files.write_bytes(path, text.encode(errors="replace"), mode)

@@ -40,21 +40,21 @@ def footnotes(summary: dict[str, Any]) -> list[str]:
 
 
 def write_reproduction(folder: Path, summary: dict[str, Any]) -> None:
-    files.write_json(folder / "results.json", summary)
+    files.write_json(folder / "results.json", summary, mode=files.SHARED)
     if not summary["cells"]:
         return
     table, above, below = cells(summary), heading(summary), footnotes(summary)
     page = [*map(as_markdown_text, above), as_markdown(table), *map(as_markdown_text, below)]
-    files.write_bytes(folder / "table.md", ("\n\n".join(map(str.strip, page)) + "\n").encode())
+    markdown = "\n\n".join(map(str.strip, page)) + "\n"
     table[0][0] = "SHORT MODE" * summary["short"]
-    files.write_bytes(
-        folder / "table.tex", as_latex(table, _best(summary, table), _LEGEND).encode()
-    )
+    latex = as_latex(table, _best(summary, table), _LEGEND)
+    for name, text in ("table.md", markdown), ("table.tex", latex):
+        files.write_bytes(folder / name, text.encode(), files.SHARED)
     rows = (
         [*(each[key] for key in _COLUMNS), len(each["scores"]), summary["short"]]
         for each in summary["cells"]
     )
-    write_csv(folder / "table.csv", (*_COLUMNS, "runs", "short_mode"), rows)
+    write_csv(folder / "table.csv", (*_COLUMNS, "runs", "short_mode"), rows, files.SHARED)
 
 
 def _best(summary: dict[str, Any], table: list[list[str]]) -> set[tuple[int, int]]:

@@ -6,7 +6,7 @@ from lct_tf.runs.config import RunConfig
 from lct_tf.settings import AlgorithmSettings
 from lct_tf.settings.compatibility import idle
 
-_PATHS = "labels", "partition_file", "unlabelled", "teacher"
+_PATHS = "labels", "partition_file", "unlabelled", "teacher", "patient_pattern"
 _ONLY_IF_GIVEN = "client_runtime", "keep", "aggregator", "test_fraction", "group_duplicates"
 _FEDERATED = "partition", "clients", "clients_per_round", "algorithm", "local_epochs"
 
