@@ -3,6 +3,7 @@
 import collections
 import logging
 import os
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -37,7 +38,12 @@ class RayRunner:
     """A lost worker's call is run again elsewhere, and a new worker joins when there is room."""
 
     def __init__(self, address: str | None, most_workers: int) -> None:
-        self._ray = _connect(address)
+        # Ray opens its own folder to everyone, and spills images into it when memory runs short.
+        # Its sockets lie there too, so the path has to be short.
+        self._scratch = tempfile.TemporaryDirectory(
+            dir=os.environ.get("RAY_TMPDIR", "/tmp"), ignore_cleanup_errors=True
+        )
+        self._ray = _connect(address, os.path.join(self._scratch.name, "ray"))
         resources = self._ray.cluster_resources()
         gpus, cores = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
         self._size = min(most_workers, gpus or cores)
@@ -74,6 +80,7 @@ class RayRunner:
 
     def close(self) -> None:
         self._ray.shutdown()
+        self._scratch.cleanup()
 
     def __len__(self) -> int:
         return self._size
@@ -137,7 +144,7 @@ class RayRunner:
             raise RunError(f"No Ray worker can start. Is lct-tf on every node? {cause}")
 
 
-def _connect(address: str | None) -> Any:
+def _connect(address: str | None, folder: str) -> Any:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address is None:  # Keeps Ray on loopback, and from probing for this machine's address.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
@@ -146,6 +153,7 @@ def _connect(address: str | None) -> Any:
     if ray.is_initialized():
         raise InputError("This process is connected to Ray already; call ray.shutdown() first.")
     local: dict[str, Any] = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+    local["_temp_dir"] = folder
     try:
         ray.init(
             address or "local",

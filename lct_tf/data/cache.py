@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from lct_tf import files
-from lct_tf.data.dataset import ABOUT_FILE, IMAGES_FILE, Dataset
+from lct_tf.data.dataset import ABOUT_FILE, IMAGES_FILE, NAMES_FILE, Dataset
 from lct_tf.data.source import FirstRelease, Source
 from lct_tf.data.storing import store
 from lct_tf.settings import DataSettings
@@ -20,6 +20,7 @@ from lct_tf.settings import DataSettings
 _log = logging.getLogger(__name__)
 
 READER_VERSION = 2  # Raise it whenever a reader would give another result for the same files.
+_CHECKSUM_FILE = "names.sha256"
 
 
 def cached(source: Source, settings: DataSettings, release: FirstRelease | None = None) -> Dataset:
@@ -35,6 +36,7 @@ def cached(source: Source, settings: DataSettings, release: FirstRelease | None 
             _log.warning("The cached copy of %s is damaged, so it is read again.", source.name)
         with _incoming(home) as incoming:
             store(source, settings, incoming, first_release=bool(release))
+            files.write_bytes(incoming / _CHECKSUM_FILE, _names_checksum(incoming))
             _replace(folder, incoming)
         return Dataset.open(folder)
 
@@ -63,8 +65,16 @@ def _intact(folder: Path) -> Dataset | None:
     with contextlib.suppress(
         OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile
     ):
-        return Dataset.open(folder)
+        stored = folder / _CHECKSUM_FILE  # Earlier releases wrote none.
+        if not stored.exists() or stored.read_bytes() == _names_checksum(folder):
+            return Dataset.open(folder)
     return None
+
+
+def _names_checksum(folder: Path) -> bytes:
+    """Covers the names of files, clients and patients, which the fingerprint leaves out."""
+    sums = (files.hash_of(folder / name, "sha256") for name in (ABOUT_FILE, NAMES_FILE))
+    return " ".join(sums).encode()
 
 
 @contextlib.contextmanager

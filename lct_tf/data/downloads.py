@@ -22,13 +22,19 @@ def download(url: str, checksum: str | None = None) -> Path:
     path = fetched.with_name(name.removesuffix(".lzma"))
     if mirror := os.environ.get("LCT_MIRROR"):
         url = f"{mirror.rstrip('/')}/{name}"
-    with FileLock(f"{path}.lock"):
-        if checksum and path.exists() and _mismatch(path, checksum):
+    # Where no checksum is published, the file is held to the one that it had when it came.
+    own = files.cache_folder("checksums") / f"{path.name}.gz"
+    with FileLock(f"{path}.lock", mode=files.PRIVATE):
+        expected = checksum or (files.read_checked(own) or b"").decode()
+        if expected and path.exists() and _mismatch(path, expected):
             path.unlink()
+        is_unrecorded = not (expected and path.exists())
         if not (path.exists() or fetched.exists()):
             fetch(url, fetched, checksum)
         if not path.exists():
             _unpack(fetched, path, url)
+        if is_unrecorded and not checksum:
+            files.write_checked(own, f"sha256:{files.hash_of(path, 'sha256')}".encode())
     return path
 
 
@@ -38,7 +44,7 @@ def fetch(url: str, path: Path, checksum: str | None) -> None:
 
     # Named by the whole address, since datasets share file names.
     unchecked = files.cache_folder("downloads") / hashlib.sha256(url.encode()).hexdigest()[:16]
-    with FileLock(f"{unchecked}.lock"), files.writing(path):
+    with FileLock(f"{unchecked}.lock", mode=files.PRIVATE), files.writing(path):
         transfer(url, unchecked, _file_name(url))
         if checksum and (mismatch := _mismatch(unchecked, checksum)):
             unchecked.unlink()

@@ -46,7 +46,8 @@ def round_plan(engine: str, job: Job) -> RoundPlan:
     recipe = settings.method.algorithm, settings.training, model, aggregation, expected_clients
     key = _plan_key((engine, recipe, user_code.fingerprint(settings.code_names)))
     path = files.cache_folder("plans") / f"{key}.json.gz"
-    with FileLock(files.cache_folder("locks") / key[:2]):  # Runs often want the same plan.
+    # Runs often want the same plan.
+    with FileLock(files.cache_folder("locks") / key[:2], mode=files.PRIVATE):
         # A user's file may import others, whose changes the key would miss.
         is_reusable = path in _compiled_here or not any(
             map(user_code.is_named, settings.code_names)

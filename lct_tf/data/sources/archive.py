@@ -49,12 +49,11 @@ def _scratch_folder(archive: Path) -> Iterator[Path]:
     """Lends a folder in the cache. Messages about its files name the archive instead."""
     home = files.cache_folder("unpacked")
     with files.writing(home):
-        home.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(dir=home)
     with scratch:
         folder = Path(scratch.name, archive.name).absolute()
         try:
-            folder.mkdir()
+            folder.mkdir(0o700)
             yield folder
         except InputError as error:
             raise InputError(str(error).replace(str(folder), str(archive))) from error
@@ -73,9 +72,9 @@ def _unpack(path: Path, folder: Path, encoding: str | None, notes: list[str]) ->
             target = folder.joinpath(*parts)
             if target.exists():
                 raise InputError(f"{path} holds two files called {name!r}.")
-            target.parent.mkdir(parents=True, exist_ok=True)
+            files.private_folder(target.parent)
             try:
-                with archive.open(member) as packed, target.open("wb") as unpacked:
+                with archive.open(member) as packed, files.opened(target, "wb") as unpacked:
                     shutil.copyfileobj(packed, unpacked)
             except NotImplementedError as error:
                 raise InputError(f"Cannot read {path}: {error}. Unpack it first.") from None
