@@ -69,5 +69,7 @@ def _configured(
     usual: dict[str, Any] = {"client_runtime": "litert", "dropout": 0.0}
     if not earlier:
         usual["clients_per_round"] = str(min(given.get("goal", phones), phones))
+        # Under --noise_multiplier the unit is a phone, whose splits never depend on another's.
+        usual["independent_splits"] = bool(given.get("epsilon"))
     held = remote.Holdings("phones", phones, training_images, validation_images)
     return remote.configured(given, held, earlier, **usual)

@@ -1,12 +1,14 @@
 """Train, validation and test: as the data gives them, or drawn from the seed."""
 
 import functools
+import hashlib
 
 import numpy as np
 
 from lct_tf import seeds
 from lct_tf.data.dataset import Dataset, Splits
 from lct_tf.data.history import SplitHistory
+from lct_tf.data.names import folded
 from lct_tf.data.source import Split
 from lct_tf.errors import InputError
 from lct_tf.settings import SplitSettings
@@ -15,14 +17,27 @@ CONFIDENCE_SHARE, _FEWEST_TO_SPARE = 0.1, 100  # Of the training images.
 
 
 def split_dataset(
-    dataset: Dataset, settings: SplitSettings, seed: int, history: SplitHistory | None = None
+    dataset: Dataset,
+    settings: SplitSettings,
+    seed: int,
+    history: SplitHistory | None = None,
+    needs_test: bool = True,
 ) -> Splits:
     """Keeps the data's own splits and those of `history`, and draws whatever is missing.
 
-    What is drawn is a group: all images of a patient, and all duplicates of those.
+    What is drawn is a group: all images of a patient, and all duplicates of those. One small site
+    among several may draw no test image under `independent_splits`, and so has no `needs_test`.
     """
     patient_of = patients_of(dataset, settings.local_patient_ids)
     given = _given(dataset, patient_of, settings.resplit)
+    if settings.independent_splits:
+        drawn = _draw_independently(dataset, settings, seed, given, history or SplitHistory.empty())
+        if needs_test and not len(drawn.test):
+            raise InputError(
+                f"{dataset.name} is too small for a test split: no new image was drawn for it. "
+                "Give more images, or a larger --test_fraction."
+            )
+        return drawn
     group_of = _with_duplicates(patient_of, dataset) if settings.group_duplicates else patient_of
     draw = functools.partial(_draw, dataset, settings, seed, given)
     nothing_known = np.full(len(given), Split.UNASSIGNED)
@@ -32,10 +47,7 @@ def split_dataset(
         group_of, splits = patient_of, draw(patient_of, nothing_known)
     if history is None:
         return splits
-    # Another dataset may reuse the ids, so they have no say against the data's own splits.
-    patients = np.where(given > Split.TRAIN, Split.UNASSIGNED, history.of_patients(dataset))
-    images = history.of_images(dataset)
-    earlier = np.where(images == Split.UNASSIGNED, patients, images)
+    earlier = _earlier(dataset, given, history)
     is_strict = bool(settings.confidence_images and not settings.validation_fraction)
     is_seen = is_strict and np.any((earlier == Split.TRAIN)[splits.validation])
     return splits if _agrees(splits, earlier) and not is_seen else draw(group_of, earlier)
@@ -88,6 +100,14 @@ def _given(dataset: Dataset, patient_of: np.ndarray, resplit: bool) -> np.ndarra
             "its own patients, give --local_patient_ids."
         )
     return given
+
+
+def _earlier(dataset: Dataset, given: np.ndarray, history: SplitHistory) -> np.ndarray:
+    """Gives each image the split that it had in earlier runs, or else that its patient had."""
+    # Another dataset may reuse the ids, so they have no say against the data's own splits.
+    patients = np.where(given > Split.TRAIN, Split.UNASSIGNED, history.of_patients(dataset))
+    images = history.of_images(dataset)
+    return np.where(images == Split.UNASSIGNED, patients, images)
 
 
 def _first_in_group(splits: np.ndarray, group_of: np.ndarray) -> np.ndarray:
@@ -145,6 +165,45 @@ def _draw(
                 f"{dataset.name} is too small for a {split.name.lower()} split: it has "
                 f"{len(np.unique(group_of[is_free]))} {unit}{which} to draw from."
             )
+    return _as_rows(dataset, settings, seed, splits)
+
+
+def _draw_independently(
+    dataset: Dataset, settings: SplitSettings, seed: int, given: np.ndarray, history: SplitHistory
+) -> Splits:
+    """Draws from a hash of each patient's id, or else of the image, and from nothing else.
+
+    Differential privacy needs this: adding or removing one of them must not move another.
+    """
+    owners = [*dataset.client_names, ""] if settings.local_patient_ids else None
+    identities = [
+        (owners and folded(owners[client]), folded(dataset.patient_names[patient]))
+        if patient >= 0
+        else digest
+        for client, patient, digest in zip(
+            dataset.clients, dataset.patients, dataset.digests.tolist(), strict=True
+        )
+    ]
+    splits = np.where(given == Split.UNASSIGNED, Split.TRAIN, given)
+    spared = CONFIDENCE_SHARE * bool(settings.confidence_images)
+    earlier = _first_in_group(
+        _earlier(dataset, given, history), patients_of(dataset, settings.local_patient_ids)
+    )
+    splits[(splits == Split.TEST) & (earlier == Split.TRAIN)] = Split.TRAIN
+    for split, fraction in (
+        (Split.TEST, settings.test_fraction),
+        (Split.VALIDATION, settings.validation_fraction or spared),
+    ):
+        if not fraction or split in splits:
+            continue
+        keys = (ascii((seed, split.name, each)).encode() for each in identities)
+        draws = np.frombuffer(b"".join(hashlib.sha256(key).digest()[:4] for key in keys), "<u4")
+        is_held = np.where(earlier < 0, draws < fraction * 2**32, earlier == split)
+        splits[(splits == Split.TRAIN) & is_held] = split
+    return _as_rows(dataset, settings, seed, splits)
+
+
+def _as_rows(dataset: Dataset, settings: SplitSettings, seed: int, splits: np.ndarray) -> Splits:
     rows = [np.flatnonzero(splits == each) for each in (Split.TRAIN, Split.VALIDATION, Split.TEST)]
     if not len(rows[0]):
         raise InputError(f"No image of {dataset.name} is for training. --resplit draws new splits.")

@@ -38,6 +38,7 @@ class Shard(NamedTuple):
     # Of each own image, under --epsilon. A patient's add up to 1, in a simulation over all clients.
     privacy_weights: np.ndarray = np.zeros(0)
     unlabelled: Unlabelled | None = None
+    has_patients: bool = False  # The patient of every own image is known.
 
 
 @dataclasses.dataclass(frozen=True)

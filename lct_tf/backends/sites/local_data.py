@@ -37,8 +37,10 @@ class LocalData:
             terms.get("confidence_images", 0),
             resplit=resplit,
             group_duplicates=terms.get("group_duplicates", False),
+            independent_splits=terms.get("independent_splits", False),
         )
-        return cls.of(dataset, split_dataset(dataset, settings, terms["seed"], history))
+        splits = split_dataset(dataset, settings, terms["seed"], history, needs_test=False)
+        return cls.of(dataset, splits)
 
     @classmethod
     def of(cls, dataset: Dataset, splits: Splits) -> "LocalData":
@@ -56,6 +58,10 @@ class LocalData:
     def history(self) -> SplitHistory:
         return SplitHistory.of(self.dataset, self.partition)
 
+    @property
+    def has_patients(self) -> bool:
+        return bool(self.dataset.patients[self.partition.train].min() >= 0)
+
     def shard(self, number: int, name: str, seed: int, split: str = "test") -> Shard:
         dataset = self.dataset
         rows = np.arange(len(dataset.labels)) if split == "all" else getattr(self.partition, split)
@@ -65,7 +71,8 @@ class LocalData:
             self.partition.share(0, seed),
             patient_shares(self.dataset, self.partition.train),
         )
-        return Shard(number, name, own, held_out, is_simulated=False, privacy_weights=weights)
+        shard = Shard(number, name, own, held_out, is_simulated=False, privacy_weights=weights)
+        return shard._replace(has_patients=self.has_patients)
 
     def described(self) -> Arrays:
         partition = self.partition

@@ -13,6 +13,7 @@ from lct_tf.backends.sites.first_release import Replay
 from lct_tf.backends.sites.local_data import LocalData, load
 from lct_tf.backends.sites.memory import Memory
 from lct_tf.backends.sites.messages import CannotJoin
+from lct_tf.configuration.guarantee import ask_about_groups
 from lct_tf.data import duplicates
 from lct_tf.data.dataset import Dataset, ImageFile
 from lct_tf.data.history import SplitHistory
@@ -61,7 +62,9 @@ class SiteData:
                     "This run builds on one that had no site of this name. If it did learn from "
                     "these images, join again with --earlier=FOLDER, the --out that they had then."
                 )
-            described = self.hold(terms).described()
+            described = (local := self.hold(terms)).described()
+            if terms.get("is_private"):
+                ask_about_groups(local.dataset)
         return described | ({"has_forgotten": np.array(has_forgotten)} if runs else {})
 
     def hold(self, terms: Terms, run: str | None = None) -> LocalData:

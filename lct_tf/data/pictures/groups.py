@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lct_tf.data.pictures.cells import patient_in
 from lct_tf.data.pictures.header import NO_COLUMN, plain
 from lct_tf.data.pictures.listing import Picture
-from lct_tf.data.source import Revised, Split
+from lct_tf.data.source import Revised, Split, Suspected
 from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
 
@@ -22,6 +22,9 @@ _ID = "(id|uid|no|nr|num|number|code|key|hash|barcode)"
 _GROUP_HEADING = re.compile(
     rf"(.*(patient|subject|participant|person|donor|lesion|study|case|exam|slide|specimen|video)"
     rf"|series|visit|encounter|accession|animal|individual|group)(instance)?{_ID}"
+)
+_PERSON_WORD = re.compile(
+    "pa[tcz]i[eë]nt|pacjent|пациент|患者|病人|환자|subject|participant|person"
 )
 _ORDINARY_HEADING = re.compile(
     r"(patient)?age.*|.*(date|time|year|width|height|weight|size|count|score|spacing|bmi|sex|gender"
@@ -41,6 +44,11 @@ _LIKELY_IN_PATH = (
     r"(?:^|/)([^/]*?[0-9]+)[-_][^/]+$",  # 00000013_005.png, 10_left.jpeg.
     r"(?:^|/)([^/]*?[0-9]+[-_][0-9]+)[-_][^/]+$",  # OAS1_0028_MR1_100.jpg, and GTSRB's tracks.
     r"(.+)/",  # A level of folders that has no role.
+)
+_POSSIBLE_IN_PATH = (
+    r"([^/]+)[-_ ][^/]+$",  # mueller_anna_2.png, mueller (2).png.
+    r"(?:^|/)([^/_ ]+)[_ ][^/]+$",  # mueller_left_2.png.
+    r"[-_ ]([^\W\d_]+-?[0-9]+)[^/]*$",  # scan3_MRN70002.png.
 )
 
 
@@ -73,12 +81,14 @@ def with_groups(
     if settings.patient_column:
         return pictures, ""
     sample = _sample(pictures)
+    suspected = list(_suspected(pictures, columns, sample))
     if any(picture.patient for picture in (pictures if columns else sample)):
         candidates = [*_in_columns(_where_no_patient(pictures, columns))]
     else:
         candidates = [*_in_columns(columns), *_in_paths(pictures, sample)]
     tallied = [(each, tally) for each in candidates if (tally := _tally(pictures, each))]
     if not tallied:
+        notes += suspected
         return pictures, ""
     # Of patients and their studies, the patients are fewer, and keep the studies whole as well.
     best, tally = min(tallied, key=lambda t: (not t[0].is_named, t[0].is_named * t[1].groups))
@@ -87,6 +97,8 @@ def with_groups(
     is_certain = best.is_named and tally.is_complete and tally.groups >= _FEWEST_GROUPS
     leaks = tally.in_two_splits > 0
     if is_certain and not leaks and not is_dicom:  # DICOM names its own patients.
+        # Lesions or studies keep the scores honest, but a patient may have several.
+        notes += [] if _PERSON_WORD.search(best.place.lower()) and all(best.ids()) else suspected
         notes.append(
             Revised(
                 f"By {best.place} there are {found}, and each stays in one split, as a patient "
@@ -94,6 +106,7 @@ def with_groups(
             )
         )
         return _with_ids(pictures, best.ids()), best.flag.removeprefix("--patient_column=")
+    notes += suspected
     leak = f", and {tally.in_two_splits:,} lie in two of the given splits" if leaks else ""
     flag, _, value = best.flag.partition("=")
     notes.append(
@@ -102,6 +115,27 @@ def with_groups(
         "each in one split."
     )
     return pictures, ""
+
+
+def _suspected(
+    pictures: Iterable[Picture], columns: Mapping[str, list[str]], sample: list[Picture]
+) -> Iterator[Suspected]:
+    """Yields all that could be patients' ids, since a private run must not miss or guess them."""
+    if all(picture.patient for picture in pictures):
+        return
+    for heading, cells in columns.items():
+        counts = collections.Counter(filter(patient_in, cells))
+        is_ordinary = _ORDINARY_HEADING.fullmatch(plain(heading))
+        if is_ordinary and not all(map(_CODE.fullmatch, counts)):
+            continue
+        is_named = _PERSON_WORD.search(plain(heading)) or _GROUP_HEADING.fullmatch(plain(heading))
+        if (3 if is_named else _FEWEST_GROUPS) <= len(counts) < counts.total():
+            flag = f"--patient_column={shlex.quote(heading)}"
+            yield Suspected(f"{flag}   if its {len(counts):,} values are patients")
+    for each in _in_paths(pictures, sample, _POSSIBLE_IN_PATH):
+        if tally := _tally(pictures, each._replace(needs_one_label=False)):
+            flag = f"--patient_pattern={shlex.quote(each.flag.partition('=')[2])}"
+            yield Suspected(f"{flag}   if the {tally.groups:,} ids that it finds are patients")
 
 
 def _sample(pictures: Iterable[Picture]) -> list[Picture]:
@@ -143,8 +177,10 @@ def _in_columns(columns: Mapping[str, list[str]]) -> Iterator[_Candidate]:
             )
 
 
-def _in_paths(pictures: Iterable[Picture], sample: list[Picture]) -> Iterator[_Candidate]:
-    for pattern in _PATIENT_IN_PATH, *_LIKELY_IN_PATH:
+def _in_paths(
+    pictures: Iterable[Picture], sample: list[Picture], more: Iterable[str] = ()
+) -> Iterator[_Candidate]:
+    for pattern in _PATIENT_IN_PATH, *_LIKELY_IN_PATH, *more:
         regex = re.compile(pattern)
         found = [(p, each) for p in sample if (each := _id_in(regex, p.file))]
         is_named = pattern == _PATIENT_IN_PATH

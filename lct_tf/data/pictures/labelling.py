@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import shlex
 from collections.abc import Iterable
 
 from lct_tf.data import limits
@@ -14,7 +15,7 @@ from lct_tf.data.pictures.listing import Listing, Picture
 from lct_tf.data.pictures.matching import FileIndex
 from lct_tf.data.pictures.split_columns import with_splits
 from lct_tf.data.pictures.table import NoTableError, Table, open_table
-from lct_tf.data.source import Revised, Skipped
+from lct_tf.data.source import Revised, Skipped, Suspected
 from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
 
@@ -60,7 +61,7 @@ def _by_what_is_there(listing: Listing, settings: DataSettings) -> Labelled:
                 return _by_found_sheets(listing, sheets, settings)
         raise InputError(f"{error} It holds {listed(sheets)}.") from None
 
-    note = discovery.unused_note(sheets)
+    note, unused = discovery.unused_note(sheets), list[str]()
     is_one_class = len({shared.label for shared, _ in by_folder.folders}) < 2
     for some in [sheets] if together else [[each] for each in sheets[:_SHEETS_COMPARED]]:
         try:
@@ -82,8 +83,12 @@ def _by_what_is_there(listing: Listing, settings: DataSettings) -> Labelled:
                 f"{some[0]} names patients or other groups, and is not used, so scores may be too "
                 f"high. --labels={some[0]} keeps each in one split."
             )
+        has_ids = any(isinstance(each, Suspected) for each in by_sheet.notes)
+        if len(some) == 1 and (has_ids or any(picture.patient for picture in pictures)):
+            unused.append(Suspected(f"--labels={shlex.quote(some[0])}   if it names the patients"))
     result = _by_folders(listing, settings)
-    result.notes.append(note)
+    is_settled = settings.patient_column or settings.patient_pattern
+    result.notes += [note] if is_settled else [note, *unused]
     return result
 
 
