@@ -52,6 +52,7 @@ def shared_folder(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     folder = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ["LCT_CACHE"] = str(folder / "cache")
+    os.environ["XDG_STATE_HOME"] = str(folder / "state")
     os.environ["TFDS_DATA_DIR"] = str(folder / "tfds")
     return folder
 

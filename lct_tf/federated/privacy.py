@@ -1,14 +1,25 @@
 """Differential privacy: the budget that a run has spent, and what its server may know."""
 
 import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import AggregationSettings, Settings
+from lct_tf.settings.accounting import unaccounted
 from lct_tf.training import private_head
+from lct_tf.trees import Arrays
 
 _LARGEST_PLD_EPSILON = 100  # Beyond it PLD's numbers overflow, and the RDP bound is reported.
+LACKS_PATIENTS = "lacks_patients"  # Summed with the noisy sums: 1 for each client that does.
+
+
+class NoisyTotal(NamedTuple):
+    sums: Arrays
+    counted: list[int]
+    deviation: float  # Of all the noise in it.
 
 
 def sampling_rate(settings: Settings) -> float:
@@ -31,15 +42,16 @@ def epsilon(settings: Settings, rounds: int) -> float:
 
 def spend_a_round(folder: RunFolder, settings: Settings, rounds_done: int) -> None:
     """Counts a round before it runs. One that is done again counts twice: it may have been seen."""
-    rounds = max((folder.privacy() or {}).get("noised_rounds", 0), rounds_done) + 1
+    rounds = max((folder.ledger() or {}).get("noised_rounds", 0), rounds_done) + 1
     ledger = {
         "noised_rounds": rounds,
         "sampling_rate": sampling_rate(settings),
         "noise_multiplier": settings.aggregation.noise_multiplier,
         "delta": settings.aggregation.delta,
         "epsilon": epsilon(settings, rounds),
+        "unit": "client",
     }
-    folder.save_json(folder.privacy_file, ledger)
+    _save(folder, settings, ledger)
 
 
 def noise_deviation(settings: Settings) -> float:
@@ -53,6 +65,8 @@ def noise_deviation(settings: Settings) -> float:
 
 def record_image_budget(folder: RunFolder, settings: Settings) -> None:
     """Accounts for adding or removing one image or patient, over all the noisy sums."""
+    if folder.ledger():
+        return
     import dp_accounting
 
     whole, delta = _whole_deviation(settings.aggregation), settings.aggregation.delta
@@ -62,7 +76,34 @@ def record_image_budget(folder: RunFolder, settings: Settings) -> None:
     accountant = dp_accounting.pld.PLDAccountant(value_discretization_interval=step)
     spent = accountant.compose(dp_accounting.ComposedDpEvent(events)).get_epsilon(delta)
     ledger = {"noised_rounds": 1, "noise_multipliers": multipliers, "delta": delta}
-    folder.save_json(folder.privacy_file, ledger | {"epsilon": float(spent)})
+    _save(folder, settings, ledger | {"epsilon": float(spent), "unit": "image"})
+
+
+def total_once(
+    folder: RunFolder, settings: Settings, name: str, ask: Callable[[], NoisyTotal]
+) -> NoisyTotal:
+    """Asks the clients for a noisy total only if the run has never had it, and keeps it.
+
+    Fresh noise would spend more than the ledger says, so a total that has been lost is an error.
+    """
+    store, ledger = folder.client_store("all"), folder.ledger() or {}
+    had = ledger.get("totals", [])
+    if not (name in had or store.holds(name)):
+        sums, counted, deviation = ask()
+        store.write(name, sums | {"counted": np.array(counted), "deviation": np.array(deviation)})
+    sums = store.recall({"recall": [name]})
+    # Phones name no patients.
+    has_patients = sums.pop(LACKS_PATIENTS, 1) < 0.5 and (not had or ledger["unit"] == "patient")
+    if name not in had:
+        unit = "patient" if has_patients else "image"
+        _save(folder, settings, ledger | {"totals": [*had, name], "unit": unit})
+    # Earlier releases kept only the phones' totals, whose noise is added in one place.
+    deviation = float(sums.pop("deviation", noise_deviation(settings)))
+    return NoisyTotal(sums, sums.pop("counted").tolist(), deviation)
+
+
+def _save(folder: RunFolder, settings: Settings, ledger: dict[str, Any]) -> None:
+    folder.save_json(folder.privacy_file, ledger | {"voided_because": unaccounted(settings)})
 
 
 def _whole_deviation(settings: AggregationSettings) -> float:

@@ -21,7 +21,7 @@ from lct_tf.federated.backend import Answers, Own
 from lct_tf.federated.job import Job
 from lct_tf.federated.runner import Runner
 from lct_tf.federated.task import Inputs, Task
-from lct_tf.federated.tasks import prepare
+from lct_tf.federated.tasks import prepare, private_sums
 from lct_tf.runs import frozen
 from lct_tf.runs.folder import RunFolder
 from lct_tf.trees import Arrays
@@ -38,6 +38,10 @@ class Sites(RemoteBackend):
     data_terms: Mapping[str, Any]
     waits_for_all: bool = False  # Before the first job, even if there is a quorum.
     _sent: dict[str, set[str]] = dataclasses.field(default_factory=dict)  # Frozen weights, by site.
+
+    def __post_init__(self) -> None:
+        is_under_way = self.folder.config().settings.aggregation.epsilon and self.folder.ledger()
+        self._asked_for_sums = set(self._names if is_under_way else ())
 
     def ask(
         self, task: Task, inputs: Inputs, clients: list[int], needed: int, own: Own | None = None
@@ -61,6 +65,7 @@ class Sites(RemoteBackend):
         payloads = {
             site: self._request(task, site, each[site], seconds, had[site]) for site in sites
         }
+        self._asked_for_sums.update(sites if task is private_sums.TASK else ())
         if is_secure:  # Means over the images fit the sum's range where totals would not.
             sizes = (
                 len(each[s]["sample"]) if "sample" in each[s] else sum(self._counts(s))
@@ -121,6 +126,7 @@ class Sites(RemoteBackend):
             "client": self._names.index(site),
             "class_counts": self._counts(site),
             "deadline": seconds,
+            "was_asked_for_sums": site in self._asked_for_sums,
         }
         return Payload(task.name, {**request.terms, **terms}, frozen.sent(request.arrays, had))
 

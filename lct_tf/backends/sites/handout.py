@@ -53,6 +53,8 @@ class Handout:
         """One site at a time, so that each is on record before it leaves."""
         manager = self._manager
         terms = {"agreement": self._agreement, "forms": list(self._folder.exports())}
+        if privacy := self._folder.privacy():
+            terms["privacy"] = {key: privacy[key] for key in ("epsilon", "delta", "unit")}
         for site in sites:
             if site in manager.present():
                 payload = Payload(FINISH.name, terms | {"counted": self._counted(site)}, model)

@@ -13,7 +13,7 @@ from lct_tf.data.splits import Splits
 from lct_tf.errors import InputError, RunError
 from lct_tf.runs.folder import RunFolder
 
-_HELD = "held.npz"
+HELD = "held.npz"
 
 
 class Held(NamedTuple):
@@ -29,7 +29,7 @@ class Memory:
 
     def held(self, run: str) -> Held | None:
         if place := self._find(run):
-            stored = place.arrays(place.path / _HELD) or {}
+            stored = place.arrays(place.path / HELD) or {}
             return Held(str(stored.pop("fingerprint")), Splits(**stored))
         return None
 
@@ -43,7 +43,7 @@ class Memory:
             _write(spare, local)
 
     def _find(self, run: str) -> RunFolder | None:
-        return next((each for each in self._places(run) if (each.path / _HELD).exists()), None)
+        return next((each for each in self._places(run) if (each.path / HELD).exists()), None)
 
     def _places(self, run: str) -> list[RunFolder]:
         if not re.fullmatch(r"\w+", run):
@@ -58,4 +58,4 @@ def _write(place: RunFolder, local: LocalData) -> None:
         place.path.mkdir(parents=True, exist_ok=True)
     local.history.write(place.splits_file)
     held = vars(local.splits) | {"fingerprint": local.dataset.fingerprint}
-    files.write_arrays(place.path / _HELD, held)  # Last: it is what makes the place count.
+    files.write_arrays(place.path / HELD, held)  # Last: it is what makes the place count.

@@ -25,6 +25,7 @@ from lct_tf.backends.sites.messages import (
 )
 from lct_tf.backends.sites.packing import packed, unpacked
 from lct_tf.backends.sites.secure_sum import is_secure, masked_answer
+from lct_tf.backends.sites.sent_sums import SentSums
 from lct_tf.backends.sites.site_data import SiteData, refusing
 from lct_tf.backends.sites.supernode import SuperNode, TooLarge
 from lct_tf.configuration.agreement import versions
@@ -46,6 +47,12 @@ from lct_tf.settings import CENTRAL, AggregationSettings, ExportSettings, SiteSe
 
 _log = logging.getLogger(__name__)
 
+_LOST_SUMS = (
+    "This site may have sent its noisy sums in this run already, and has no record of them. "
+    "Sending them with fresh noise would spend more than --epsilon. Join as the user and on the "
+    "computer of before, or give the --out that the site had then."
+)
+
 
 @dataclasses.dataclass
 class Site:
@@ -60,7 +67,7 @@ class Site:
     def __post_init__(self) -> None:
         self._consents = self.settings.consents(BY_CONSENT)
         self._agreement: Mapping[str, Any] = {}
-        self._has_changed = self._is_recorded = self._is_unknown = False
+        self._has_changed = self._is_recorded = self._is_unknown = self._has_lost_sums = False
         self._secrets = Context(0, 0, {}, RecordDict(), {})
         self._pending = self.folder / "pending.npz"  # The coordinator may soon be gone for good.
 
@@ -94,7 +101,8 @@ class Site:
             except RunError as error:
                 self.data.warn(f"The personal model failed its check. {error}")
         self._pending.unlink()
-        return scores | {"counted": counted, "warnings": self.data.warnings}
+        facts = {"counted": counted, "privacy": about.get("privacy")}
+        return scores | facts | {"warnings": self.data.warnings}
 
     def _attend(self, message: Message) -> None:
         try:
@@ -175,8 +183,13 @@ class Site:
         inputs = dataclasses.replace(request, arrays=arrays).inputs()
         if request.kind == "train":
             _log.info("Round %d of %d.", inputs["round"], method.rounds)
+        # The site decides which question this is, so that no other name gets fresh noise.
+        sums = "regression" if "direction" in inputs else "direction"
+        is_private = request.kind == private_sums.TASK.name
+        if is_private and self._has_lost_sums:
+            raise CannotJoin(_LOST_SUMS, "data")
         with refusing():
-            kept = store.recall(inputs)
+            kept = self._sent.recall(sums) if is_private else store.recall(inputs)
         number, split = request.terms["client"], inputs.get("split", "test")
         shard = self._local.shard(number, self.data.site, method.seed, split)
         if TASKS[request.kind].reads == "unlabelled" and (folder := self.settings.unlabelled):
@@ -188,6 +201,9 @@ class Site:
             return refusal("diverged")
         if not trees.all_finite(answer):
             return refusal("diverged")
+        if is_private:
+            self._sent.keep(sums, message := trees.branch(answer, "message"))
+            return Payload(request.kind, {}, trees.flatten({"message": message}))
         return Payload(request.kind, {}, store.keep(inputs, answer))
 
     def _check_data(self, payload: Payload) -> None:
@@ -206,8 +222,7 @@ class Site:
                 raise CannotJoin(f"{change} Give the data that it began with.", "data")
             self.data.warn(f"{change} Its own scores are not of the run's test images.")
         elif not self._is_recorded and ("class_counts" in terms or payload.kind == FINISH.name):
-            self.data.memory.keep(self._run, local)
-            self._is_recorded = True
+            self._record(terms)
         if self._is_unknown and payload.kind == "train" and terms["inputs"]["round"] > 1:
             self.data.warn(
                 f"{self.folder} has no record of the images that this site began the run "
@@ -215,6 +230,17 @@ class Site:
             )
         if payload.kind == "train" or terms.get("inputs", {}).get("is_new"):
             self._is_unknown = False
+
+    def _record(self, terms: Mapping[str, Any]) -> None:
+        """Records the site's images, unless the record would hide that it has lost its sums."""
+        self._has_lost_sums = bool(terms.get("was_asked_for_sums")) and not self._sent.are_known()
+        if self._has_lost_sums:
+            return
+        if self._job.config.settings.aggregation.epsilon and "class_counts" in terms:
+            with refusing():
+                self._sent.begin()
+        self.data.memory.keep(self._run, self._local)
+        self._is_recorded = True
 
     def _say_what_counted(self, counted: Mapping[str, int]) -> None:
         if not counted["rounds"]:
@@ -240,7 +266,10 @@ class Site:
             check_model_name(own["model"])
         _log.info("Getting %s ready.", config.model_name)
         if (privacy := config.settings.aggregation).epsilon:
-            _log.info("Its noise is for epsilon %g at delta %g.", privacy.epsilon, privacy.delta)
+            budget = f"epsilon {privacy.epsilon:g} at delta {privacy.delta:g}"
+            unit = "patient" if local.has_patients else "image"
+            _log.info("This site's noise is for %s, for each %s.", budget, unit)
+        self._sent = SentSums(self.folder, self.data.site, run)
         self._images = self.data.images(local, agreement["data"], config.image_shape)
         self._job = Job(config, agreement["class_shares"], agreement.get("widths", {}))
         self.runner.install(Worker, self._images, self._job, None)
