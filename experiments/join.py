@@ -8,7 +8,16 @@ from lct_tf.report.wording import SCORE_TITLES, score
 from lct_tf.settings import JOIN_OPTIONS
 
 from .command import Command
-from .text import judged, listing, number, paragraphs, score_rows, stored_scores, table
+from .text import (
+    judged,
+    listing,
+    number,
+    paragraphs,
+    privacy_rows,
+    run_folder,
+    score_rows,
+    table,
+)
 
 _NOTES = """\
   lct join north.invitation --dataset=scans
@@ -27,13 +36,14 @@ def describe(result: dict[str, Any]) -> str:
         facts.insert(1, ("Personal model", f"{own['model_file']} ({number(own['int8_accuracy'])})"))
     if counted := result["counted"]:
         facts.insert(0, ("Counted", f"in {counted['rounds']} of {counted['of_rounds']} rounds"))
+    facts += privacy_rows(result.get("privacy"))
     if not result["federated"]:
         return listing(facts)
     both = result["alone"] or {}, result["federated"]
     rows = [["In float, without a threshold", "Alone", "Federated"]]
     for name in _SCORES:
         rows.append([SCORE_TITLES[name], *(score(each.get(name), name) for each in both)])
-    scores = stored_scores(result["folder"])
+    scores = run_folder(result["folder"]).scores() or {}
     own_images = [("Own test images", f"{both[1]['examples']:,}")]
     shipped = listing(own_images + (score_rows(scores) if scores else []))
     return paragraphs(judged(scores), shipped, table(rows), listing(facts))

@@ -19,6 +19,7 @@ from lct_tf.report.wording import (
 
 if TYPE_CHECKING:
     from lct_tf import Result
+    from lct_tf.runs.folder import RunFolder
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -32,7 +33,8 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 
 
 def describe_result(result: "Result") -> str:
-    scores = stored_scores(result.folder)
+    folder = run_folder(result.folder)
+    scores = folder.scores() or {}
     rows = score_rows(scores, "Test accuracy") if scores else []
     if result.divergence:
         rows.append(("Warning", result.divergence))
@@ -44,8 +46,7 @@ def describe_result(result: "Result") -> str:
         rows.append(("On validation", with_interval(validation, "accuracy")))
     if check := export_check(scores, result.exports["int8"]):
         rows.append(("Export check", check))
-    if result.epsilon is not None:
-        rows.append(("Epsilon", f"{result.epsilon:.3g}"))
+    rows += privacy_rows(folder.privacy())
     if means := mean_scores(result.personal):
         rows.append(("Mean at a client", _in_float(means)))
     if own := result.personal_scores:
@@ -67,15 +68,20 @@ def describe_result(result: "Result") -> str:
     return paragraphs(judged(scores), others, listing(rows))
 
 
-def stored_scores(folder: str | Path) -> dict[str, Any]:
+def run_folder(path: str | Path) -> "RunFolder":
     from lct_tf.runs.folder import RunFolder  # It imports NumPy, for which --help should not wait.
 
-    return RunFolder(folder).scores() or {}
+    return RunFolder(path)
 
 
 def _in_float(accuracies: Mapping[str, float]) -> str:
     figures = ", ".join(f"{each:.2%} {name}" for name, each in accuracies.items())
     return f"{figures} (in float, without a threshold)"
+
+
+def privacy_rows(privacy: Mapping[str, Any] | None) -> list[tuple[str, str]]:
+    text = "{epsilon:.3g} for each {unit}, at delta {delta:g}"
+    return [("Epsilon", text.format_map(privacy))] if privacy else []
 
 
 def _faster_form(exports: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """Writes the model card and `report.html`, one file that needs no script, font or network."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -68,11 +69,18 @@ def write_site_card(
     folder: RunFolder, config: RunConfig, site: str, rule: Any, scores: dict[str, Any] | None
 ) -> None:
     unknown = dict.fromkeys(("result", "exports", "sites", "divergence", "omissions"))
-    aggregation = config.settings.aggregation
-    budget = {"epsilon": aggregation.epsilon, "delta": aggregation.delta}
-    facts = unknown | _about(config) | {"privacy": aggregation.epsilon and budget}
+    facts = unknown | _about(config) | {"privacy": _privacy_at_site(folder, config)}
     facts |= {"title": f"{config.model_name} at {site}", "rule": rule, "scores": scores}
     render(folder.card_file, **facts, version=__version__)
+
+
+def _privacy_at_site(folder: RunFolder, config: RunConfig) -> dict[str, Any] | None:
+    """Gives the guarantee that came with the model, or for an earlier release what surely held."""
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        return json.loads(folder.result_file.read_bytes())["privacy"]
+    own = config.settings.aggregation
+    is_sure = own.epsilon and "start" not in config.given
+    return {"epsilon": own.epsilon, "delta": own.delta, "unit": "image"} if is_sure else None
 
 
 def write_evaluation(folder: RunFolder, title: str, scores: dict[str, Any]) -> None:
