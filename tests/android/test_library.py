@@ -10,10 +10,13 @@ from PIL import Image, ImageOps
 
 import lct_tf
 from lct_tf.data import pixels
+from lct_tf.data.decoding import read_picture
+from lct_tf.data.depth import Depth
 from lct_tf.data.transparency import on_white
-from lct_tf.export.labels import with_labels
+from lct_tf.export.labels import Preparation, with_labels
 from tests.android import jvm
 from tests.clinic import telling_pictures
+from tests.data.deep_pngs import deep_pngs
 from tests.data.samples import load
 
 pytestmark = jvm.needs_kotlin
@@ -31,16 +34,27 @@ def test_rotation_crop_and_resize_match_training_to_the_bit():
         image = image if number % 3 == 0 else image.convert("RGB")
         size = (32, 32) if number % 5 else tuple(random.randint(1, 40, 2).tolist())
         image.getexif()[0x0112] = orientation = number % 9
-        pictures.append((image, orientation, *size[::-1]))
+        pictures.append((image, orientation, *size[::-1], percent := (35, 100, 35, 0)[number % 4]))
         upright = on_white(ImageOps.exif_transpose(image))
-        expected.append(pixels.fit_image(upright, size).tobytes())
+        expected.append(pixels.fit_image(upright, size, percent / 100).tobytes())
     assert jvm.run("fit", pictures=pictures) == expected
+
+
+@pytest.mark.parametrize("depths", [(8, 12, 16), (10,)])
+def test_16_bit_files_are_read_as_the_model_says(tmp_path, depths):
+    preparation, files = Preparation(0.35, depths), deep_pngs()
+    (model := tmp_path / "model").write_bytes(with_labels(b"", ["a"], None, preparation))
+    for number, content in enumerate(files):
+        (tmp_path / str(number)).write_bytes(content)
+    shown = (read_picture(content, Depth(*depths)).image for content in files)
+    expected = [pixels.to_rgb(pixels.fit_image(each, (8, 8), 0.35)).tobytes() for each in shown]
+    assert jvm.run("deep", model, *(tmp_path / str(n) for n in range(len(files)))) == expected
 
 
 def test_white_strokes_on_a_transparent_ground_are_shown_on_black():
     alpha = np.uint8([[0, 255], [128, 0]])
     image = Image.fromarray(np.dstack([np.full((2, 2, 3), 255, np.uint8), alpha]))
-    assert jvm.run("fit", pictures=[(image, 1, 2, 2)]) == [np.dstack([alpha] * 3).tobytes()]
+    assert jvm.run("fit", pictures=[(image, 1, 2, 2, 100)]) == [np.dstack([alpha] * 3).tobytes()]
 
 
 @pytest.mark.parametrize("form", ["int8", "integer", "trainable"])

@@ -21,17 +21,19 @@ from lct_tf.data.decoding import read_picture
 from lct_tf.data.depth import Depth
 from tests.clinic import telling_pictures
 from tests.commands import LCT
+from tests.data.deep_pngs import deep_pngs
 from tests.phones.browser import Phone, chromium, needs_browser
 
 pytestmark = needs_browser
 
 EXIF_ORIENTATION = 0x0112
-PREPARE = """async (cases) => {
+PREPARE = """async ([cases, preparation]) => {
   const { pictureWorker } = await import("/static/workers.js");
   const results = [];
   for (const [content, size] of cases) {
     const file = new Blob([Uint8Array.from(atob(content), (letter) => letter.charCodeAt(0))]);
-    const { pixels } = await pictureWorker.call("prepare", { file, size, thumbnailSide: 8 });
+    const input = { file, size, preparation, thumbnailSide: 8 };
+    const { pixels } = await pictureWorker.call("prepare", input);
     results.push(btoa(Array.from(pixels, (level) => String.fromCharCode(level)).join("")));
   }
   return results;
@@ -96,13 +98,15 @@ def photograph(seed):
     return upload(f"holiday-{seed}.png", encoded(noise(seed, 30, 40)))
 
 
-def assert_prepared_as_in_training(phone, cases):
+def assert_prepared_as_in_training(phone, cases, max_crop=1, depths=(8, 12, 16)):
     sent = [[base64.b64encode(content).decode(), list(size)] for content, size in cases]
-    for (content, size), got in zip(cases, phone.page.evaluate(PREPARE, sent), strict=True):
-        image = read_picture(content, Depth())[0]
+    preparation = {"max_crop": max_crop, "bit_depths": list(depths)}
+    prepared = phone.page.evaluate(PREPARE, [sent, preparation])
+    for (content, size), got in zip(cases, prepared, strict=True):
+        image = read_picture(content, Depth(*depths))[0]
         np.testing.assert_array_equal(
             np.frombuffer(base64.b64decode(got), np.uint8).reshape(*size, 3),
-            pixels.to_rgb(pixels.fit_image(image, size)),
+            pixels.to_rgb(pixels.fit_image(image, size, max_crop)),
             f"From {image.size[::-1]} to {size}.",
         )
 
@@ -112,7 +116,13 @@ def test_crop_and_resize_are_pillows_to_the_bit(preview):
     sizes = np.hstack([random.randint(1, 150, (150, 2)), random.randint(1, 70, (150, 2))]).tolist()
     sizes += [[1, 1, 8, 8], [32, 32, 32, 32], [32, 49, 32, 32], [3, 5000, 8, 8], [2, 2, 224, 224]]
     cases = [(encoded(noise(seed, *row[:2])), tuple(row[2:])) for seed, row in enumerate(sizes)]
-    assert_prepared_as_in_training(preview, cases)
+    for max_crop in 1, 0.35:
+        assert_prepared_as_in_training(preview, cases, max_crop)
+
+
+@pytest.mark.parametrize("depths", [(8, 12, 16), (10,), (16,)])
+def test_16_bit_files_are_read_as_the_model_says(preview, depths):
+    assert_prepared_as_in_training(preview, [(each, (8, 8)) for each in deep_pngs()], 0.35, depths)
 
 
 def test_a_photograph_that_is_read_in_several_bands_has_no_seams(preview):
@@ -145,7 +155,9 @@ def test_labels_are_those_of_predict(preview, run, tmp_path):
     files = []
     for number, digit in enumerate(load_digits().images[:6]):
         files.append(tmp_path / f"{number}.png")
-        Image.fromarray((digit * 255 / 16).astype(np.uint8)).resize((90, 80)).save(files[-1])
+        Image.fromarray((digit * 255 / 16).astype(np.uint8)).resize((90 + 40 * number, 80)).save(
+            files[-1]
+        )
     expected = lct_tf.predict(run / "model_int8.tflite", files)
     assert len({each["label"] for each in expected}) > 1
     for file, each in zip(files, expected, strict=True):

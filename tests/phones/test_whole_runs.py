@@ -46,7 +46,7 @@ def digit_files(folder, each):
 
 def prepared(paths, side):
     return [
-        np.stack([pixels.fit_image(read_picture(p, Depth(None))[0], (side, side)) for p in own])
+        np.stack([pixels.fit_image(read_picture(p, Depth())[0], (side, side), 0.35) for p in own])
         for own in paths
     ]
 

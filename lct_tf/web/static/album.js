@@ -40,9 +40,9 @@ export class Album {
 
   /** Adds a file under a class. Returns null, or a phrase that says why it was left out. */
   async add(label, file, signal) {
-    const { image_size: size, most_images: most } = this.#run;
+    const { image_size: size, preparation, most_images: most } = this.#run;
     if (this.rows.length >= most) return `is over the limit of ${most.toLocaleString("en")}`;
-    const input = { file, size, thumbnailSide: THUMBNAIL_SIDE };
+    const input = { file, size, preparation, thumbnailSide: THUMBNAIL_SIDE };
     const prepared = await pictureWorker.call("prepare", input);
     if (!prepared) return "is not a picture that this browser can read";
     const digest = await sha256(prepared.pixels);

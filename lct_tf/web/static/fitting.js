@@ -18,12 +18,13 @@ const BAND_PIXELS = 1 << 20; // Read at once. Safari on iOS refuses a canvas of 
  */
 
 /**
- * Returns the RGB bytes of the picture's centre, resized with an antialiased bilinear filter.
+ * Returns the RGB bytes of the picture's kept part, resized with an antialiased bilinear filter.
  * @param {Picture} picture
  * @param {number[]} size The height and the width.
+ * @param {number} maxCrop
  */
-export function fit(picture, [height, width], ground = groundOf(picture)) {
-  const kept = centre(picture, [height, width]);
+export function fit(picture, [height, width], maxCrop, ground = groundOf(picture)) {
+  const kept = keptPart(picture, [height, width], maxCrop);
   const columns = filters(picture.width, kept.width, width);
   const rows = filters(picture.height, kept.height, height);
   const [left, right] = [columns[0].start, columns[width - 1].end];
@@ -40,9 +41,13 @@ export function fit(picture, [height, width], ground = groundOf(picture)) {
   return mixDown(narrowed, rows, line);
 }
 
-/** Returns the size of the largest part of the picture that has the given shape. */
-export function centre(picture, [height, width]) {
+/**
+ * Returns the size of the largest part of the picture that has the given shape, or of the whole
+ * picture if that would drop a larger share than `maxCrop`.
+ */
+export function keptPart(picture, [height, width], maxCrop) {
   const [wanted, own] = [width / height, picture.width / picture.height];
+  if (1 - Math.min(own / wanted, wanted / own) > maxCrop) return picture;
   return {
     width: own > wanted ? wanted * picture.height : picture.width,
     height: own < wanted ? picture.width / wanted : picture.height,

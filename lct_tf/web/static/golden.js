@@ -4,17 +4,17 @@ import { answerOf } from "./classifier.js";
 import { fit } from "./fitting.js";
 
 /** Returns a sentence for each case in which this device gets other pixels or other answers. */
-export async function goldenProblems(interpreter, cases, size) {
+export async function goldenProblems(interpreter, cases, size, maxCrop) {
   const problems = [];
   for (const [index, each] of cases.entries()) {
-    const problem = await problemOf(interpreter, each, size);
+    const problem = await problemOf(interpreter, each, size, maxCrop);
     if (problem) problems.push(`Case ${index + 1} ${problem}.`);
   }
   return problems;
 }
 
-async function problemOf(interpreter, each, size) {
-  const [expected, pixels] = [bytesOf(each.input), fit(pictureOf(each), size)];
+async function problemOf(interpreter, each, size, maxCrop) {
+  const [expected, pixels] = [bytesOf(each.input), fit(pictureOf(each), size, maxCrop)];
   if (pixels.length !== expected.length || pixels.some((level, at) => level !== expected[at])) {
     return "has other pixels";
   }

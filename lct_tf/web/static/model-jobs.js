@@ -25,8 +25,8 @@ export function endTasks() {
   runner.close();
 }
 
-export async function checkGolden({ model, cases, size }) {
-  return goldenProblems(await interpreterOf(model), cases, size);
+export async function checkGolden({ model, cases, size, maxCrop }) {
+  return goldenProblems(await interpreterOf(model), cases, size, maxCrop);
 }
 
 export async function classify({ model, pixels }) {

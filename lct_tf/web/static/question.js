@@ -16,7 +16,7 @@ export function ask({ title, yes, no = "Cancel", text, items, picture, isDestruc
   setItems(parts.items, items ?? []);
   if (picture) {
     const image = Object.assign(new Image(), {
-      alt: "The photograph, cropped as the model sees it",
+      alt: "The photograph as the model sees it",
     });
     setPicture(image, picture);
     parts.title.after(image);

@@ -19,7 +19,8 @@ export async function showTrying(coordinator, run, signal) {
   const { cases } = parse(await coordinator.file(run.model.golden, signal));
   const bytes = await coordinator.file(run.model.file, signal);
   const model = { hash: run.model.file, bytes };
-  const problems = await modelWorker.call("checkGolden", { model, cases, size: run.image_size });
+  const check = { model, cases, size: run.image_size, maxCrop: run.preparation.max_crop };
+  const problems = await modelWorker.call("checkGolden", check);
   signal.throwIfAborted();
 
   const parts = showScreen("trying");
@@ -76,7 +77,8 @@ function doubtOf({ isDoubtful, isUnfamiliar }) {
 
 /** Shows the answer for a file. Returns null, or a sentence that says why there is none. */
 async function classify(parts, run, model, file) {
-  const input = { file, size: run.image_size, thumbnailSide: PICTURE_SIDE };
+  const { image_size: size, preparation } = run;
+  const input = { file, size, preparation, thumbnailSide: PICTURE_SIDE };
   const prepared = await pictureWorker.call("prepare", input);
   if (!prepared) return `${file.name} is not a picture that this browser can read.`;
   const { pixels, thumbnail } = prepared;

@@ -15,6 +15,7 @@ import org.junit.Rule
 import org.junit.rules.TemporaryFolder
 import org.junit.runner.RunWith
 import org.lcttf.Picture
+import org.lcttf.Preparation
 import org.lcttf.fitted
 import org.robolectric.RobolectricTestRunner
 import org.robolectric.RuntimeEnvironment
@@ -36,6 +37,16 @@ class BitmapsTest {
         val pixels = read(saved(bitmap, Bitmap.CompressFormat.PNG)).fitted(3, 2)
         assertContentEquals(Picture(3, 2, argb).fitted(3, 2), pixels)
         assertContentEquals(byteArrayOf(-1, 0, 0, -1, -1, -1, 1, 2, 3), pixels.copyOf(9))
+    }
+
+    @Test fun `a 16-bit PNG is read at the model's depth`() {
+        val png = "89504e470d0a1a0a0000000d49484452000000010000000110000000006aee471600" +
+            "00000b49444154789c63607e010000f100ec2ceb372e0000000049454e44ae426082" // One pixel of 1,000.
+        val file = folder.newFile().apply { writeBytes(png.chunked(2) { "$it".toInt(16).toByte() }.toByteArray()) }
+        for ((depths, level) in mapOf(listOf(8, 12, 16) to 62, listOf(10) to 250, listOf(16) to 3)) {
+            val pixel = read(file).fitted(1, 1, Preparation(bitDepths = depths))
+            assertEquals(level.toDouble(), pixel[0].toUByte().toDouble(), 1.0)
+        }
     }
 
     @Test fun `a JPEG is turned upright by its EXIF orientation`() {

@@ -12,9 +12,10 @@ data class Verdict(val answers: List<Answer>, val doubts: Set<Doubt>) {
     val isUnsure get() = doubts.isNotEmpty()
 }
 
-/** Any model that `lct export` writes. Use it from one thread at a time. */
+/** Any model that `lct export` writes, with the [labels] of [readLabels]. Use it from one thread at a time. */
 open class Classifier(protected val engine: Engine, val labels: List<String>) : Closeable {
     private val shape = engine.inputShape("infer", "image")
+    private val preparation = (labels as? Labels)?.preparation ?: Preparation()
 
     /** Every class: first the answer at the model's operating point, and then the likeliest. */
     fun classify(picture: Picture): List<Answer> = assess(picture).answers
@@ -32,7 +33,7 @@ open class Classifier(protected val engine: Engine, val labels: List<String>) : 
     }
 
     /** The model's input: upright, cropped and resized as in training. */
-    fun prepare(picture: Picture): ByteArray = picture.fitted(shape[2], shape[1])
+    fun prepare(picture: Picture): ByteArray = picture.fitted(shape[2], shape[1], preparation)
 
     /** In the order of [labels]. */
     fun probabilities(prepared: ByteArray): FloatArray = byClass(infer(prepared).getValue("probabilities"))

@@ -8,13 +8,17 @@ private const val FRACTION_BITS = 22
 
 /**
  * The RGB bytes that training would have made of this picture: its centre, cropped to the shape
- * asked for and resized with an antialiased bilinear filter.
+ * asked for, or all of it, as [preparation] says, resized with an antialiased bilinear filter.
  *
  * Android's own scaling gives other pixels, so this follows Pillow's arithmetic to the bit.
  */
-fun Picture.fitted(newWidth: Int, newHeight: Int): ByteArray {
-    val wanted = newWidth.toDouble() / newHeight
+fun Picture.fitted(newWidth: Int, newHeight: Int, preparation: Preparation = Preparation()): ByteArray =
+    (atBitDepths(preparation.bitDepths) ?: this).resized(newWidth, newHeight, preparation.maxCrop)
+
+private fun Picture.resized(newWidth: Int, newHeight: Int, maxCrop: Double): ByteArray {
+    val shape = newWidth.toDouble() / newHeight
     val own = width.toDouble() / height
+    val wanted = if (1 - min(own / shape, shape / own) > maxCrop) own else shape
     val columns = filters(width, if (own > wanted) wanted * height else width.toDouble(), newWidth)
     val rows = filters(height, if (own < wanted) width / wanted else height.toDouble(), newHeight)
 

@@ -13,6 +13,9 @@ class Picture(
         }
     }
 
+    /** Reads a 16-bit file again for a model, where that gives other pixels than these. */
+    internal var atBitDepths: (List<Int>) -> Picture? = { null }
+
     private val isTransposed = orientation in 5..8
     private val runsLeftwards = orientation in listOf(2, 3, 7, 8)
     private val runsUpwards = orientation in listOf(3, 4, 6, 7)

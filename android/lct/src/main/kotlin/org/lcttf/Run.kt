@@ -24,6 +24,7 @@ class Run internal constructor(json: JSONObject) {
     val classes: List<String> = json.strings("classes")
     val imageHeight: Int = json.getJSONArray("image_size").getInt(0)
     val imageWidth: Int = json.getJSONArray("image_size").getInt(1)
+    val preparation: Preparation = json.optJSONObject("preparation")?.let(::Preparation) ?: Preparation()
     val mostImages: Int = json.getInt("most_images")
 
     /** These sentences say what will leave the phone. Show them before joining. */
@@ -43,5 +44,5 @@ class Run internal constructor(json: JSONObject) {
         json.optional("model", JSONObject::getJSONObject)?.let { it.getString("file") to it.getString("golden") }
 
     /** Makes the bytes of an [Example]: the picture upright, cropped and resized as in training. */
-    fun prepare(picture: Picture): ByteArray = picture.fitted(imageWidth, imageHeight)
+    fun prepare(picture: Picture): ByteArray = picture.fitted(imageWidth, imageHeight, preparation)
 }

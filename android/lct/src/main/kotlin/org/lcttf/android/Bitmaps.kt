@@ -7,6 +7,7 @@ import android.media.ExifInterface
 import android.net.Uri
 import java.io.IOException
 import org.lcttf.Classifier
+import org.lcttf.DeepPng
 import org.lcttf.Picture
 
 private const val MOST_PIXELS = 13_000_000L // More would not fit an app's heap.
@@ -33,5 +34,7 @@ fun readPicture(resolver: ContentResolver, uri: Uri): Picture {
     options.inJustDecodeBounds = false
     val bitmap = resolver.openInputStream(uri)?.use { BitmapFactory.decodeStream(it, null, options) }
         ?: throw IOException("Cannot read $uri: it is damaged, or not an image.")
-    return bitmap.toPicture(orientation ?: 1).also { bitmap.recycle() }
+    val picture = bitmap.toPicture(orientation ?: 1).also { bitmap.recycle() }
+    val deep = resolver.openInputStream(uri)?.use(DeepPng::read)
+    return picture.apply { atBitDepths = { deep?.picture(it, orientation ?: 1) } }
 }
