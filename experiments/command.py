@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from absl import app, flags
@@ -57,9 +57,9 @@ class Command:
             given, operands = self._parse(arguments)
             as_json = given.pop("json", False)
             outcome = self.call(*operands, **given)
-            print(
-                json.dumps(self.to_json(outcome)) if as_json else self.describe(outcome), flush=True
-            )
+            parts = _json_parts(self.to_json(outcome)) if as_json else [self.describe(outcome)]
+            sys.stdout.writelines(parts)
+            print(flush=True)
         except LctError as error:
             self._exit(str(error), 2 if isinstance(error, InputError) else 1)
         except MemoryError:
@@ -97,6 +97,18 @@ class Command:
     def _exit(self, message: str, status: int) -> NoReturn:
         print(f"lct {self.name}: {message}", file=sys.stderr)
         sys.exit(status)
+
+
+def _json_parts(value: Any) -> Iterator[str]:
+    """Encodes a value. An iterator becomes a list without being held in memory."""
+    if not isinstance(value, Iterator):
+        yield json.dumps(value)
+        return
+    before = "["
+    for each in value:
+        yield before + json.dumps(each)
+        before = ", "
+    yield "[]" if before == "[" else "]"
 
 
 def parse_flags(

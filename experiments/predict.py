@@ -1,17 +1,25 @@
 """Label image files, or folders of them, with an exported model."""
 
+from collections.abc import Iterator
 from typing import Any
 
-import lct_tf
 from lct_tf.settings import PREDICT_OPTIONS
 
 from .command import Command, path_flag
 from .text import table
 
 
-def describe(predictions: list[dict[str, Any]]) -> str:
-    rows = [(each["file"], each["label"], f"{each['confidence']:.1%}") for each in predictions]
-    doubts = (f"  unsure: {', '.join(e['unsure'])}" * bool(e["unsure"]) for e in predictions)
+def predict(*images: str, **flags: Any) -> Iterator[dict[str, Any]]:
+    from lct_tf.api.prediction import predictions
+
+    return predictions(images=images, **flags)
+
+
+def describe(predictions: Iterator[dict[str, Any]]) -> str:
+    rows, doubts = [], []
+    for each in predictions:
+        rows.append((each["file"], each["label"], f"{each['confidence']:.1%}"))
+        doubts.append(f"  unsure: {', '.join(each['unsure'])}" * bool(each["unsure"]))
     return "\n".join(map(str.__add__, table(rows).split("\n"), doubts))
 
 
@@ -21,7 +29,7 @@ COMMAND = Command(
     [path_flag("model_file", "Model", "A .tflite file of a run."), *PREDICT_OPTIONS],
     required="model_file",
     operands="IMAGE...",
-    call=lambda *images, **flags: lct_tf.predict(images=images, **flags),
+    call=predict,
     describe=describe,
 )
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from lct_tf.errors import InputError
 from lct_tf.export import checksum
-from lct_tf.export.labels import read_labels
+from lct_tf.export.labels import Preparation, read_labels, read_preparation
 from lct_tf.files import reading
+from lct_tf.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     from lct_tf.export.interpreter import PhoneModel
@@ -20,6 +21,7 @@ class ModelFile(NamedTuple):
     content: bytes
     model: "PhoneModel"
     class_names: list[str]
+    preparation: Preparation
 
 
 def read_model_file(path: Path) -> ModelFile:
@@ -37,7 +39,17 @@ def read_model_file(path: Path) -> ModelFile:
     class_names = read_labels(content)
     if not class_names or len(class_names) != model.classes or not model.takes_plain_pixels:
         raise InputError(f"{path} was not exported by lct-tf: it lacks our labels or our input.")
-    return ModelFile(content, model, class_names)
+    with reading(path):
+        preparation = read_preparation(content) or _older_preparation(path)
+    return ModelFile(content, model, class_names, preparation)
+
+
+def _older_preparation(path: Path) -> Preparation:
+    """A file that does not say was cropped. Only the run around it knows its bit depth."""
+    folder = RunFolder(path.parent)
+    if folder.exported_file(path.stem.removeprefix("model_")) == path and folder.holds_run():
+        return Preparation(bit_depths=folder.config().settings.data.bit_depths)
+    return Preparation()
 
 
 def _check_whole(path: Path, content: bytes) -> None:

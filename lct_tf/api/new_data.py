@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,19 +22,31 @@ from lct_tf.data.source import Split
 from lct_tf.errors import InputError
 from lct_tf.export.interpreter import Answers
 from lct_tf.federated.scored import Scored
+from lct_tf.options import option
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import DataSettings
 from lct_tf.settings.learning import MOST_SITES
 
 _log = logging.getLogger(__name__)
 
-_AS_IN_THE_RUN = "bit_depth", "label_case"
+_AS_IN_THE_RUN = ("label_case",)
 _AS_IN_ITS_SHEET = "label_column", "client_column", "patient_column"
 _NAMED = 10
 
 
+@dataclasses.dataclass(frozen=True)
+class _ForModel(DataSettings):
+    """Reads 16-bit files at a model's own depths, unless `bit_depth` is given."""
+
+    model_depths: str = option("8,12,16", "Not a flag.")
+
+    @property
+    def bit_depths(self) -> tuple[int, ...]:
+        return tuple(map(int, str(self.bit_depth or self.model_depths).split(",")))
+
+
 class NewData:
-    """`rows` are the images that none of the models was trained on."""
+    """`rows` are the distinct images that none of the models was trained on."""
 
     def __init__(self, given: Mapping[str, Any], models: Sequence[Model]) -> None:
         first, self._classes = models[0], models[0].class_names
@@ -42,8 +55,8 @@ class NewData:
                 raise InputError(f"{first.path} and {other.path} know different classes.")
         kept = _AS_IN_THE_RUN + _AS_IN_ITS_SHEET * ("labels" in given)
         usual = {name: getattr(first.data, name) for name in kept}
-        self.settings = DataSettings.pick({**usual, **given, "dataset": given["new_data"]})
-        announce(dataset := self._read(first.image_size))
+        self.settings = _ForModel.pick({**usual, **given, "dataset": given["new_data"]})
+        announce(dataset := self._read(first))
         self.name, self._dataset, self._warnings = dataset.name, dataset, list[str]()
         earlier = [self._earlier_splits(model) for model in models]
         self._is_known = any(model.history for model in models)
@@ -51,6 +64,7 @@ class NewData:
         self.rows = np.flatnonzero(~self._seen)
         if not len(self.rows):
             raise InputError(f"All {len(self._seen):,} images of {self.name} were trained on.")
+        self._leave_out_copies(models)
         self._note_what_is_not_new(models, np.max(earlier, axis=0))
 
     def facts(self) -> dict[str, Any]:
@@ -67,7 +81,7 @@ class NewData:
         """Runs the model's exported file."""
         if not model.file:
             raise InputError(f"{model.path} has no exported model. lct export writes it.")
-        dataset, size = self._read(model.image_size), model.image_size
+        dataset, size = self._read(model), model.image_size
         images = dataset.image_file.map()
         parts = (model.file.model.answers(pixels.fit(images[n], size)[None]) for n in self.rows)
         probabilities, chosen, unsure = map(np.concatenate, zip(*parts, strict=True))
@@ -79,7 +93,7 @@ class NewData:
     def as_taken_by(self, model: Model) -> Iterator[tuple[Dataset, Partition]]:
         """Gives them as the test split of a run, in the shape that its float model takes."""
         assert model.config is not None
-        dataset, shape = self._read(model.image_size), model.config.image_shape
+        dataset, shape = self._read(model), model.config.image_shape
         folder = RunFolder(model.path)
         counts = np.bincount(dataset.labels[self.rows], minlength=len(self._classes))
         counts = folder.partition().class_counts.sum(axis=0) if folder.holds_run() else counts
@@ -91,11 +105,18 @@ class NewData:
                 dataset = dataclasses.replace(dataset, image_file=reshaped)
             yield dataset, partition
 
-    def _read(self, size: pixels.Size) -> Dataset:
-        side = size[0] if size[0] == size[1] else None
-        dataset = load_part(dataclasses.replace(self.settings, image_size=side))
+    def _read(self, model: Model, side: int = 0, max_crop: float | None = None) -> Dataset:
+        """Prepares the images as the model takes them, or at another size and crop."""
+        size, own = (side, side) if side else model.image_size, model.preparation
+        settings = dataclasses.replace(
+            self.settings,
+            image_size=size[0] if size[0] == size[1] else None,
+            max_crop=own.max_crop if max_crop is None else max_crop,
+            model_depths=",".join(map(str, own.bit_depths)),
+        )
+        dataset = load_part(settings)
         height, width, _ = dataset.image_shape
-        if height * size[1] != width * size[0]:  # The reader has cropped them to squares.
+        if height * size[1] != width * size[0]:  # The reader has made squares of them.
             raise InputError(
                 f"The model takes images of {size[0]}x{size[1]}. Save all of {dataset.name} at "
                 "that size, as its training images were."
@@ -112,8 +133,24 @@ class NewData:
         if not model.history:
             self._warn(f"It is not known which images {model.name} was trained on.")
             return np.full(len(self._dataset.labels), Split.UNASSIGNED)
-        history = model.history.at_size_of(self._dataset, lambda side: self._read((side, side)))
-        return history.of_images(self._dataset)
+        dataset = self._read(model)
+        history = model.history.at_size_of(dataset, functools.partial(self._read, model))
+        return history.of_images(dataset)
+
+    def _leave_out_copies(self, models: Sequence[Model]) -> None:
+        """Keeps one of the images that look the same to every model, for each label that it has."""
+        digests = np.stack([self._read(model).digests[self.rows] for model in models], axis=1)
+        image_of = np.unique(digests, axis=0, return_inverse=True)[1].ravel()
+        pairs = np.stack([image_of, self._dataset.labels[self.rows]], axis=1)
+        first = np.sort(np.unique(pairs, axis=0, return_index=True)[1])
+        if copies := len(self.rows) - len(first):
+            self._warn(f"{copies:,} of {len(self.rows):,} images are copies, and are left out.")
+        if disputed := np.sum(np.bincount(image_of[first]) > 1):
+            self._warn(
+                f"Copies of {disputed:,} of the images differ in their labels, and count once for "
+                "each label. lct data --json lists them."
+            )
+        self.rows = self.rows[first]
 
     def _note_what_is_not_new(self, models: Sequence[Model], earlier: np.ndarray) -> None:
         if names := self._trained_on():

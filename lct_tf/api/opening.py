@@ -13,6 +13,7 @@ from lct_tf.configuration import reopening
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.history import SplitHistory
 from lct_tf.data.partitions import Partition
+from lct_tf.export.labels import Preparation, read_preparation
 from lct_tf.federated.plan import global_weights
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
@@ -57,6 +58,16 @@ class Model:
             return self.config.image_shape[:2]
         assert self.file is not None
         return self.file.model.image_size
+
+    @property
+    def preparation(self) -> Preparation:
+        if self.file and read_preparation(self.file.content):
+            return self.file.preparation
+        if self.config and self.config.bit_depths:
+            return Preparation.of(self.config)
+        return Preparation(
+            self.config.settings.data.max_crop if self.config else 1, self.data.bit_depths
+        )
 
 
 def open_model(given: str | os.PathLike[str], moved: MovedData, is_run: bool) -> Model:

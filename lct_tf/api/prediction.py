@@ -2,14 +2,14 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tqdm import tqdm
 
 from lct_tf import files
-from lct_tf.api.model_file import read_model_file
+from lct_tf.api.model_file import ModelFile, read_model_file
+from lct_tf.api.overwriting import check_replaceable, record_written
 from lct_tf.data import pixels
 from lct_tf.data.decoding import UnreadableImageError, read_picture
 from lct_tf.data.depth import Depth
@@ -18,7 +18,7 @@ from lct_tf.data.pictures.listing import list_folder
 from lct_tf.errors import InputError
 from lct_tf.files import reading
 from lct_tf.options import accept
-from lct_tf.report.tables import write_csv
+from lct_tf.report.tables import writing_csv
 from lct_tf.settings import PREDICT_OPTIONS
 
 _log = logging.getLogger(__name__)
@@ -31,47 +31,62 @@ def predict(
 
     Each gets its `file`, `label`, `confidence`, `probabilities`, and any reasons to be `unsure`.
     """
+    return list(predictions(model_file, images, **options))
+
+
+def predictions(
+    model_file: str | os.PathLike[str], images: Iterable[str | os.PathLike[str]], **options: Any
+) -> Iterator[dict[str, Any]]:
+    """Yields what `predict` lists, one at a time. Any table is written once all have been taken."""
+    given = accept(options, PREDICT_OPTIONS)
+    if table := given.get("csv") and files.destination(given["csv"], ".csv"):
+        check_replaceable(table, "--csv")
+    opened = read_model_file(files.user_path(model_file))
+    paths = _files_of([images] if isinstance(images, str | os.PathLike) else images)
+    depths = [given["bit_depth"]] if "bit_depth" in given else opened.preparation.bit_depths
+    skipped: dict[str, InputError] = {}
+    answers = _answers(opened, paths, depths, skipped)
+    if not table:
+        yield from answers
+        return
+    names = opened.class_names
+    headings = ["file", "label", "confidence", "unsure", *(f"p({name})" for name in names)]
+    with writing_csv(table, headings) as write:
+        for each in answers:
+            first = *map(each.get, headings[:3]), ", ".join(each["unsure"])
+            write([*first, *each["probabilities"].values()])
+            yield each
+        for file in skipped:
+            write([file, "", "", "unreadable", *[""] * len(names)])
+        check_replaceable(table, "--csv")  # It may have been edited in the meantime.
+    record_written(table)
+
+
+def _answers(
+    opened: ModelFile, paths: list[str], depths: Sequence[int], skipped: dict[str, InputError]
+) -> Iterator[dict[str, Any]]:
     from lct_tf.export.interpreter import reasons_of
 
-    given = accept(options, PREDICT_OPTIONS)
-    table = _table_file(given["csv"]) if "csv" in given else None
-    _, model, class_names = read_model_file(files.user_path(model_file))
-    paths = _files_of([images] if isinstance(images, str | os.PathLike) else images)
-    predictions: list[dict[str, Any]] = []
-    skipped: dict[str, InputError] = {}
+    _, model, class_names, preparation = opened
     for file in tqdm(paths, unit=" images", disable=None, leave=False, delay=1):
         try:
-            picture = read_picture(file, Depth(given.get("bit_depth"))).image
+            picture = read_picture(file, Depth(*depths)).image
         except InputError as error:
-            skipped[file] = error
+            skipped[file] = InputError(str(error))  # The traceback would keep the file's content.
             continue
-        image = pixels.fit_image(picture, model.image_size)
+        image = pixels.fit_image(picture, model.image_size, preparation.max_crop)
         [probabilities], [chosen], [unsure] = model.answers(image[None])
-        predictions.append(
-            {
-                "file": file,
-                "label": class_names[chosen],
-                "confidence": float(probabilities[chosen]),
-                "unsure": reasons_of(unsure),
-                "probabilities": dict(zip(class_names, probabilities.tolist(), strict=True)),
-            }
-        )
-    if skipped and not predictions:
+        yield {
+            "file": file,
+            "label": class_names[chosen],
+            "confidence": float(probabilities[chosen]),
+            "unsure": reasons_of(unsure),
+            "probabilities": dict(zip(class_names, probabilities.tolist(), strict=True)),
+        }
+    if skipped and skipped.keys() == set(paths):
         raise next(iter(skipped.values()))
     for problem in skipped.values():
         _log.warning("%s It is skipped.", printable(str(problem)))
-    if table:
-        _write_table(table, class_names, predictions, skipped)
-    return predictions
-
-
-def _table_file(given: str) -> Path:
-    with reading(path := files.destination(given, ".csv")):
-        if path.exists() and b'"confidence","unsure"' not in path.read_bytes()[:100]:
-            raise InputError(
-                f"{path} holds another table, perhaps of labels. Choose another --csv."
-            )
-    return path
 
 
 def _files_of(images: Iterable[str | os.PathLike[str]]) -> list[str]:
@@ -85,18 +100,3 @@ def _files_of(images: Iterable[str | os.PathLike[str]]) -> list[str]:
             raise InputError(f"{path} holds no images.")
         found += [os.path.join(path, file) for file in below] if below else [path]
     return found
-
-
-def _write_table(
-    path: Path,
-    class_names: list[str],
-    predictions: list[dict[str, Any]],
-    skipped: Mapping[str, InputError],
-) -> None:
-    headings = ["file", "label", "confidence", "unsure", *(f"p({name})" for name in class_names)]
-    rows = [
-        [*map(each.get, headings[:3]), ", ".join(each["unsure"]), *each["probabilities"].values()]
-        for each in predictions
-    ]
-    blanks = [""] * len(class_names)
-    write_csv(path, headings, rows + [[file, "", "", "unreadable", *blanks] for file in skipped])

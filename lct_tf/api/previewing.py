@@ -29,7 +29,7 @@ def preview(run: str | os.PathLike[str], **options: Any) -> None:
         raise InputError(
             f"{folder.path} has no {folder.model_file.name}. Give the folder of a finished run."
         )
-    content, model, class_names = read_model_file(folder.model_file)
+    content, model, class_names, preparation = read_model_file(folder.model_file)
     with reading(golden_file := folder.golden_file("int8")):
         golden = golden_file.read_bytes()
     description = {
@@ -37,6 +37,7 @@ def preview(run: str | os.PathLike[str], **options: Any) -> None:
         "title": folder.path.resolve().name,
         "classes": class_names,
         "image_size": model.image_size,
+        "preparation": preparation._asdict(),
     }
     server = Server(settings, files.cache_folder("certificates") / "preview.pem")
     invitation = secrets.token_hex(16)

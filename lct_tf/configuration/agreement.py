@@ -15,7 +15,8 @@ from lct_tf.settings import AT_EACH_SITE
 
 def data_terms(config: RunConfig) -> dict[str, Any]:
     values = config.settings.values()
-    return {name: values[name] for name in ("image_size", *AT_EACH_SITE, "seed", "secure_sum")} | {
+    names = "image_size", "max_crop", *AT_EACH_SITE, "seed", "secure_sum"
+    return {name: values[name] for name in names} | {
         "is_private": config.settings.aggregation.privacy_flag is not None,
         "classes": list(config.class_names),
         "reader_version": config.reader_version,

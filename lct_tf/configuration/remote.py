@@ -42,6 +42,7 @@ def configured(
         architecture=architecture,
         at_sites=True,
         on_phones=held.kind == "phones",
+        bit_depths=earlier.bit_depths if earlier else (),
     )
     return with_recipe(without_recipe, chosen | fixed, held.validation_images, earlier)
 

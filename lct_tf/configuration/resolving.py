@@ -69,6 +69,7 @@ def configure(
         skipped=len(dataset.skipped),
         training_images=len(splits.train),
         architecture=architecture,
+        bit_depths=tuple(dataset.bit_depths),
     )
     return with_recipe(draft, chosen, len(splits.validation), earlier), dataset
 
@@ -130,8 +131,10 @@ def _origin(chosen: Mapping[str, Any], earlier: RunConfig | None) -> tuple[dict[
         for name in _INHERITED:
             if chosen.get(name, values[name]) != values[name]:
                 raise InputError(f"--start has --{name}={values[name]}, which cannot change.")
-        size = {"image_size": height} if height == width else {}
-        return {name: values[name] for name in _INHERITED} | size, theirs.architecture
+        taken = {name: values[name] for name in (*_INHERITED, "bit_depth")}
+        if values["max_crop"] < 1 or "max_crop" in theirs.given:  # Older runs had no choice.
+            taken["max_crop"] = values["max_crop"]
+        return taken | ({"image_size": height} if height == width else {}), theirs.architecture
     if architecture := architecture_of(model, chosen.get("backbone")):
         return {"image_size": json.loads(architecture)["image_size"]}, architecture
     return {}, ""

@@ -69,6 +69,8 @@ class Dataset:
     groups: np.ndarray | None = None  # As `clients`, in `group_names`, for --group_column.
     group_names: Sequence[str] = ()
     suspected_groups: Sequence[str] = ()  # The notes that are `Suspected`.
+    bit_depths: Sequence[int] = ()  # For reading further 16-bit images as these were, if any were.
+    max_crop: float = 1  # As it was read.
 
     def group_cells(self, rows: np.ndarray) -> np.ndarray:
         positions = np.full(len(rows), -1) if self.groups is None else self.groups[rows]

@@ -18,6 +18,7 @@ from lct_tf.data.formats.picture import NotReadError, StoredPicture
 from lct_tf.data.revisions import Revision
 from lct_tf.data.transparency import on_white, white_strokes
 from lct_tf.errors import InputError
+from lct_tf.settings import DataSettings
 
 File = str | os.PathLike[str] | bytes  # A path, or the content itself.
 
@@ -56,18 +57,16 @@ class Decoded(NamedTuple):
     pixels: np.ndarray | None
     patient: str = ""
     problem: str = ""
-    guessed_bits: int | None = None
+    bit_depth: int | None = None  # That a 16-bit file was read at.
     revisions: tuple[Revision, ...] = ()
 
 
-def decode_files(
-    files: Sequence[File], image_size: int | None, bits: int | None = None
-) -> list[Decoded]:
+def decode_files(files: Sequence[File], settings: DataSettings) -> list[Decoded]:
     """Returns each file at the model's size, with one channel if it shows no colour."""
     decoded = []
     for file in files:
         try:
-            decoded.append(_decode(file, image_size, bits))
+            decoded.append(_decode(file, settings))
         except UnreadableImageError as error:
             decoded.append(Decoded(None, problem=error.reason))
     return decoded
@@ -78,15 +77,15 @@ def read_picture(file: File, depth: Depth) -> Shown:
     return _read(_content(file), file, depth)
 
 
-def _decode(file: File, image_size: int | None, bits: int | None) -> Decoded:
-    content = _content(file)
+def _decode(file: File, settings: DataSettings) -> Decoded:
+    content, side, max_crop = _content(file), settings.image_size, settings.max_crop
     if (plain := png.decode_if_plain(content)) is not None:
-        size = pixels.target_size(plain.shape[0], plain.shape[1], image_size)
-        return Decoded(pixels.without_idle_channels(pixels.fit(plain, size)))
-    depth = Depth(bits)
+        size = pixels.target_size(plain.shape[0], plain.shape[1], side)
+        return Decoded(pixels.without_idle_channels(pixels.fit(plain, size, max_crop)))
+    depth = Depth(*settings.bit_depths)
     image, patient, revisions = _read(content, file, depth)
-    fitted = pixels.fit_image(image, pixels.target_size(image.height, image.width, image_size))
-    return Decoded(pixels.without_idle_channels(fitted), patient, "", depth.guess, revisions)
+    fitted = pixels.fit_image(image, pixels.target_size(image.height, image.width, side), max_crop)
+    return Decoded(pixels.without_idle_channels(fitted), patient, "", depth.used, revisions)
 
 
 def _content(file: File) -> bytes:

@@ -1,13 +1,26 @@
 """Brings images of more than 8 bits, and floats, to 8 bits."""
 
+from collections.abc import Sequence
+
 import numpy as np
+
+from lct_tf.settings.data import USUAL_BIT_DEPTHS
 
 UNIT_RANGE_END = 1.5  # Floats that stay under this run from 0 to 1.
 UNDERSHOOT = 0.1  # How far below 0 a pixel may lie and still be black.
 
 
-def bits_for(brightest: float) -> int:
-    return 8 if brightest < 256 else 12 if brightest < 4096 else 16
+def bits_for(brightest: float, depths: Sequence[int] = USUAL_BIT_DEPTHS) -> int:
+    return next((bits for bits in depths if brightest < 2**bits), depths[-1])
+
+
+def depths_to_keep(used: set[int], allowed: Sequence[int]) -> list[int]:
+    """Returns the depths for later images, given those that a dataset's images were read at.
+
+    None is lower than any that was used, so a dark image is not taken for one of fewer bits.
+    """
+    depths = allowed if used <= set(allowed) else USUAL_BIT_DEPTHS  # Arrays ignore --bit_depth.
+    return [bits for bits in depths if used and bits >= min(used)]
 
 
 def to_8_bits(values: np.ndarray, bits: int) -> np.ndarray:
@@ -16,11 +29,11 @@ def to_8_bits(values: np.ndarray, bits: int) -> np.ndarray:
 
 
 class Depth:
-    """Brings one deep image to 8 bits, and remembers if it had to guess how many it has."""
+    """Brings one deep image to 8 bits, from the first of `depths` that holds its values."""
 
-    def __init__(self, bits: int | None = None) -> None:
-        self._bits = bits
-        self.guess: int | None = None
+    def __init__(self, *depths: int) -> None:
+        self._depths = depths or USUAL_BIT_DEPTHS
+        self.used: int | None = None
 
     def reduce(self, values: np.ndarray) -> np.ndarray:
         darkest, brightest = float(values.min()), float(values.max())
@@ -31,9 +44,8 @@ class Depth:
             return stretched(values, 0, 1)
         if darkest < 0 or brightest > 65535:  # No scale can be assumed.
             return stretched(values, darkest, brightest)
-        if self._bits is None:
-            self.guess = bits_for(brightest)
-        return to_8_bits(values, self._bits or bits_for(brightest))
+        self.used = bits_for(brightest, self._depths)
+        return to_8_bits(values, self.used)
 
 
 def stretched(values: np.ndarray, black: float, white: float) -> np.ndarray:

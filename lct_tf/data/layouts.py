@@ -45,7 +45,8 @@ def in_pixels(raw: Iterable[tuple[Batch, float]], notes: list[str]) -> Iterator[
     """Converts batches, each given with its dataset's brightest value, and notes any revisions."""
     revisions: Counter[Revision] = Counter()
     for batch, brightest in raw:
-        yield batch._replace(images=as_pixels(np.asarray(batch.images), brightest, revisions))
+        images = as_pixels(np.asarray(batch.images), brightest, revisions)
+        yield batch._replace(images=images, bit_depths=[bits_for(brightest)] * (brightest > 255))
     notes += notes_on(revisions)
 
 

@@ -1,5 +1,6 @@
 """From `--dataset` to a dataset, by way of the right reader and the cache."""
 
+import contextlib
 import dataclasses
 import logging
 import os
@@ -29,7 +30,19 @@ def with_stored_dataset(options: Mapping[str, Any]) -> dict[str, Any]:
     if given is None or isinstance(given, str | os.PathLike):
         return dict(options)
     settings = DataSettings.pick({**options, "dataset": DataSettings.dataset})
-    return {**options, "dataset": cache.kept(in_memory.source(given), settings)}
+    sizes: set[tuple[int, ...]] = set()
+    folder = cache.kept(source := in_memory.source(given, sizes), settings)
+    if any(len(set(size)) > 1 for size in sizes):
+        # The object cannot be read again later, and earlier runs may have cropped its images.
+        cropped = cache.kept(source, dataclasses.replace(settings, max_crop=1))
+        for max_crop, stored in (1, cropped), (settings.max_crop, folder):
+            with contextlib.suppress(FileExistsError):
+                _variant(folder, max_crop).symlink_to(Path("..", stored.name))
+    return {**options, "dataset": folder}
+
+
+def _variant(stored: Path, max_crop: float) -> Path:
+    return stored / f"max_crop={max_crop:g}"
 
 
 def locate(settings: DataSettings) -> DataSettings:
@@ -64,12 +77,19 @@ def load_part(settings: DataSettings, release: FirstRelease | None = None) -> Da
     path = Path(settings.dataset)
     with reading(path):
         if (path / ABOUT_FILE).exists() and (path / IMAGES_FILE).exists():
-            stored, size = Dataset.open(path), settings.image_size
-            if size and stored.image_shape[:2] != (size, size):
-                raise InputError(f"A dataset that is given as an object needs image_size={size}.")
-            return stored
+            return _stored_object(path, settings)
         source = source_of(settings, release)
-    return dataclasses.replace(cache.cached(source, settings, release), release=release)
+    dataset = cache.cached(source, settings, release)
+    return dataclasses.replace(dataset, release=release, max_crop=settings.max_crop)
+
+
+def _stored_object(path: Path, settings: DataSettings) -> Dataset:
+    if _variant(path, 1).exists() and not (path := _variant(path, settings.max_crop)).exists():
+        raise InputError(f"A dataset that is given as an object needs {path.name}.")
+    stored, size = Dataset.open(path.resolve()), settings.image_size
+    if size and stored.image_shape[:2] != (size, size):
+        raise InputError(f"A dataset that is given as an object needs image_size={size}.")
+    return dataclasses.replace(stored, max_crop=settings.max_crop)
 
 
 def announce(dataset: Dataset) -> None:

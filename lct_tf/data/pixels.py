@@ -17,11 +17,16 @@ def target_size(height: int, width: int, image_size: int | None) -> Size:
     return side, side
 
 
-def fit_image(image: Image.Image, size: Size) -> np.ndarray:
-    """Crops the centre to the shape of `size`, then resizes with an antialiased bilinear filter."""
+def fit_image(image: Image.Image, size: Size, max_crop: float = 1) -> np.ndarray:
+    """Crops the centre to the shape of `size`, then resizes with an antialiased bilinear filter.
+
+    If the crop would drop a larger share than `max_crop`, the whole image is resized instead.
+    """
     if image.size != size[::-1]:
         (height, width), filtering = size, Image.Resampling.BILINEAR
         wanted, own = width / height, image.width / image.height
+        if 1 - min(own / wanted, wanted / own) > max_crop:
+            wanted = own
         left, right = _centred(image.width, wanted * image.height if own > wanted else image.width)
         top, bottom = _centred(image.height, image.width / wanted if own < wanted else image.height)
         # One axis at a time, as on the phone. Pillow's own order depends on its version.
@@ -35,8 +40,8 @@ def _centred(length: int, kept: float) -> tuple[float, float]:
     return margin, margin + kept
 
 
-def fit(pixels: np.ndarray, size: Size) -> np.ndarray:
-    return pixels if pixels.shape[:2] == size else fit_image(as_image(pixels), size)
+def fit(pixels: np.ndarray, size: Size, max_crop: float = 1) -> np.ndarray:
+    return pixels if pixels.shape[:2] == size else fit_image(as_image(pixels), size, max_crop)
 
 
 def thumbnail_blocks(side: int) -> tuple[int, int]:

@@ -46,6 +46,7 @@ class Batch(NamedTuple):
     patient: Any = ""
     files: Sequence[str] = ()  # One for each example, where they come from files of their own.
     group: Any = ""  # The cell of --group_column.
+    bit_depths: Sequence[int | None] = ()  # That any images of over 8 bits were read at.
 
 
 class Revised(str):

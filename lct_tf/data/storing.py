@@ -24,6 +24,7 @@ from lct_tf.data.dataset import (
     digest_of,
     fingerprint_of,
 )
+from lct_tf.data.depth import depths_to_keep
 from lct_tf.data.source import Contents, Revised, Source, Suspected
 from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
@@ -36,6 +37,7 @@ def store(
 ) -> None:
     contents = source.read()
     labels, splits, clients, patients, groups = columns = [Column() for _ in range(5)]
+    bit_depths: set[int] = set()
 
     def images(names: IO[bytes]) -> Iterator[np.ndarray]:
         count = 0
@@ -44,16 +46,17 @@ def store(
             limits.EXAMPLES.check(count, source.name)
             for column, values in zip(columns, (*batch[1:5], batch.group), strict=True):
                 column.extend(values, len(batch.images))
+            bit_depths.update(filter(None, batch.bit_depths))
             if batch.files:
                 names.write(json.dumps(batch.files).encode() + b"\n")
             for image in batch.images:
                 size = pixels.target_size(image.shape[0], image.shape[1], settings.image_size)
-                yield pixels.fit(image, size)
+                yield pixels.fit(image, size, settings.max_crop)
         if not count:
             raise InputError(f"{source.name} holds no images that can be used.{_why(contents)}")
 
     with files.replacing(folder / NAMES_FILE) as names:
-        shape, digests = _write_images(folder / IMAGES_FILE, images(names))
+        shape, digests = _write_images(folder / IMAGES_FILE, images(names), settings.max_crop)
     image_file = ImageFile(folder / IMAGES_FILE, (len(digests), shape[0], shape[1], shape[2]))
     numbers, class_names = number_classes(
         labels, contents.class_names, settings.label_case, contents.notes, first_release
@@ -100,6 +103,7 @@ def store(
         "skipped_counts": collections.Counter(each.reason for each in contents.skipped),
         "notes": [note for note in contents.notes if not isinstance(note, Suspected)],
         "suspected_groups": [note for note in contents.notes if isinstance(note, Suspected)],
+        "bit_depths": depths_to_keep(bit_depths, settings.bit_depths),
         "warnings": blank_notes(image_file.map(), image_file.names()),
         "revisions": [note for note in contents.notes if isinstance(note, Revised)],
         "fingerprint": fingerprint_of(image_file, class_names, arrays),
@@ -107,7 +111,9 @@ def store(
     files.write_json(folder / ABOUT_FILE, about, indent=None)
 
 
-def _write_images(path: Path, images: Iterable[np.ndarray]) -> tuple[Shape, np.ndarray]:
+def _write_images(
+    path: Path, images: Iterable[np.ndarray], max_crop: float
+) -> tuple[Shape, np.ndarray]:
     """Writes images as they come. Only if their shapes then differ is the file gone over again."""
     digests = array.array("Q")
     runs: list[tuple[Shape, int]] = []
@@ -120,11 +126,11 @@ def _write_images(path: Path, images: Iterable[np.ndarray]) -> tuple[Shape, np.n
                 count += 1
             runs.append((shape, count))
     if len(runs) > 1:
-        return _write_images(path, _unified(path, runs))
+        return _write_images(path, _unified(path, runs, max_crop), max_crop)
     return runs[0][0], np.frombuffer(digests, np.uint64)
 
 
-def _unified(path: Path, runs: list[tuple[Shape, int]]) -> Iterator[np.ndarray]:
+def _unified(path: Path, runs: list[tuple[Shape, int]], max_crop: float) -> Iterator[np.ndarray]:
     sizes = {(shape[0], shape[1]) for shape, _ in runs}
     size = sizes.pop() if len(sizes) == 1 else (pixels.DEFAULT_SIDE, pixels.DEFAULT_SIDE)
     has_colour = any(shape[2] == 3 for shape, _ in runs)
@@ -132,7 +138,7 @@ def _unified(path: Path, runs: list[tuple[Shape, int]]) -> Iterator[np.ndarray]:
         for shape, count in runs:
             for _ in range(count):
                 image = np.frombuffer(file.read(math.prod(shape)), np.uint8).reshape(shape)
-                fitted = pixels.fit(image, size)
+                fitted = pixels.fit(image, size, max_crop)
                 yield pixels.to_rgb(fitted) if has_colour else fitted
 
 

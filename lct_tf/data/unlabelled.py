@@ -38,7 +38,9 @@ def load_unlabelled(
     """Reads them at the size of `like`, and leaves out copies of its `held_out` rows."""
     listing, side = list_unlabelled(folder), max(like.image_shape[:2])
     # The layout keeps this apart, in the cache, from the same folder read with its labels.
-    settings = DataSettings(listing.root, image_size=side, bit_depth=bit_depth, layout="*")
+    settings = DataSettings(
+        listing.root, image_size=side, max_crop=like.max_crop, bit_depth=bit_depth, layout="*"
+    )
     announce(dataset := cache.cached(pictures.without_labels(listing, settings), settings))
     is_leak = np.isin(dataset.digests, like.digests[held_out])
     if leaks := is_leak.sum():

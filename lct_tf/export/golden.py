@@ -13,19 +13,21 @@ from lct_tf.data import pixels
 from lct_tf.data.drawing import made_up_picture
 from lct_tf.data.formats.picture import ORIENTATION_TAG
 from lct_tf.export.interpreter import PhoneModel
+from lct_tf.export.labels import Preparation, read_preparation
 
 _CANDIDATES, _NOISY_COPIES = 64, 6
+_ASPECTS = 1.4, 4, 0.75, 0.5, 1.1, 1.8, 0.25, 0.7  # By orientation, relative to the model's shape.
 _LEAST_TOLERANCE, _LEAST_QUANTIZED_TOLERANCE = 0.001, 0.01
 
 
 def golden_cases(content: bytes) -> dict[str, Any]:
     """Picks a case per EXIF orientation: the one with most probability outside its top class."""
     model, random = PhoneModel(content), np.random.RandomState(0)
-    sizes = random.randint(24, 64, (_CANDIDATES, 2))
-    pictures = [made_up_picture(random, (int(h), int(w))) for h, w in sizes]
+    size, max_crop = model.image_size, (read_preparation(content) or Preparation()).max_crop
     orientations = np.arange(_CANDIDATES) % 8 + 1
+    pictures = [_picture(random, orientation, size) for orientation in orientations]
     inputs = np.stack(
-        [_prepared(*pair, model.image_size) for pair in zip(pictures, orientations, strict=True)]
+        [_prepared(*pair, size, max_crop) for pair in zip(pictures, orientations, strict=True)]
     )
     outputs, tolerances = model.probabilities(inputs), _tolerances(content, inputs, random)
     merits = (1 - outputs.max(axis=1) - tolerances).reshape(-1, 8)
@@ -63,7 +65,16 @@ def _tolerances(content: bytes, inputs: np.ndarray, random: np.random.RandomStat
     return np.maximum(2 * np.abs(np.stack(answers) - expected).max(axis=(0, 2)), least)
 
 
-def _prepared(picture: np.ndarray, orientation: int, size: pixels.Size) -> np.ndarray:
+def _picture(random: np.random.RandomState, orientation: int, size: pixels.Size) -> np.ndarray:
+    """Draws a picture as it is stored, which is on its side for orientations from 5."""
+    aspect = np.sqrt(_ASPECTS[orientation - 1] * size[1] / size[0])
+    height, width = np.ceil(random.uniform(30, 56) * np.array([1 / aspect, aspect])).astype(int)
+    return made_up_picture(random, (height, width) if orientation < 5 else (width, height))
+
+
+def _prepared(
+    picture: np.ndarray, orientation: int, size: pixels.Size, max_crop: float
+) -> np.ndarray:
     image = pixels.as_image(picture)
     image.getexif()[ORIENTATION_TAG] = int(orientation)
-    return pixels.fit_image(ImageOps.exif_transpose(image), size)
+    return pixels.fit_image(ImageOps.exif_transpose(image), size, max_crop)

@@ -29,7 +29,7 @@ _OUTPUTS = {
 def of_classifier(title: str, description: str, outputs: Sequence[str]) -> bytes:
     image: _Table = {
         0: "image",
-        1: "RGB pixels of 0 to 255: upright, cropped to the centre, resized with antialiasing.",
+        1: "RGB pixels of 0 to 255: upright, and cropped or squashed as input.json says.",
         3: {0: _IMAGE, 1: {0: _RGB}},
     }
     described: list[_Table] = [

@@ -8,7 +8,7 @@ from lct_tf.errors import RunError
 from lct_tf.export import flatbuffer, quantize
 from lct_tf.export.checksum import with_checksum
 from lct_tf.export.interpreter import PhoneModel, output_names
-from lct_tf.export.labels import with_labels
+from lct_tf.export.labels import Preparation, with_labels
 from lct_tf.export.ranges import numbered
 from lct_tf.federated.client_file import client_file
 from lct_tf.federated.job import Job
@@ -57,5 +57,5 @@ def for_clients(job: Job, weights: Arrays, only_trains: bool) -> bytes:
 
 
 def _sealed(job: Job, content: bytes, rule: Arrays) -> bytes:
-    names = job.config.class_names
-    return with_checksum(with_labels(content, names, described(rule, names)))
+    names, preparation = job.config.class_names, Preparation.of(job.config)
+    return with_checksum(with_labels(content, names, described(rule, names), preparation))

@@ -92,6 +92,7 @@ class Settings:
 
 
 # The options that each job takes.
+_OF_THE_MODEL = "image_size", "max_crop"
 _DATA = DataSettings, SplitSettings
 _LEARNING = MethodSettings, TrainingSettings, ScheduleSettings, ScoringSettings
 _RUNNING = ExportSettings, Execution
@@ -120,7 +121,7 @@ COMPARE_OPTIONS = options_of(ComparisonSettings, *_FEDERATED, Execution, without
 REPRODUCE_OPTIONS = options_of(ReproductionSettings) + options_of(Execution, without=("out",))
 SERVE_OPTIONS = [
     *options_of(CoordinatorSettings, ServerSettings, PhoneSettings),
-    *DataSettings.only("image_size", "group_column"),
+    *DataSettings.only(*_OF_THE_MODEL, "group_column"),
     *SplitSettings.only(*AT_EACH_SITE),
     *options_of(ModelSettings, StartSettings, *_LEARNING),
     *options_of(ExtraDataSettings, AggregationSettings, without=("unlabelled",)),
@@ -128,13 +129,13 @@ SERVE_OPTIONS = [
     *Execution.only("evaluate_every", "tensorboard", "progress"),
 ]
 PREVIEW_OPTIONS = options_of(ServerSettings)
-JOIN_OPTIONS = options_of(SiteSettings, DataSettings, without=("image_size", "partition_file"))
+JOIN_OPTIONS = options_of(SiteSettings, DataSettings, without=(*_OF_THE_MODEL, "partition_file"))
 DATA_OPTIONS = options_of(
     *_DATA, PartitionSettings, without=("faulty_clients",)
 ) + MethodSettings.only("seed")
 PREDICT_OPTIONS = DataSettings.only("bit_depth") + options_of(PredictionSettings)
 MODEL_OPTIONS = options_of(ModelSettings, ShapeSettings)
-READING_OPTIONS = options_of(DataSettings, without=("image_size", *vars(MovedData())))
+READING_OPTIONS = options_of(DataSettings, without=(*_OF_THE_MODEL, *vars(MovedData())))
 EVALUATE_OPTIONS = [
     *options_of(MovedData),
     *READING_OPTIONS,

@@ -5,6 +5,7 @@ import dataclasses
 from lct_tf.options import Options, option
 
 _VITFL_PARTITIONS = "vitfl-1", "vitfl-2", "vitfl-3"
+USUAL_BIT_DEPTHS = 8, 12, 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,10 +23,17 @@ class DataSettings(Options):
     )
     image_size: int | None = option(
         None,
-        "Crop and resize images to a square of this side. By default, those over 64 become 32x32, "
+        "Resize images to a square of this side. By default, those over 64 become 32x32, "
         "or take the size of a pre-trained model.",
         at_least=1,
         at_most=512,
+    )
+    max_crop: float = option(
+        0.35,
+        "The largest share of an image that cropping its centre may drop. A wider or taller image "
+        "is squashed whole. 0 never crops, and 1 always does.",
+        at_least=0,
+        at_most=1,
     )
     bit_depth: int | None = option(
         None,
@@ -64,6 +72,11 @@ class DataSettings(Options):
     encoding: str | None = option(
         None, "Text encoding of --labels, such as cp1251 or shift_jis. By default it is detected."
     )
+
+    @property
+    def bit_depths(self) -> tuple[int, ...]:
+        """A 16-bit file is read at the first of these that holds its brightest pixel."""
+        return (self.bit_depth,) if self.bit_depth else USUAL_BIT_DEPTHS
 
 
 @dataclasses.dataclass(frozen=True)

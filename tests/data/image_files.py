@@ -7,6 +7,7 @@ import zlib
 import pydicom
 
 from lct_tf.data.decoding import decode_files
+from lct_tf.settings import DataSettings
 
 # Made with libheif and x265: 16x8, red beside blue, and to be turned a quarter clockwise.
 HEIC = base64.b64decode(
@@ -24,16 +25,16 @@ HEIC = base64.b64decode(
 
 
 def decoded(path, image_size=None):
-    [result] = decode_files([path], image_size)
+    [result] = decode_files([path], DataSettings(image_size=image_size))
     return result
 
 
-def png_bytes(width, height, depth, colour_type, rows, **chunks):
+def png_bytes(width, height, depth, colour_type, rows, is_interlaced=False, **chunks):
     def chunk(kind, data):
         body = kind.encode() + data
         return struct.pack(">I", len(data)) + body + struct.pack(">I", zlib.crc32(body))
 
-    header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
+    header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, is_interlaced)
     data = zlib.compress(b"".join(b"\0" + row for row in rows))
     chunks = {"IHDR": header, **chunks, "IDAT": data, "IEND": b""}
     return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*each) for each in chunks.items())

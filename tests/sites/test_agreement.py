@@ -64,6 +64,7 @@ def test_a_site_that_joins_again_before_the_run_is_counted_again(tmp_path):
         def describe(_):
             described.append(site)
             counts = {"class_counts": [images, 1], "held_out": [0, 1], "image_shape": [8, 8, 1]}
+            counts["image_depths"] = [False] * 9
             return Payload(
                 "describe", {}, {name: np.array(each) for name, each in counts.items()} | NO_CONSENT
             )

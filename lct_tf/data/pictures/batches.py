@@ -49,7 +49,7 @@ def decoded_batches(
                 else:
                     patient = (picture.patient or patient) if uses_patients else ""
                     facts = picture.label, picture.split, picture.client, patient, picture.file
-                    rows.append((image, *facts, picture.group))
+                    rows.append((image, *facts, picture.group, bits))
             bar.update(len(chunk))
             if rows:
                 yield Batch(*zip(*rows, strict=True))
@@ -67,13 +67,13 @@ def _decoded(
 ) -> Iterator[tuple[list[Picture], list[Decoded]]]:
     under_way: collections.deque[list[Picture]] = collections.deque()
 
-    def calls() -> Iterator[tuple[list[str | bytes], int | None, int | None]]:
+    def calls() -> Iterator[tuple[list[str | bytes], DataSettings]]:
         waiting = iter(pictures)
         size = min(max(count // 100, _CHUNK_SIZES[0]), _CHUNK_SIZES[1])
         while chunk := list(itertools.islice(waiting, size)):
             under_way.append(chunk)
             files = [picture.content or f"{root}/{picture.file}" for picture in chunk]
-            yield files, settings.image_size, settings.bit_depth
+            yield files, settings
 
     with contextlib.ExitStack() as stack:
         results: Iterator[list[Decoded]] = itertools.starmap(decode_files, calls())

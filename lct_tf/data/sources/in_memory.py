@@ -18,15 +18,22 @@ _LABEL_KEYS = ("label", "labels", "y")
 _INFINITE = -1  # As `tf.data.Dataset.cardinality` reports it.
 
 
-def source(given: Any) -> Source:
-    """From one such object, a (train, test) pair of them, or a dictionary of splits."""
+def source(given: Any, sizes: set[tuple[int, ...]]) -> Source:
+    """Reads one such object, a (train, test) pair of them, or a dictionary of splits.
+
+    Reading adds each image's height and width to `sizes`.
+    """
+
+    def measured(batch: Batch) -> Batch:
+        sizes.update(image.shape[:2] for image in batch.images[:1])
+        return batch
 
     def read() -> Contents:
         chunks = (batch.images for batch in _raw_batches(given))
         brightest = layouts.brightest_of(map(np.asarray, chunks), _NAME)
         notes: list[str] = []
         raw = ((batch, brightest) for batch in _raw_batches(given))
-        return Contents(layouts.in_pixels(raw, notes), notes=notes)
+        return Contents(map(measured, layouts.in_pixels(raw, notes)), notes=notes)
 
     return Source(_NAME, "", read)
 
