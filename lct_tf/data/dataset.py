@@ -66,6 +66,7 @@ class Dataset:
     warnings: Sequence[str] = ()  # What looks wrong with the images.
     revisions: Sequence[str] = ()  # Those notes on which the first release differed.
     release: FirstRelease | None = None  # If it was read for a run of that release.
+    client_column: str = ""  # The heading that was given for the clients, if any.
     groups: np.ndarray | None = None  # As `clients`, in `group_names`, for --group_column.
     group_names: Sequence[str] = ()
     suspected_groups: Sequence[str] = ()  # The notes that are `Suspected`.
