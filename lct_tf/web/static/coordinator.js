@@ -76,6 +76,7 @@ function showFigures({ phones, history, result }) {
   setText(page.photographs, photographs.toLocaleString("en"));
   setText(page.accuracy, percent(tested?.test_accuracy, 1));
   page.result.hidden = !result;
+  page.accuracy.parentElement.hidden = Boolean(result); // The shipped file's then stands alone.
   if (!result) return;
   setText(page.int8Accuracy, percent(result.int8_accuracy, 1));
   setText(page.int8Bytes, fileSize(result.int8_bytes));
