@@ -46,7 +46,8 @@ def in_pixels(raw: Iterable[tuple[Batch, float]], notes: list[str]) -> Iterator[
     revisions: Counter[Revision] = Counter()
     for batch, brightest in raw:
         images = as_pixels(np.asarray(batch.images), brightest, revisions)
-        yield batch._replace(images=images, bit_depths=[bits_for(brightest)] * (brightest > 255))
+        depths = [bits_for(brightest)] if brightest > 255 else []
+        yield batch._replace(images=images, bit_depths=depths)
     notes += notes_on(revisions)
 
 

@@ -149,11 +149,12 @@ def test_a_table_is_replaced_only_until_somebody_edits_it(strips, shipped, tmp_p
 def test_memory_does_not_grow_with_images_times_classes(shipped, tmp_path, monkeypatch, flags):
     from lct_experiments.predict import COMMAND
 
-    opened, classes, images = read_model_file(shipped), 1000, 100
+    opened, classes, images = read_model_file(shipped), 1000, 400
     answers = Answers(np.full((1, classes), 0.5), np.zeros(1, int), np.zeros((1, 2), bool))
     opened.model.answers = lambda _: answers
     many = opened._replace(class_names=[f"class {n}" for n in range(classes)])
     monkeypatch.setattr("lct_tf.api.prediction.read_model_file", lambda _: many)
+    monkeypatch.setattr("lct_experiments.command._show_notices", lambda: None)
     Image.new("L", (8, 8)).save(image := tmp_path / "0.png")
     table = tmp_path / "all.csv"
     with (tmp_path / "said").open("w") as said, contextlib.redirect_stdout(said):
