@@ -11,7 +11,7 @@ from lct_tf.data.decoding import Decoded, decode_files
 from lct_tf.data.pictures.header import NO_COLUMN
 from lct_tf.data.pictures.listing import Picture
 from lct_tf.data.revisions import Revision, notes_on
-from lct_tf.data.source import Batch, Skipped
+from lct_tf.data.source import Batch, Skipped, Suspected
 from lct_tf.files import reading
 from lct_tf.ordering import in_order
 from lct_tf.process_pool import Children, available_cores
@@ -32,6 +32,7 @@ def decoded_batches(
     notes: list[str],
 ) -> Iterator[Batch]:
     uses_patients = settings.patient_column != NO_COLUMN
+    files_name_patients = True  # As DICOM does.
     guesses: collections.Counter[int] = collections.Counter()
     revisions: collections.Counter[Revision] = collections.Counter()
     bar = tqdm(desc="Decoding", total=count, unit=" images", disable=None, leave=False, delay=1)
@@ -47,12 +48,15 @@ def decoded_batches(
                 if image is None:
                     skipped.append(Skipped(picture.file, problem))
                 else:
+                    files_name_patients &= bool(patient and not picture.patient)
                     patient = (picture.patient or patient) if uses_patients else ""
                     facts = picture.label, picture.split, picture.client, patient, picture.file
                     rows.append((image, *facts, picture.group, bits))
             bar.update(len(chunk))
             if rows:
                 yield Batch(*zip(*rows, strict=True))
+    if files_name_patients:
+        notes[:] = [note for note in notes if not isinstance(note, Suspected)]
     notes += notes_on(revisions)
     if len(guesses) > 1:
         shares = ", ".join(f"{n:,} as {bits} bits" for bits, n in sorted(guesses.items()))
