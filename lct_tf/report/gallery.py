@@ -14,6 +14,7 @@ from lct_tf import files
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.names import printable
 from lct_tf.data.pixels import as_image
+from lct_tf.report.overwriting import move_aside_if_edited, record_written
 from lct_tf.report.rendering import render
 from lct_tf.report.tables import write_csv
 
@@ -49,7 +50,9 @@ def write_review(
     columns |= {"confidence": confidences.tolist(), "unsure": list(map(", ".join, reasons))}
     for n, name in enumerate(classes if len(classes) <= _MOST_CLASS_COLUMNS else ()):
         columns[f"p({name})"] = probabilities[:, n].tolist()
-    write_csv(folder / "predictions.csv", list(columns), zip(*columns.values(), strict=True))
+    move_aside_if_edited(table := folder / "predictions.csv")
+    write_csv(table, list(columns), zip(*columns.values(), strict=True))
+    record_written(table)
 
     kinds = _kinds_of_mistake(labels, chosen, confidences, positive)
     # The kinds take turns, so that a rare one is not crowded out by a common one.

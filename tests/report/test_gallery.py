@@ -52,6 +52,17 @@ def test_every_kind_of_mistake_among_ten_classes_is_shown(tmp_path):
     assert sorted(pairs[n] for n in shown(page)) == sorted({(a, b) for a, b in pairs if a != b})
 
 
+def test_a_table_of_predictions_with_somebodys_notes_is_kept(tmp_path):
+    for _ in range(2):
+        gallery_of(tmp_path, [0], [1], [0.9])
+    assert list(tmp_path.glob("*.csv")) == [table := tmp_path / "predictions.csv"]
+    table.write_bytes(edited := table.read_bytes().rstrip() + b",checked\r\n")
+
+    gallery_of(tmp_path, [0], [1], [0.9])
+
+    assert (tmp_path / "predictions-1.csv").read_bytes() == edited != table.read_bytes()
+
+
 def test_the_map_is_laid_out_as_the_image_is(tmp_path):
     parts = np.array([[0, 0, 0, 4, -2, 0, 0, 0]])
     page = gallery_of(tmp_path, [0], [1], [0.9], evidence=lambda *_: parts)
