@@ -1,7 +1,8 @@
 """What sites and phones have in common: their scores are made from the counts that they send."""
 
+import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from lct_tf import trees
 from lct_tf.data.subgroups import OTHER
 from lct_tf.errors import RunError
-from lct_tf.federated.backend import Backend
-from lct_tf.federated.task import Inputs
-from lct_tf.federated.tasks import patient_sums
+from lct_tf.federated import validation
+from lct_tf.federated.backend import Answers, Backend, Own
+from lct_tf.federated.task import Inputs, Task
+from lct_tf.federated.tasks import confidence, patient_sums
 from lct_tf.federated.worker import Worker
 from lct_tf.settings.learning import MOST_SITES
 from lct_tf.training.assessment import Subset
@@ -26,6 +28,20 @@ class RemoteBackend(Backend):
     """Its clients keep their logits, and send only counts."""
 
     is_remote = True
+
+    def gather(
+        self,
+        task: Task,
+        inputs: Inputs,
+        clients: Iterable[int] | None = None,
+        own: Own | None = None,
+    ) -> Answers:
+        answers = self._gather(task, inputs, clients, own)
+        if task is confidence.TASK:
+            answers = (by_client := dict(answers)).items()
+            for client in validation.limit_losses(by_client):
+                self._note_cap(client, "calls for a temperature far from the others'")
+        return answers
 
     def scores(self, answers: Mapping[int, Arrays], inputs: Inputs) -> dict[str, Any]:
         if not any(each["confusion"].any() for each in answers.values()):
@@ -49,7 +65,24 @@ class RemoteBackend(Backend):
         patients = int(total["patients"]) if by_site else None
         tables = [answers[n]["confusion"] if n in answers else nothing for n in range(len(names))]
         by_client = client_scores(names, map(np.sum, tables), map(np.trace, tables))
-        return self.scorer.assessment(whole, patients, sites, groups) | by_client
+        capped = [{"client": names[n], "reason": reason} for n, reason in sorted(self._caps)]
+        assessment = self.scorer.assessment(whole, patients, sites, groups)
+        return assessment | by_client | {"capped_clients": capped}
+
+    def _gather(
+        self, task: Task, inputs: Inputs, clients: Iterable[int] | None, own: Own | None
+    ) -> Answers:
+        return super().gather(task, inputs, clients, own)
+
+    @functools.cached_property
+    def _caps(self) -> set[tuple[int, str]]:
+        return set()
+
+    def _note_cap(self, client: int, reason: str) -> None:
+        """Says once that a client counts for less than it sent, and keeps that for the scores."""
+        if (client, reason) not in self._caps:
+            self._caps.add((client, reason))
+            self.leave_out(client, f"{reason}, so its influence is capped")
 
     def _patient_sums(
         self, answers: Mapping[int, Arrays], total: Arrays, inputs: Inputs

@@ -93,9 +93,9 @@ class _Round:
         for client, update, received in updates:  # Keeping both forms would double the memory.
             norm = trees.norm(trees.branch(received, "message"))
             sound[client], norms[client] = update, (norm, float(received["weight"]))
-        for client in (
-            () if aggregation.secure_sum else validation.outsized(norms, self._sizes, state)
-        ):
+        # A phone's message grows with its weight, which may be capped far below its size.
+        sizes = {n: norms[n][1] if self._run.config.on_phones else self._sizes[n] for n in norms}
+        for client in () if aggregation.secure_sum else validation.outsized(norms, sizes, state):
             self._backend.leave_out(client, "sent an update of an absurd size")
             del sound[client], self._counted[client]
         require(len(sound), needed, self._backend.kind)

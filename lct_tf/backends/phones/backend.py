@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lct_tf import seeds
+from lct_tf.backends.phones import bounds
 from lct_tf.backends.phones.board import Posting
 from lct_tf.backends.phones.census import partition_of
 from lct_tf.backends.phones.roster import Phone, listed
@@ -24,12 +25,21 @@ from lct_tf.federated.backend import Answers, NoisyTotal, Own, Value, summed
 from lct_tf.federated.privacy import known_class_shares, noise_deviation
 from lct_tf.federated.runner import LocalRunner, Runner
 from lct_tf.federated.task import Inputs, Task
-from lct_tf.federated.tasks import confidence, evaluate, private_sums, thumbnail_sums, train
+from lct_tf.federated.tasks import (
+    confidence,
+    evaluate,
+    extremes,
+    feature_sums,
+    private_sums,
+    thumbnail_sums,
+    train,
+)
 from lct_tf.federated.worker import Worker
 from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.metrics import Record
 from lct_tf.settings import CoordinatorSettings
 from lct_tf.training import private_head
+from lct_tf.training.assessment import Scorer
 from lct_tf.training.metrics import accuracies_of
 from lct_tf.trees import Arrays
 
@@ -72,21 +82,20 @@ class Phones(RemoteBackend):
         return sorted(present), min(self._quorum, len(present))
 
     def class_totals(self) -> np.ndarray:
-        counts = self.partition.class_counts
-        staying = [n for n in range(len(counts)) if self._phone(n).standing == "admitted"]
-        return counts[staying or slice(None)].sum(axis=0)
+        counts = self.partition.class_counts[self._staying]
+        return np.minimum(self._cap("train") / counts.sum(axis=1).clip(1), 1) @ counts
+
+    @property
+    def scorer(self) -> Scorer:
+        return super().scorer._replace(training_counts=self.class_totals())
 
     def calibration_sample(self, seed: int) -> dict[int, np.ndarray]:
         present = self._wait_for(lambda client: True)
         sample = sampling.calibration_sample(self.partition.client_sizes[present], seed)
         return {present[n]: positions for n, positions in sample.items()}
 
-    def gather(
-        self,
-        task: Task,
-        inputs: Inputs,
-        clients: Iterable[int] | None = None,
-        own: Own | None = None,
+    def _gather(
+        self, task: Task, inputs: Inputs, clients: Iterable[int] | None, own: Own | None
     ) -> Answers:
         """Asks those that are there and have something to tell."""
         wanted = None if clients is None else set(clients)
@@ -97,6 +106,10 @@ class Phones(RemoteBackend):
 
         def attempt() -> Answers:
             present = self._wait_for(can_answer, may_be_none=task in _DISPENSABLE)
+            if task is thumbnail_sums.TASK and len(present) == 1:  # It would be all of the sum.
+                present = [
+                    n for n in present if self.partition.client_sizes[n] <= self._cap("train")
+                ]
             return self.ask(task, inputs, present, min(self._quorum, len(present)), own)
 
         return persist(f"The request to {task.name}", attempt)
@@ -109,6 +122,7 @@ class Phones(RemoteBackend):
             phone: self._examples(client, {**inputs, **(own(client) if own else {})})
             for phone, client in places.items()
         }
+        factors = self._cap_examples(task, inputs, examples)
         posting = self._posting(task, inputs, examples)
         found = self.session.board.collect(posting, self.settings.deadline)
         self.session.files.clear()
@@ -117,7 +131,12 @@ class Phones(RemoteBackend):
             _log.warning("The request to %s leaves out %s.", task.name, late)
         answers = {places[p]: each for p, each in found.items() if p.standing != "revoked"}
         found.clear()
-        self._review(answers, inputs)
+        self._review(task, answers, inputs)
+        for client in factors.keys() & answers.keys():
+            answers[client] = bounds.scaled(answers[client], factors[client])
+        if task is not train.TASK and len(answers) == len(clients) - len(posting.awaited) - 1:
+            # One phone cannot hold up the others by an answer that is refused.
+            needed = min(needed, max(len(clients) - 1, task not in _DISPENSABLE))
         require(len(answers), needed, self.kind)
         # In a fixed order, since that of a float sum changes it. Each is freed once it is taken.
         return ((client, answers.pop(client)) for client in sorted(answers))
@@ -154,7 +173,7 @@ class Phones(RemoteBackend):
 
         def check(phone: Phone, answer: Arrays) -> str | None:
             images = len(examples[phone].rows)
-            if "confusion" in answer and answer["confusion"].sum() != images:
+            if validation.histogram_totals(answer) - {images}:
                 return "sent absurd counts"
             # An image adds a vector of length 1 at most to each private sum.
             sums = answer.values() if task is private_sums.TASK else ()
@@ -171,14 +190,59 @@ class Phones(RemoteBackend):
             goal=self.goal if task is train.TASK and self.goal else len(examples),
         )
 
-    def _review(self, answers: dict[int, Arrays], inputs: Inputs) -> None:
-        """Drops sums and ranges that dwarf the others', and notes each phone's accuracy."""
-        for client in validation.outsized_sums(answers):
+    def _cap_examples(
+        self, task: Task, inputs: Inputs, examples: dict[Phone, Examples]
+    ) -> dict[int, float]:
+        """Returns the factors by which large phones' sums and updates are to be scaled down.
+
+        Counts have to stay whole, so for those it cuts the phone's `examples` to a sample instead.
+        """
+        # The cap follows the phones' sizes, so in a private sum one image would move the others.
+        if task in (private_sums.TASK, extremes.TASK):
+            return {}
+        cap, factors = self._cap(inputs.get("split", "train")), {}
+        for phone, (client, rows, _) in examples.items():
+            if len(rows) > cap:
+                self._note_cap(client, "has over twice the photographs of the median phone")
+                if task.is_summed:
+                    factors[client] = (cap + 1e-9) / len(rows)  # `int` then gives the cap.
+                else:
+                    rows = bounds.sampled(rows, cap)
+                    examples[phone] = Examples(client, rows, phone.labels[rows])
+        return factors
+
+    def _review(self, task: Task, answers: dict[int, Arrays], inputs: Inputs) -> None:
+        """Drops absurd sums, draws in what reaches far, and notes each phone's accuracy."""
+        has_products = task in (feature_sums.TASK, thumbnail_sums.TASK)
+        false = {n for n in answers if has_products and not validation.are_sums(answers[n])}
+        for client in sorted(false.union(validation.outsized_sums(answers))):
             self.leave_out(client, "sent sums of an absurd size")
             del answers[client]
+        if task is train.TASK:
+            changed = bounds.limit_training_loss(answers, len(self.job.class_shares))
+        elif task is feature_sums.TASK:
+            changed = bounds.limit_features(answers)
+        elif task is extremes.TASK:
+            changed = bounds.limit_ranges(answers)
+        elif task is confidence.TASK:
+            changed = bounds.limit_tails(answers, inputs["weights"])
+        else:
+            changed = iter(())
+        for client in changed:
+            self._note_cap(client, "sent numbers far beyond the others'")
         if inputs.get("split") == "test":
             for client, counts in answers.items():
-                self._phone(client).accuracy = accuracies_of(counts)["accuracy"]
+                phone = self._phone(client)
+                phone.accuracy = accuracies_of(counts)["accuracy"]
+                phone.scored_images = int(counts["confusion"].sum())
+
+    @property
+    def _staying(self) -> list[int]:
+        known = range(len(self.partition.client_names))
+        return [n for n in known if self._phone(n).standing == "admitted"] or list(known)
+
+    def _cap(self, split: str) -> int:
+        return bounds.cap_of([len(self._examples(n, {"split": split}).rows) for n in self._staying])
 
     @property
     def _quorum(self) -> int:
@@ -229,6 +293,6 @@ class Phones(RemoteBackend):
 
     def _examples(self, client: int, inputs: Inputs) -> Examples:
         phone = self._phone(client)
-        rows = phone.rows(self.job.config.settings.splits)[inputs.get("split", "train")]
+        rows = phone.rows(self.session.config.settings.splits)[inputs.get("split", "train")]
         rows = rows[inputs.get("sample", slice(None))]
         return Examples(client, rows, phone.labels[rows])

@@ -37,6 +37,7 @@ class Phone:
     accuracy: float | None = None  # Of the global model, on its test images.
     model: str | None = None  # The hash of the final model, once it has fetched that.
     refusal: str | None = None  # What was last wrong with its answers.
+    scored_images: int = 0  # Behind its accuracy. A large phone is scored on a sample.
     last_seen: float = -math.inf
 
     @property

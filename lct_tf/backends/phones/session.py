@@ -75,7 +75,7 @@ class Session:
             "name": phone.name,
             "rounds": self.rounds_of[phone.name],
             "accuracy": phone.accuracy,
-            "test_images": len(phone.rows(settings.splits)["test"]),
+            "test_images": phone.scored_images or len(phone.rows(settings.splits)["test"]),
         }
         return {
             "protocol": PROTOCOL,
