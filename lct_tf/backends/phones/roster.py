@@ -57,6 +57,8 @@ class Phone:
 
     def rows(self, splits: SplitSettings) -> dict[str, np.ndarray]:
         """Holds out the last of each class, so that a burst of shots seldom spans two splits."""
+        if splits.independent_splits:
+            return self._independent_rows(splits)
 
         def share(counts: np.ndarray, fraction: float) -> np.ndarray:
             return np.minimum((fraction * counts + 0.5).astype(int), (counts - 1).clip(0))
@@ -69,6 +71,22 @@ class Phone:
         is_test, is_held_out = from_end <= test[labels], from_end <= held_out[labels]
         masks = {"train": ~is_held_out, "validation": is_held_out & ~is_test, "test": is_test}
         return {split: np.flatnonzero(mask) for split, mask in masks.items()}
+
+    def _independent_rows(self, splits: SplitSettings) -> dict[str, np.ndarray]:
+        """Draws a secret number for each photograph, so that its split owes nothing to the others.
+
+        Photographs are known here only by position. With a public seed, removing one would hand
+        the next a split that anyone could work out.
+        """
+        streams = (
+            hashlib.shake_256(f"{self.token_hash} {label}".encode()).digest(4 * count)
+            for label, count in enumerate(self.class_counts)
+        )
+        draws = np.frombuffer(b"".join(streams), "<u4") / 2**32
+        test = splits.test_fraction
+        places = np.digitize(draws, [test, test + (1 - test) * splits.validation_fraction])
+        names = "test", "validation", "train"
+        return {name: np.flatnonzero(places == place) for place, name in enumerate(names)}
 
     def report(self, fault: str) -> None:
         self.refusal = fault
