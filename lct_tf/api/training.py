@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lct_tf import files, pipeline
 from lct_tf.backends.simulated import Simulated, check_runner, running_workers
 from lct_tf.configuration import guarantee, reopening
 from lct_tf.configuration.naming import default_folder
 from lct_tf.configuration.resolving import configure
 from lct_tf.configuration.splitting import divide
+from lct_tf.data.aliases import client_aliases, renamed
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import with_stored_dataset
 from lct_tf.errors import DivergenceError, InputError
@@ -21,6 +24,7 @@ from lct_tf.federated.compilation import choose_engine
 from lct_tf.federated.runner import Runner
 from lct_tf.options import accept
 from lct_tf.report.tables import write_csv
+from lct_tf.runs import migration
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.result import Result
@@ -81,6 +85,7 @@ def trained_run(
         raise InputError(f"--out={folder.path} is the dataset's own folder. Choose another.")
     guarantee.check(folder, config, dataset)
     with folder.locked(), contextlib.ExitStack() as stack:
+        migration.upgrade(folder)
         checkpoint = None if (is_new := not folder.holds_run()) else pipeline.resume(folder, config)
         trains = not checkpoint or checkpoint.round < config.settings.method.rounds
         runner = shared_runner or stack.enter_context(
@@ -118,8 +123,10 @@ def run_trial(
 
 def _create(folder: RunFolder, config: RunConfig, dataset: Dataset) -> None:
     division = divide(dataset, config.settings)
-    folder.create(dataclasses.replace(config, notes=tuple(division.warnings)), division.partition)
-    division.history.write(folder.splits_file)
+    names = np.array(renamed(division.partition.client_names, client_aliases(dataset)))
+    partition = dataclasses.replace(division.partition, client_names=names)
+    folder.create(dataclasses.replace(config, notes=tuple(division.warnings)), partition)
+    folder.save_history(division.history, dataset)
     if dataset.skipped:
         write_csv(folder.skipped_table, ("file", "reason"), dataset.skipped)
     pipeline.introduce(folder, config)

@@ -14,6 +14,7 @@ import numpy as np
 from lct_tf import seeds
 from lct_tf.backends.ray_runner import RayRunner
 from lct_tf.configuration.lineage import resized
+from lct_tf.data.aliases import client_aliases, renamed, with_aliases
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.partitions import Partition, Share
 from lct_tf.data.splits import patient_shares
@@ -44,6 +45,12 @@ class Simulated(Backend):
     folder: RunFolder
     dataset: Dataset
     partition: Partition
+
+    def __post_init__(self) -> None:
+        # The partition has the aliases already, unless an earlier release wrote it.
+        names = np.array(renamed(self.partition.client_names, client_aliases(self.dataset)))
+        self.partition = dataclasses.replace(self.partition, client_names=names)
+        self.dataset = with_aliases(self.dataset)
 
     def ask(
         self, task: Task, inputs: Inputs, clients: list[int], needed: int, own: Own | None = None

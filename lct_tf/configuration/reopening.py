@@ -9,12 +9,15 @@ import re
 
 import numpy as np
 
+from lct_tf.data.aliases import client_aliases
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.history import SplitHistory
 from lct_tf.data.loading import load_dataset, locate
 from lct_tf.data.source import FirstRelease
 from lct_tf.errors import InputError
 from lct_tf.files import reading
+from lct_tf.report.tables import write_csv
+from lct_tf.runs import local, migration
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import DataSettings, MovedData
 
@@ -55,6 +58,7 @@ def data_of(folder: RunFolder, moved: MovedData) -> Dataset:
             "evaluate at a site, on that site's folder."
         )
     settings = moved.applied_to(config.settings.data)
+    local.check_restored(folder.path, vars(settings))
     dataset = dataset_of(folder, settings)
     if dataset.fingerprint != config.data_fingerprint:
         raise InputError(f"{settings.dataset} does not hold the data that this run was trained on.")
@@ -62,9 +66,13 @@ def data_of(folder: RunFolder, moved: MovedData) -> Dataset:
 
 
 def record_splits(folder: RunFolder, dataset: Dataset) -> None:
-    """Adds `splits.npz` to a run that has none, as those of the first release do not."""
+    """Stores any aliases of the clients, and brings an earlier release's folder up to date."""
+    migration.upgrade(folder)
     if not folder.splits_file.exists():
-        SplitHistory.of(dataset, folder.partition()).write(folder.splits_file)
+        folder.save_history(SplitHistory.of(dataset, folder.partition()), dataset)
+    if aliases := client_aliases(dataset):
+        write_csv(folder.local_folder / "clients.csv", ("name", "alias"), aliases.items())
+        migration.rename_clients(folder, aliases)
 
 
 def release_of(

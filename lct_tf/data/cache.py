@@ -1,6 +1,7 @@
 """Reads a source once into a folder that later runs, and all workers, only map."""
 
 import contextlib
+import dataclasses
 import fcntl
 import hashlib
 import logging
@@ -12,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from lct_tf import files
+from lct_tf.data.aliases import check_groups
 from lct_tf.data.dataset import ABOUT_FILE, IMAGES_FILE, NAMES_FILE, Dataset
 from lct_tf.data.source import FirstRelease, Source
 from lct_tf.data.storing import store
@@ -25,6 +27,12 @@ _CHECKSUM_FILE = "names.sha256"
 
 def cached(source: Source, settings: DataSettings, release: FirstRelease | None = None) -> Dataset:
     """Gives the dataset of `source`. Earlier versions are removed once no run uses them."""
+    dataset = _stored(source, settings, release)
+    check_groups(dataset, settings.group_column)
+    return dataclasses.replace(dataset, client_column=settings.client_column or "")
+
+
+def _stored(source: Source, settings: DataSettings, release: FirstRelease | None) -> Dataset:
     home = files.cache_folder("data") / _digest((settings, release))
     folder = home / _digest((READER_VERSION, source.version))
     with files.writing(home), FileLock(home.with_suffix(".lock"), mode=files.PRIVATE):

@@ -36,6 +36,7 @@ def writing_csv(
     path: Path, headings: Sequence[str], mode: int = files.PRIVATE
 ) -> Iterator[Callable[[Iterable[Any]], Any]]:
     """Gives a function that writes one row, so that a large table is never held in memory."""
+    files.private_folder(path.parent)
     with files.replacing(path, mode) as file:
         text = codecs.getwriter("utf-8-sig")(file)  # Excel needs the mark.
         # Quoted, so that a program that splits at semicolons cannot find a formula inside a name.

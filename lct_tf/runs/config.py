@@ -11,9 +11,10 @@ from lct_tf.data.cache import READER_VERSION
 from lct_tf.data.pixels import DEFAULT_SIDE, LARGEST_KEPT_SIDE
 from lct_tf.errors import InputError
 from lct_tf.models.registry import ModelSpec
+from lct_tf.runs.local import WITHHELD
 from lct_tf.settings import Settings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _BEFORE_THE_OPTION = {"group_duplicates": False, "max_crop": 1}  # What older runs did.
 
 
@@ -104,12 +105,12 @@ class RunConfig:
         changes = [
             f"--{flags.get(name, name)} was {old[name]} and is now {new[name]}{notes.get(name, '')}"
             for name in old
-            if name not in self.may_change and old[name] != new[name]
+            if name not in self.may_change and old[name] not in (new[name], WITHHELD)
         ]
         if not changes and self.code_fingerprint != other.code_fingerprint:
             changes = ["the file of its --model or --algorithm has changed"]
         if self.data_fingerprint != other.data_fingerprint:
-            if old["dataset"] != new["dataset"]:
+            if old["dataset"] not in (new["dataset"], WITHHELD):
                 return [f"--dataset was {old['dataset']} and is now {new['dataset']}"]
             return changes or [f"the images or labels of {new['dataset']} have changed"]
         return changes

@@ -16,9 +16,11 @@ from typing import Any
 import numpy as np
 
 from lct_tf import files
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.history import SplitHistory
 from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
-from lct_tf.runs import checkpoints, copies
+from lct_tf.runs import checkpoints, copies, local
 from lct_tf.runs.best import best_checkpoint, best_record
 from lct_tf.runs.checkpoints import Checkpoint, Checkpoints
 from lct_tf.runs.client_store import ClientStore
@@ -26,6 +28,8 @@ from lct_tf.runs.config import RunConfig
 from lct_tf.runs.metrics import COSTS, MetricsLog, Record
 from lct_tf.settings.accounting import unaccounted
 from lct_tf.settings.running import FORMATS
+
+_SPLITS, _SKIPPED = "splits.npz", "skipped.csv"
 
 _warn_once = functools.cache(logging.getLogger(__name__).warning)
 
@@ -35,7 +39,6 @@ class RunFolder:
         self.path = files.user_path(path)
         self.config_file = self.path / "config.json"
         self.partition_file = self.path / "partition.npz"
-        self.splits_file = self.path / "splits.npz"
         self.scores_file = self.path / "scores.json"
         self.result_file = self.path / "result.json"
         self.model_file = self.exported_file("int8")
@@ -44,7 +47,6 @@ class RunFolder:
         self.report_file = self.path / "report.html"
         self.class_table = self.path / "scores_by_class.csv"
         self.client_table = self.path / "scores_by_client.csv"
-        self.skipped_table = self.path / "skipped.csv"
         self.privacy_file = self.path / "privacy.json"
         self.teacher_file = self.path / "teacher_logits.npz"
         self.taught_file = self.path / "taught.npz"
@@ -64,12 +66,35 @@ class RunFolder:
         self.lineage_file = self.path / "earlier_runs.json"
         self.teacher_folder = self.path / "teacher"
         self.vae_folder = self.path / "vae"
-        self.local_folder = self.path / "local"  # What shows or names single images.
+        self.local_folder = self.path / local.FOLDER  # What shows or names single images.
         self.held_out_folder = self.path / "held_out"
         self.copies_folder = self.path / copies.FOLDER
         self.checkpoints_folder = self.path / "checkpoints"
         self.checkpoints = Checkpoints(self.checkpoints_folder)
         self.metrics = MetricsLog(self.path / "metrics.jsonl")
+
+    @property
+    def owner(self) -> "RunFolder":
+        """The run that this one is a teacher or a fold of, whose `local/` it uses; else itself."""
+        for other in map(RunFolder, self.path.parents[:2]):
+            is_helper = (
+                self.path == other.teacher_folder or self.path.parent == other.held_out_folder
+            )
+            if is_helper and other.holds_run():
+                return other
+        return self
+
+    @property
+    def splits_file(self) -> Path:
+        """It lies in `local/` if it may hold digests of patient ids, which can be guessed."""
+        own = self.owner.local_folder / _SPLITS
+        return own if os.path.exists(own) else self.owner.path / _SPLITS
+
+    @property
+    def skipped_table(self) -> Path:
+        """Before format 3 it lay outside `local/`."""
+        earlier = self.path / _SKIPPED
+        return earlier if os.path.exists(earlier) else self.local_folder / _SKIPPED
 
     @property
     def sites_file(self) -> Path:
@@ -106,6 +131,7 @@ class RunFolder:
             ours = *self._own_paths(), self.sites_file, self.phones_file
             names = "|".join(re.escape(path.name) for path in ours)
             files.remove_partials(self.path, names)
+            files.remove_partials(self.local_folder, r"\w+\.(csv|html|json|npz|txt)")
             files.remove_partials(self.copies_folder, rf"({names})\.gz")
             files.remove_partials(self.checkpoints_folder, checkpoints.NAME_PATTERN)
             yield
@@ -120,7 +146,8 @@ class RunFolder:
         with contextlib.suppress(InputError):
             self.partition()  # A run that was killed as it began leaves only these.
             ours.remove(self.partition_file)
-            ours.remove(self.splits_file)
+            ours.remove(self.path / _SPLITS)
+            ours.remove(self.local_folder)
         for path in ours:
             if path.exists():
                 raise InputError(f"{self.path} holds {path.name} but no run. Choose another --out.")
@@ -136,10 +163,11 @@ class RunFolder:
 
     def discard(self) -> None:
         """Undoes `create`, for a run that turns out to be impossible before its first round."""
-        made = self.partition_file, self.splits_file, self.skipped_table, self.start_file
+        made = self.partition_file, self.path / _SPLITS, self.start_file
         for path in self.config_file, *made, self.taught_file, self.samples_file, self.lineage_file:
             path.unlink(missing_ok=True)
-        for folder in self.teacher_folder, self.vae_folder, self.clients_folder, self.copies_folder:
+        helpers = self.teacher_folder, self.vae_folder
+        for folder in *helpers, self.clients_folder, self.copies_folder, self.local_folder:
             shutil.rmtree(folder, ignore_errors=True)
         with contextlib.suppress(OSError):
             self.path.rmdir()
@@ -148,8 +176,20 @@ class RunFolder:
         files.write_arrays(self.partition_file, dataclasses.asdict(partition), files.SHARED)
 
     def save_config(self, config: RunConfig) -> None:
+        """Writes `config.json`, and puts whatever of it names files or patients in `local/`."""
         self._check_model_unchanged(config)
-        self.save_json(self.config_file, config.to_json())
+        whole = config.to_json()
+        notes = list(map(local.without_examples, config.notes))
+        stored = whole | {"settings": local.withheld(whole["settings"]), "notes": notes}
+        if self.owner is self:
+            local.store_warnings(self.local_folder, config.notes)
+            local.store_settings(self.local_folder, whole["settings"], json.dumps(stored))
+        self.save_json(self.config_file, stored)
+
+    def save_history(self, history: SplitHistory, dataset: Dataset) -> None:
+        has_only_images = np.isin(history.digests, dataset.digests).all()
+        folder = self.path if has_only_images else files.private_folder(self.local_folder)
+        history.write(folder / _SPLITS)
 
     def save_json(self, path: Path, value: dict[str, Any], indent: int | None = 2) -> None:
         files.write_json(path, value, indent, files.SHARED)
@@ -162,8 +202,11 @@ class RunFolder:
     def config(self) -> RunConfig:
         if not self.holds_run():
             raise InputError(f"{self.path} is not a run folder: it has no config.json.")
+        files.make_private(self.local_folder)  # An earlier release, or a copy, left it open.
         with files.reading_ours(self.config_file):
-            return RunConfig.from_json(json.loads(self.config_file.read_bytes()))
+            stored = json.loads(self.config_file.read_bytes())
+            own = local.restored(self.owner.local_folder, stored["settings"], json.dumps(stored))
+            return RunConfig.from_json(stored | {"settings": own})
 
     def partition(self) -> Partition:
         with files.reading_ours(self.partition_file):
@@ -289,7 +332,8 @@ class RunFolder:
     def _own_paths(self) -> list[Path]:
         named = [path for path in vars(self).values() if isinstance(path, Path)]
         exported = [*map(self.exported_file, FORMATS), *map(self.golden_file, FORMATS)]
-        return [path for path in (*named, *exported, self.metrics.path) if path != self.path]
+        others = self.metrics.path, self.path / _SPLITS, self.path / _SKIPPED
+        return [path for path in (*named, *exported, *others) if path != self.path]
 
     def _check_model_unchanged(self, config: RunConfig) -> None:
         """Refuses an edit of config.json under which the same weights would give other answers."""

@@ -64,9 +64,12 @@ class MetricsLog:
 
     def rewind(self, last_round: int) -> None:
         """Drops what was logged after the checkpoint that the run goes on from."""
-        kept = b"".join(_as_line(each) for each in self.read() if each["round"] <= last_round)
-        files.write_bytes(self.path, kept, files.SHARED)
-        copies.save(self.path, kept)
+        self.write(each for each in self.read() if each["round"] <= last_round)
+
+    def write(self, records: Iterable[Record]) -> None:
+        content = b"".join(map(_as_line, records))
+        files.write_bytes(self.path, content, files.SHARED)
+        copies.save(self.path, content)
 
     def _content(self) -> bytes:
         with reading(self.path):

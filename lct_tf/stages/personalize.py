@@ -2,6 +2,7 @@
 
 import logging
 
+from lct_tf import files
 from lct_tf.federated.compilation import round_plan
 from lct_tf.federated.plan import global_weights
 from lct_tf.federated.tasks.personalize import MODELS, TASK, local_job
@@ -35,4 +36,4 @@ def personalize(run: Run) -> None:
             row = names[client], int(partition.client_sizes[client]), *scores
             log.append(dict(zip(_COLUMNS, row, strict=True)) | stamp)
     rows = ([record[name] for name in _COLUMNS] for record in folder.personal())
-    write_csv(folder.personal_table, _COLUMNS, rows)
+    write_csv(folder.personal_table, _COLUMNS, rows, files.SHARED)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lct_tf import trees, user_code
+from lct_tf import files, trees, user_code
 from lct_tf.errors import InputError
 from lct_tf.federated.compilation import round_plan
 from lct_tf.federated.plan import RoundPlan, global_weights
@@ -36,7 +36,7 @@ def score_personal(run: Run, is_compared: bool = False) -> None:
         scores = {n: each["accuracies"].tolist() for n, each in answers if each["has_images"]}
         found[split] = _summary(np.array(list(scores.values()))) if scores else None
     rows = ((str(backend.partition.client_names[n]), *each) for n, each in scores.items())
-    write_csv(folder.personal_scores_table, ("client", "global", "personal"), rows)
+    write_csv(folder.personal_scores_table, ("client", "global", "personal"), rows, files.SHARED)
     folder.save_json(folder.personal_scores_file, found)
 
 

@@ -49,8 +49,6 @@ def _with_trained_head(run: Run) -> RunFolder:
             folder.create(
                 dataclasses.replace(config, data_fingerprint=fingerprint), run.backend.partition
             )
-            if run.folder.splits_file.exists():
-                files.write_bytes(folder.splits_file, run.folder.splits_file.read_bytes())
         _log.info("Training the teacher's head.")
         train_helper(run.helper(folder, folder.config()))
     return folder

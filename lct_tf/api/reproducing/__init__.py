@@ -63,7 +63,7 @@ def reproduce(grid: Grid, **options: Any) -> dict[str, Any]:
             for trial in filter(Trial.is_done, store.trials(cell)):
                 trial.measure(cell.score, execution.workers)
         if figure := drawing.figure(grid, store, configs, execution):
-            files.write_bytes(out.path / "figure.svg", figure.encode())
+            files.write_bytes(out.path / "figure.svg", figure.encode(), files.SHARED)
         write_reproduction(out.path, final := summary(figure))
     return final
 
