@@ -35,19 +35,18 @@ def missing(recorded, found):
 
 def arguments(command, recording, scratch):
     """Gives the arguments of a command that works from the finished run, or from its data."""
-    run, data = (
-        shutil.copytree(recording.run("finished"), scratch / "run"),
-        recording.folder / "data",
-    )
-    pictures = [data / "flat" / f"{number:03d}.png" for number in range(6)]
-    same_data = {"dataset": data / "folders", "rounds": 1, "clients": 3}
+    run, data = shutil.copytree(recording.run("finished"), scratch / "run"), recording.finished_data
+    pictures = [data.parent / "flat" / f"{number:03d}.png" for number in range(6)]
+    if data.name == "scans":
+        pictures = sorted(data.glob("*/scan-00?.png"))
+    same_data = {"dataset": data, "rounds": 1, "clients": 3}
     model = {"model": f"{recording.folder}/own_code.py:convolutional"}
     out = {"out": scratch / "out"} | _QUICKLY
     preset = scratch / "table.flags"
     preset.write_text("--title=Digits\n--row=A: rounds=1\n--column=B: dataset=digits")
     return [command] + {
         "federate": flags(same_data | model | out | {"algorithm": "distill", "teacher": run}),
-        "train": flags(out | {"dataset": data / "folders", "start": run, "epochs": 1}),
+        "train": flags(out | {"dataset": data, "start": run, "epochs": 1}),
         "compare": [
             *flags(same_data | model | out | {"teacher": run, "seeds": 1}),
             "A: algorithm=distill",
@@ -57,6 +56,6 @@ def arguments(command, recording, scratch):
         "evaluate": [f"--run={run}", "--workers=1"],
         "predict": [f"--model_file={run / 'model_int8.tflite'}", *pictures],
         "report": [run],
-        "data": [f"--dataset={data / 'folders'}", "--clients=3"],
+        "data": [f"--dataset={data}", "--clients=3"],
         "models": ["--model=lct-1/1"],
     }[command]

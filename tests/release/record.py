@@ -1,6 +1,7 @@
 """Records a release, for the tests beside this file to hold all later code to.
 
-To add a release, check its commit out in a folder of its own, and run from this repository's root:
+To add a release, list its runs in runs.py, check its commit out in a folder of its own, and run
+from this repository's root:
 
     .venv/bin/python -m tests.release.record COMMIT CHECKOUT
     .venv-current/bin/python -m tests.release.record COMMIT CHECKOUT sites keras3
@@ -23,143 +24,79 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.mobilenet import mobilenet_file
 from tests.release import outputs, surface
 from tests.release.commands import flags, lct, lct_json
-from tests.release.recordings import PLACEHOLDER, RECORDED, Recording, read_json, replace_in_json
-from tests.release.sites import run_at_sites
+from tests.release.phones import run_on_phones
+from tests.release.recordings import PLACEHOLDER, RECORDED, Recording, read_json, replace_in_texts
+from tests.release.runs import BACKBONE, RUNS, WITH_BATCH_NORM
+from tests.release.sites import SITES, run_at_sites, site_folder
 from tests.release.weights import sampled_model
 
-_CODE, _DATA = f"{PLACEHOLDER}/own_code.py", f"{PLACEHOLDER}/data"
-_SHORT = {"rounds": 4, "local_epochs": 1, "learning_rate": 0.05, "batch_size": 16}
-_TINY = _SHORT | {"model": f"{_CODE}:convolutional", "dataset": f"{_DATA}/digits.npz", "clients": 3}
-_FINISHED = _TINY | {"dataset": f"{_DATA}/folders", "engine": "direct"}
 
-# For each run: the round after which it is stopped, and its options.
-_RUNS = {
-    # The first release's int8 form of so brief a run is poor, and would stop it before its result.
-    "default": (
-        1,
-        {
-            "clients": 3,
-            "rounds": 3,
-            "local_epochs": 0.2,
-            "learning_rate": 0.02,
-            "max_int8_drop": 1,
-            "engine": "tff",
-        },
-    ),
-    "scaffold": (
-        2,
-        _TINY
-        | {
-            "algorithm": "scaffold",
-            "clients": 4,
-            "clients_per_round": 3,
-            "keep": "best",
-            "engine": "tff",
-        },
-    ),
-    "cwt": (
-        2,
-        _SHORT
-        | {
-            "algorithm": "cwt",
-            "model": _TINY["model"],
-            "dataset": f"{_DATA}/flat",
-            "labels": f"{_DATA}/labels.csv",
-            "engine": "direct",
-        },
-    ),
-    "fedrev": (
-        2,
-        _TINY
-        | {
-            "algorithm": "fedrev",
-            "model": f"{PLACEHOLDER}/own_transformer.py:build",
-            "rounds": 3,
-            "local_epochs": 3,
-            "prune_every": 1,
-            "prune_sigmas": 0.5,
-            "engine": "tff",
-        },
-    ),
-    "top_up": (2, _TINY | {"top_up": 80, "top_up_below": 0.9, "vae_rounds": 1, "engine": "direct"}),
-    "distill": (2, _FINISHED | {"algorithm": "distill", "teacher": f"{PLACEHOLDER}/runs/finished"}),
-    # With every client in every round and next to no noise, even a private run repeats.
-    "private": (
-        2,
-        _TINY
-        | {
-            "model": f"{_CODE}:sequential",
-            "noise_multiplier": 1e-5,
-            "clipping_norm": 0.3,
-            "engine": "tff",
-        },
-    ),
-    "own_code": (
-        2,
-        _TINY
-        | {"model": f"{_CODE}:sequential", "algorithm": f"{_CODE}:algorithm", "engine": "direct"},
-    ),
-}
-_AT_SITES = _SHORT | {
-    "sites": "north,south",
-    "classes": "zero,one,two",
-    "patience": 300,
-    "model": _TINY["model"],
-    "algorithm": "scaffold",
-}
-_COMMANDS = "federate train compare reproduce export evaluate predict report data models"
-
-
-def record_finished(recording, target):
+def record_finished(runs, recording, target):
     run = recording.run("finished")
-    lct_json("federate", *flags(_placed(_FINISHED, recording)), "--workers=1", f"--out={run}")
+    lct_json("federate", *flags(_placed(runs.finished, recording)), "--workers=1", f"--out={run}")
     _keep(run, target)
     _expect(recording, target, "finished", {}, run)
 
 
-def record_run(name, recording, target):
-    stop_after, options = _RUNS[name]
-    run, options = recording.run(name), _placed(options, recording)
+def record_backbone(_, recording, target):
+    (path := recording.folder / Path(BACKBONE).name).write_bytes(mobilenet_file())
+    shutil.copy(path, target)
+
+
+def record_partition(_, recording, target):
+    path, data = recording.folder / "partition.json", f"--dataset={recording.finished_data}"
+    lct_json("data", data, "--clients=3", "--beta=2", "--seed=5", f"--save_partition={path}")
+    shutil.copy(path, target)
+    _expect(recording, target, "partition", lct_json("data", data, f"--partition_file={path}"))
+
+
+def record_run(name, runs, recording, target):
+    plan, run = runs.simulated[name], recording.run(name)
+    options = _placed(plan.options, recording)
     command = "federate", *flags(options), "--workers=1", f"--out={run}"
-    stopped = lct(*command, stop_after=stop_after)
+    stopped = lct(*command, stop_after=plan.stop_after)
     assert stopped.status == 130, stopped.stderr
-    if name == "private":  # As if it was killed in that round, whose privacy is then spent.
-        stop_after -= 1
-        max(run.glob("checkpoints/round-*")).unlink()
-    _keep(run, target)
-    facts = {"options": options, "rounds_done": stop_after, "result": lct_json(*command)}
-    if name == "private":
-        facts["privacy"] = read_json(run / "privacy.json")
-    _expect(recording, target, f"resume-{name}", facts | {"folder": outputs.folder_keys(run)}, run)
+    facts = _keep_stopped(plan, run, options, target) | {"result": lct_json(*command)}
+    _expect(recording, target, f"resume-{name}", facts | _outcome(run), run)
 
 
-def record_keras3(recording, target):
+def record_keras3(runs, recording, target):
     """Resumes the runs that hold Keras's own BatchNorm, whose variance differs from Keras 2's."""
-    for name, (_, options) in _RUNS.items():
-        if options.get("model") == _TINY["model"]:
-            run, options = recording.run(name), _placed(options, recording) | {"engine": "direct"}
+    for name, plan in runs.simulated.items():
+        if plan.options.get("model") == WITH_BATCH_NORM:
+            run = recording.run(name)
+            options = _placed(plan.options, recording) | {"engine": "direct"}
             lct_json("federate", *flags(options), "--workers=1", f"--out={run}")
             _expect(recording, target, f"resume-{name}.keras3", {}, run)
 
 
-def record_sites(recording, target):
-    options = _placed(_AT_SITES, recording)
-    run_at_sites(recording.folder, options, stop_after=2)
-    _lengthen_certificates(recording.run("sites-keys"))
-    folders = list(recording.folder.glob("runs/site*"))
-    for run in folders:
-        _keep(run, target)
-    printed = run_at_sites(recording.folder, options)
-    facts = {"options": options, "rounds_done": 2, "printed": printed}
-    facts["folders"] = {run.name: outputs.folder_keys(run) for run in folders}
-    _expect(recording, target, "sites", facts, recording.run("sites"))
+def record_sites(runs, recording, target):
+    for name, plan in runs.at_sites.items():
+        run, options = recording.run(name), _placed(plan.options, recording)
+        run_at_sites(run, options, plan.stop_after)
+        _lengthen_certificates(keys := recording.run(f"{name}-keys"))
+        others = keys, *(site_folder(run, site) for site in SITES)
+        facts = _keep_stopped(plan, run, options, target, *others)
+        facts["printed"] = run_at_sites(run, options)
+        facts["folders"] = {each.name: outputs.folder_keys(each) for each in (run, *others)}
+        _expect(recording, target, name, facts | _outcome(run), run)
 
 
-def record_surface(recording, target):
+def record_phones(runs, recording, target):
+    for name, plan in runs.on_phones.items():
+        run, options = recording.run(name), _placed(plan.options, recording)
+        tokens = run_on_phones(run, options, stop_after=plan.stop_after)["tokens"]
+        facts = _keep_stopped(plan, run, options, target, recording.run(f"{name}-keys"))
+        facts |= run_on_phones(run, options, tokens)
+        _expect(recording, target, name, facts | _outcome(run), run)
+
+
+def record_surface(runs, recording, target):
     printed = {}
-    for command in _COMMANDS.split():
+    for command in runs.commands.split():
         (scratch := recording.folder / f"for-{command}").mkdir()
         printed[command] = lct_json(*outputs.arguments(command, recording, scratch))
     _expect(recording, target, "printed", printed)
@@ -167,7 +104,7 @@ def record_surface(recording, target):
     _expect(recording, target, "tff_process", surface.tff_process())
 
 
-def record_flags(recording, target):
+def record_flags(_, recording, target):
     """This alone reads the release's internals, so a later release may need it rewritten."""
     from lct_experiments.lct import COMMANDS
 
@@ -212,10 +149,25 @@ def _placed(options, recording):
     return json.loads(json.dumps(options).replace(PLACEHOLDER, str(recording.folder)))
 
 
+def _keep_stopped(plan, run, options, target, *other_folders):
+    if plan.loses_round:
+        max(run.glob("checkpoints/round-*")).unlink()
+    for folder in run, *other_folders:
+        _keep(folder, target)
+    return {"options": options, "rounds_done": plan.stop_after - plan.loses_round}
+
+
+def _outcome(run):
+    facts = {"folder": outputs.folder_keys(run)}
+    facts["test_images"] = read_json(run / "scores.json")["examples"]
+    ledger = run / "privacy.json"
+    return facts | ({"privacy": read_json(ledger)} if ledger.exists() else {})
+
+
 def _keep(run, target):
     shutil.rmtree(kept := target / "runs" / run.name, ignore_errors=True)
     shutil.copytree(run, kept)
-    replace_in_json(kept, str(run.parents[1]), PLACEHOLDER)
+    replace_in_texts(kept, str(run.parents[1]), PLACEHOLDER)
 
 
 def _expect(recording, target, name, facts, run=None):
@@ -228,21 +180,23 @@ def _expect(recording, target, name, facts, run=None):
     print(f"Recorded {name}.", flush=True)
 
 
-_PARTS = {
-    "finished": record_finished,
-    **{name: functools.partial(record_run, name) for name in _RUNS},
-    "surface": record_surface,
-    "flags": record_flags,
-    "sites": record_sites,
-    "keras3": record_keras3,
-}
-
-
-def record(commit, parts):
+def record(commit, names):
+    runs = RUNS[commit]
+    parts = {
+        "finished": record_finished,
+        "backbone": record_backbone,
+        "partition": record_partition,
+        **{name: functools.partial(record_run, name) for name in runs.simulated},
+        "phones": record_phones,
+        "surface": record_surface,
+        "flags": record_flags,
+        "sites": record_sites,
+        "keras3": record_keras3,
+    }
     (target := RECORDED / commit).mkdir(parents=True, exist_ok=True)
     recording = Recording.of(commit, Path.cwd() / "work")
-    for part in parts or [name for name in _PARTS if name not in ("sites", "keras3")]:
-        _PARTS[part](recording, target)
+    for name in names or [name for name in parts if name not in ("sites", "keras3")]:
+        parts[name](runs, recording, target)
 
 
 def start_again_with(checkout):
@@ -252,8 +206,9 @@ def start_again_with(checkout):
         (folder / "lct_tf").symlink_to(checkout / "lct_tf")
         (folder / "tff_pipelines").symlink_to(checkout / "tff_pipelines")
         (folder / "lct_experiments").symlink_to(checkout / "experiments")
+        (folder / "benchmarks").symlink_to(checkout / "benchmarks")
         (folder / "tests").symlink_to(RECORDED.parents[1].resolve())
-        own = {"IN_CHECKOUT": "1", "PYTHONPATH": str(folder), "LCT_CACHE": str(folder / "cache")}
+        own = {"IN_CHECKOUT": "1", "PYTHONPATH": str(folder), "LCT_CACHE": f"{folder}/work/cache"}
         command = [sys.executable, "-m", "tests.release.record", *sys.argv[1:]]
         return subprocess.run(command, cwd=folder, env=os.environ | own).returncode
 

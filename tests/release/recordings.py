@@ -1,6 +1,7 @@
 """What was recorded of each release, and how it is set up in another folder."""
 
 import dataclasses
+import gzip
 import json
 import shutil
 from importlib.metadata import version
@@ -30,11 +31,15 @@ class Recording:
     @classmethod
     def of(cls, release, folder):
         shutil.copytree(RECORDED / release, folder, dirs_exist_ok=True)
-        replace_in_json(folder, PLACEHOLDER, json.dumps(str(folder))[1:-1])
+        replace_in_texts(folder, PLACEHOLDER, json.dumps(str(folder))[1:-1])
         return cls.empty(folder)
 
     def run(self, name):
         return self.folder / "runs" / name
+
+    @property
+    def finished_data(self):
+        return Path(read_json(self.run("finished") / "config.json")["settings"]["dataset"])
 
     def expected(self, name):
         return read_json(self.folder / "expected" / f"{name}.json")
@@ -45,9 +50,14 @@ class Recording:
         return own if own.exists() else own.with_name(f"{name}.npz")
 
 
-def replace_in_json(folder, old, new):
-    for path in folder.rglob("*.json"):
-        path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
+def replace_in_texts(folder, old, new):
+    """Edits the text files and their gzipped copies alike, so that a run sees no change."""
+    old, new = old.encode(), new.encode()
+    for path in folder.rglob("*"):
+        if path.suffix in (".json", ".csv", ".html", ".md"):
+            path.write_bytes(path.read_bytes().replace(old, new))
+        elif path.suffix == ".gz" and old in (text := gzip.decompress(path.read_bytes())):
+            path.write_bytes(gzip.compress(text.replace(old, new), mtime=0))
 
 
 def read_json(path):

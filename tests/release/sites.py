@@ -1,15 +1,13 @@
 """A coordinator and its two sites, in a network namespace that has only loopback."""
 
-import fcntl
 import json
 import os
 import shutil
-import socket
-import struct
 import subprocess
 import sys
 from pathlib import Path
 
+from tests.isolation import bring_loopback_up
 from tests.release.commands import flags, lct
 
 SITES = "north", "south"
@@ -23,10 +21,15 @@ def can_isolate():
     return bool(shutil.which("unshare")) and not subprocess.run([*_UNSHARE, "true"]).returncode
 
 
-def run_at_sites(folder, options, stop_after=0):
+def site_folder(run, site):
+    """Returns `site-north` for the run `sites`, and `private-site-north` for `private-sites`."""
+    return run.with_name(f"{run.name.removesuffix('s')}-{site}")
+
+
+def run_at_sites(run, options, stop_after=0):
     """Gives what `lct serve` and each `lct join` print with `--json`, unless the run is stopped."""
     done = subprocess.run(
-        [*_UNSHARE, sys.executable, "-m", __name__, folder, str(stop_after), *flags(options)],
+        [*_UNSHARE, sys.executable, "-m", __name__, run, str(stop_after), *flags(options)],
         cwd=Path(__file__).parents[2],
         env={name: v for name, v in os.environ.items() if not name.lower().endswith("_proxy")},
         capture_output=True,
@@ -37,15 +40,10 @@ def run_at_sites(folder, options, stop_after=0):
     return json.loads(done.stdout)
 
 
-def _bring_loopback_up():
-    set_flags, up_loopback_running = 0x8914, 0x49
-    with socket.socket() as handle:
-        fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up_loopback_running))
-
-
-def _join(folder, site):
-    invitation = folder / "runs" / "sites-keys" / f"{site}.invitation"
-    options = {"dataset": folder / "data" / site, "out": folder / "runs" / f"site-{site}"}
+def _join(run, site, has_scans):
+    folder, invitation = run.parents[1], f"{run}-keys/{site}.invitation"
+    dataset = folder / "data" / (f"scans-{site}" if has_scans else site)
+    options = {"dataset": dataset, "out": site_folder(run, site)}
     options |= {"code": folder / "own_code.py", "workers": 1, "patience": 300}
     # A new run has yet to write the invitation.
     wait = 'until [ -e "$2" ]; do sleep 0.2; done; exec "$0" "$@"'
@@ -53,11 +51,10 @@ def _join(folder, site):
     return subprocess.Popen(["sh", "-c", wait, *command], stdout=subprocess.PIPE)
 
 
-def _main(folder, stop_after, serve_flags):
-    _bring_loopback_up()
-    sites = {site: _join(folder, site) for site in SITES}
-    out = folder / "runs" / "sites"
-    served = lct("serve", *serve_flags, f"--out={out}", "--json", stop_after=stop_after)
+def _main(run, stop_after, serve_flags):
+    bring_loopback_up()
+    sites = {site: _join(run, site, "--classes=eight,three" in serve_flags) for site in SITES}
+    served = lct("serve", *serve_flags, f"--out={run}", "--json", stop_after=stop_after)
     assert served.status == (130 if stop_after else 0), served.stderr
     if stop_after:
         return {}

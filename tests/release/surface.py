@@ -1,6 +1,7 @@
 """Descriptions of the Python API that can be stored as JSON."""
 
 import enum
+import functools
 import importlib
 import inspect
 import json
@@ -28,6 +29,7 @@ def public_api():
     }
 
 
+@functools.cache
 def tff_process():
     """Describes `build_process` and what it builds. A child keeps TFF out of this process."""
     root = Path(__file__).parents[2]
@@ -53,7 +55,6 @@ def _describe_tff_process():
     import tff_pipelines
     from tests.release.own_code import sequential
 
-    # It is only built: calling it would start TFF's runtime, which listens on the network.
     process = tff_pipelines.build_process(lambda: sequential((8, 8, 1), 3), batch_size=32)
     assert isinstance(process, tff.templates.IterativeProcess)
     signature = process.next.type_signature

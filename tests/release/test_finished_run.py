@@ -7,13 +7,20 @@ import pytest
 import lct_tf
 from tests.release.commands import lct_json
 from tests.release.outputs import arguments, keys, missing
-from tests.release.recordings import RELEASES, read_json
+from tests.release.recordings import RELEASES, read_json, recorded_names
+from tests.release.runs import RUNS
 from tests.release.weights import assert_same_model
 
 
 @pytest.fixture(params=RELEASES)
 def recording(request, recording_of):
     return recording_of(request.param)
+
+
+def where_recorded(command):
+    """Limits a test to the releases for which the output of `command` was recorded."""
+    releases = [release for release in RELEASES if command in RUNS[release].commands.split()]
+    return pytest.mark.parametrize("recording", releases, indirect=True)
 
 
 @pytest.fixture
@@ -86,15 +93,18 @@ def test_a_new_run_starts_from_it(recording, printed, tmp_path, in_one_process):
     assert_same_defaults(recording, "train", tmp_path / "out", ["dataset"])
 
 
+@where_recorded("federate")
 def test_a_new_run_takes_it_as_teacher(recording, printed, tmp_path):
     assert_same(*printed("federate"), "rounds", "kept_round", "engine")
     assert_same_defaults(recording, "federate", tmp_path / "out", ["dataset"])
 
 
+@where_recorded("compare")
 def test_compare_takes_it_as_teacher(printed, in_one_process):
     assert_same(*printed("compare"), "seeds")
 
 
+@where_recorded("reproduce")
 def test_reproduce_estimates_a_flagfile(printed):
     assert_same(*printed("reproduce"), "title", "short")
 
@@ -102,9 +112,20 @@ def test_reproduce_estimates_a_flagfile(printed):
 def test_data_describes_the_same_images(recording, printed):
     ours, theirs = printed("data")
     assert_same(ours, theirs, "image_shape", "class_names", "client_names", "skipped")
-    assert lct_tf.describe_data(dataset=recording.folder / "data" / "folders", clients=3) == ours
+    assert lct_tf.describe_data(dataset=recording.finished_data, clients=3) == ours
 
 
+@pytest.mark.parametrize("release", [release for release, _ in recorded_names("partition")])
+def test_a_partition_file_deals_the_same_images(recording_of, release):
+    recording = recording_of(release)
+    ours = lct_tf.describe_data(
+        dataset=recording.finished_data, partition_file=recording.folder / "partition.json"
+    )
+    names = "client_names", "client_class_counts", "val_examples", "test_examples"
+    assert_same(ours, recording.expected("partition"), *names)
+
+
+@where_recorded("models")
 def test_models_counts_the_same(printed):
     [ours], [theirs] = printed("models")
     assert_same(ours, theirs, "name", "parameters", "macs")

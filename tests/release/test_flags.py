@@ -4,6 +4,7 @@ No command gets to work: each is given something that does not exist. A flag cou
 command still stops for that reason, and not for the flag.
 """
 
+import functools
 import importlib.util
 
 import pytest
@@ -26,6 +27,7 @@ _CALLS = {
     "evaluate": ("evaluate_run", [], {"run": MISSING}),
     "predict": (None, ["seven.png"], {"model_file": MISSING}),
     "report": ("report_run", [MISSING], {}),
+    "preview": ("preview", [], {"run": MISSING}),
     "data": ("describe_data", [], {"dataset": f"./{MISSING}"}),
     "models": ("list_models", [], {"model": MISSING}),
 }
@@ -48,6 +50,7 @@ def values_of(name, flag):
     return [value for value, need in needs.items() if not need or importlib.util.find_spec(need)]
 
 
+@functools.cache  # The releases have most flags in common.
 def message_of_command(command, *extra):
     _, operands, stopping = _CALLS[command]
     outcome = lct(command, *operands, *flags(stopping), *extra)
@@ -62,12 +65,18 @@ def message_of_function(command, **extra):
     return str(caught.value)
 
 
-@pytest.mark.parametrize("release", RELEASES)
-@pytest.mark.parametrize("command", _CALLS)
+def flags_of(release):
+    return read_json(RECORDED / release / "expected" / "flags.json")
+
+
+@pytest.mark.parametrize(("command", "release"), [(c, r) for r in RELEASES for c in flags_of(r)])
 def test_a_command_and_its_function_take_what_they_took(release, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # Some flags imply the default backbone, which is read before the data and must not be fetched.
+    backbone = RECORDED / "a4309dd" / "mobilenet.tflite"
+    monkeypatch.setattr("lct_tf.models.pretrained.backbones._downloaded", lambda _: backbone)
     function, _, stopping = _CALLS[command]
-    recorded = read_json(RECORDED / release / "expected" / "flags.json")[command]
+    recorded = flags_of(release)[command]
     usual = message_of_command(command)
     usual_of_function = function and message_of_function(command)
 

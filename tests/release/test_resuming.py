@@ -1,45 +1,49 @@
 """Runs that a release left half-finished go on to the weights that it reached."""
 
+import contextlib
 import importlib.util
 import os
 
 import pytest
 
 import lct_tf
+from tests.inline import InlineRunner
 from tests.release.outputs import folder_keys, keys, missing
+from tests.release.phones import run_on_phones
 from tests.release.recordings import read_json, recorded_names
-from tests.release.sites import SITES, can_isolate, run_at_sites
+from tests.release.sites import SITES, can_isolate, run_at_sites, site_folder
 from tests.release.weights import assert_same_model, sampled_model
 
 HAS_TFF = bool(importlib.util.find_spec("tensorflow_federated"))
 _COUNTS = "rounds", "kept_round", "examples_trained"
 
 
-def engine_for(name):
+def engine_for(release, name):
     """TFF compiles slowly, so it resumes one run of each engine, or all with LCT_RELEASE_TFF=1."""
-    wants_tff = name in ("private", "own_code") or os.environ.get("LCT_RELEASE_TFF")
-    return "tff" if HAS_TFF and wants_tff else "direct"
+    wants_tff = release == "c28a4a9" and name in ("private", "own_code")
+    return "tff" if HAS_TFF and (wants_tff or os.environ.get("LCT_RELEASE_TFF")) else "direct"
 
 
-def resume(recording, name):
-    run, expected = recording.run(name), recording.expected(f"resume-{name}")
-    before, done = sampled_model(run), rounds_done(run, expected)
+@contextlib.contextmanager
+def resuming(recording, run, name):
+    """Gives what the release recorded under `name`, and then checks the finished run against it."""
+    expected = recording.expected(name)
+    before = sampled_model(run) if expected["rounds_done"] else None
+    done = rounds_done(run, expected)
 
-    result = lct_tf.federate(
-        **expected["options"] | {"engine": engine_for(name)}, out=run, workers=1
-    )
+    yield expected
 
-    assert_same_model(run, recording.weights_file(f"resume-{name}"), before, name == "default")
+    assert_same_model(run, recording.weights_file(name), before, name == "resume-default")
     assert rounds_done(run, expected) == done, "It began again."
-    assert result.engine == engine_for(name)
-    assert [getattr(result, key) for key in _COUNTS] == [expected["result"][key] for key in _COUNTS]
-    assert missing(expected["folder"], folder_keys(run)) == []
-    assert [key for key in expected["result"] if not hasattr(result, key)] == []
-    assert {result.model_file.parent, result.report_file.parent, result.folder} == {run}
-    assert result.model_file.stat().st_size == result.int8_bytes == result.exports["int8"]["bytes"]
-    assert result.report_file.is_file()
-    assert result.personal == []
-    return result
+    assert missing(expected.get("folder", []), folder_keys(run)) == []
+    if "test_images" in expected:
+        assert read_json(run / "scores.json")["examples"] == expected["test_images"]
+    if theirs := expected.get("privacy"):
+        ours = read_json(run / "privacy.json")
+        assert (ours["noised_rounds"], ours["delta"]) == (theirs["noised_rounds"], theirs["delta"])
+        # A tighter accountant may lower epsilon, but not by half.
+        assert theirs["epsilon"] / 2 < ours["epsilon"] <= theirs["epsilon"] * 1.000001
+        assert read_json(run / "result.json")["epsilon"] == ours["epsilon"]
 
 
 def rounds_done(run, expected):
@@ -49,54 +53,64 @@ def rounds_done(run, expected):
 
 
 @pytest.mark.parametrize(
-    ("release", "name"),
-    [
-        (r, name.removeprefix("resume-"))
-        for r, name in recorded_names("resume-*")
-        if name != "resume-private"
-    ],
+    ("release", "name"), [(r, n.removeprefix("resume-")) for r, n in recorded_names("resume-*")]
 )
 def test_a_run_resumes_to_the_same_weights(recording_of, release, name, request):
-    if name != "default" and engine_for(name) == "direct":
+    recording, engine = recording_of(release), engine_for(release, name)
+    if (release, name, engine) == ("c28a4a9", "private", "direct"):
+        pytest.skip("The first release's private runs need TFF.")
+    if name != "default" and engine == "direct":
         request.getfixturevalue("in_one_process")
-    resume(recording_of(release), name)
 
+    with resuming(recording, run := recording.run(name), f"resume-{name}") as expected:
+        result = lct_tf.federate(**expected["options"] | {"engine": engine}, out=run, workers=1)
 
-@pytest.mark.skipif(not HAS_TFF, reason="A private run needs TFF.")
-@pytest.mark.parametrize("release", [release for release, _ in recorded_names("resume-private")])
-def test_a_private_run_resumes_and_still_counts_the_round_that_it_lost(recording_of, release):
-    recording = recording_of(release)
-    theirs = recording.expected("resume-private")["privacy"]
-
-    result = resume(recording, "private")
-
-    ours = read_json(recording.run("private") / "privacy.json")
-    assert ours["noised_rounds"] == theirs["noised_rounds"] == result.rounds + 1
-    assert ours["delta"] == theirs["delta"]
-    # A tighter accountant may lower epsilon, but not by half.
-    assert theirs["epsilon"] / 2 < result.epsilon == ours["epsilon"] <= theirs["epsilon"] * 1.000001
+    assert result.engine == engine
+    assert [getattr(result, key) for key in _COUNTS] == [expected["result"][key] for key in _COUNTS]
+    assert [key for key in expected["result"] if not hasattr(result, key)] == []
+    assert {result.model_file.parent, result.report_file.parent, result.folder} == {run}
+    assert result.model_file.stat().st_size == result.int8_bytes == result.exports["int8"]["bytes"]
+    assert result.report_file.is_file()
+    assert result.personal == []
+    assert result.personal_scores == pytest.approx(expected["result"].get("personal_scores"))
+    if name == "private":  # It still counts the round that it lost.
+        assert read_json(run / "privacy.json")["noised_rounds"] == result.rounds + 1
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("flwr"), reason="Real sites need Flower.")
-@pytest.mark.parametrize("release", [release for release, _ in recorded_names("sites")])
-def test_a_run_at_sites_resumes_with_its_keys_and_invitations(recording_of, release):
+@pytest.mark.parametrize(("release", "name"), recorded_names("*sites"))
+def test_a_run_at_sites_resumes_with_its_keys_and_invitations(recording_of, release, name):
     if not can_isolate():
         pytest.skip("This opens ports, and no network namespace can be made here to hold them.")
     recording = recording_of(release)
-    run, expected = recording.run("sites"), recording.expected("sites")
-    before, done = sampled_model(run), rounds_done(run, expected)
-    sent = {site: recording.run(f"site-{site}").joinpath("sent.log").read_text() for site in SITES}
+    run = recording.run(name)
+    logs = {site: site_folder(run, site) / "sent.log" for site in SITES}
+    sent = {site: log.read_text() for site, log in logs.items()}
 
-    printed = run_at_sites(recording.folder, expected["options"])
+    with resuming(recording, run, name) as expected:
+        printed = run_at_sites(run, expected["options"])
 
-    assert_same_model(run, recording.weights_file("sites"), before)
-    assert rounds_done(run, expected) == done, "It began again."
     assert missing(keys(expected["printed"]), keys(printed)) == []
-    for name, recorded in expected["folders"].items():
-        assert missing(recorded, folder_keys(recording.run(name))) == []
+    for folder, recorded in expected["folders"].items():
+        assert missing(recorded, folder_keys(recording.run(folder))) == []
     for site in SITES:
-        assert recording.run(f"site-{site}").joinpath("sent.log").read_text().startswith(sent[site])
-        assert (
-            printed[site]["federated"]["examples"]
-            == expected["printed"][site]["federated"]["examples"]
-        )
+        assert logs[site].read_text().startswith(sent[site])
+        ours, theirs = (each[site]["federated"] for each in (printed, expected["printed"]))
+        assert ours["examples"] == theirs["examples"]
+
+
+@pytest.mark.parametrize(("release", "name"), recorded_names("*phones"))
+def test_a_run_on_phones_resumes_with_its_keys_and_tokens(
+    recording_of, release, name, in_one_process, monkeypatch
+):
+    monkeypatch.setattr("lct_tf.backends.phones.backend.LocalRunner", lambda _: InlineRunner())
+    monkeypatch.setattr("lct_tf.quiet.muted_stderr", contextlib.nullcontext)  # Not for threads.
+    recording = recording_of(release)
+
+    with resuming(recording, run := recording.run(name), name) as expected:
+        served = run_on_phones(run, expected["options"], expected["tokens"])
+
+    assert served["links"] == expected["links"]  # They hold the invitation and the key's hash.
+    assert missing(keys(expected["result"]), keys(served["result"])) == []
+    for key in *_COUNTS, "sites":
+        assert served["result"][key] == expected["result"][key]

@@ -21,6 +21,8 @@ def sampled_model(run):
         for number, tensor in enumerate(model.get_weights())
     }
     pixels = np.float32(load_digits().images[:20, :, :, None] * 15)
+    for axis in 1, 2, 3:
+        pixels = pixels.repeat(model.input_shape[axis] // pixels.shape[axis], axis)
     return arrays | {"logits": np.asarray(model(pixels, training=False))}
 
 
@@ -50,7 +52,8 @@ def assert_same_model(run, weights_file, before=None, is_solved=False):
     limits |= dict.fromkeys(list(errors)[-3:] * is_solved, SOLVED_TOLERANCE)  # With the logits.
     assert {name: error for name, error in errors.items() if not error < limits[name]} == {}
     if before:
-        assert np.median(list(distances(expected, before).values())) > 30 * tolerance
+        moved = [each for each in distances(expected, before).values() if each]  # Not the frozen.
+        assert np.median(moved) > 30 * tolerance
 
 
 def _shape(name):
