@@ -16,6 +16,7 @@ from lct_tf.errors import InputError
 from lct_tf.federated.runner import LocalRunner
 from lct_tf.options import accept
 from lct_tf.process_pool import available_cores
+from lct_tf.runs import local, migration
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import JOIN_OPTIONS, DataSettings, SiteSettings
 from lct_tf.settings.sites import Address
@@ -51,9 +52,11 @@ def join(invitation: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
         own.replay.check_readable(folder.path)  # A run of the first release may go on with it.
     runner = LocalRunner(1, threads=settings.workers or available_cores())
     with contextlib.closing(runner), folder.locked():
+        migration.upgrade(folder)
         site = Site(node, settings, own, folder.path, runner)
         result = {"site": invited.site, "alone": None, "federated": None} | site.take_part()
-        files.write_json(folder.result_file, result)
+        warnings = local.store_warnings(folder.local_folder, result["warnings"])
+        files.write_json(folder.result_file, result | {"warnings": warnings}, mode=files.SHARED)
         try:
             report_at_site(folder, runner)
         except InputError as error:  # The model is here all the same.

@@ -14,6 +14,7 @@ import numpy as np
 from lct_tf import files
 from lct_tf.api.opening import Model
 from lct_tf.data import pixels
+from lct_tf.data.aliases import with_aliases
 from lct_tf.data.dataset import NAMES_FILE, Dataset, ImageFile
 from lct_tf.data.loading import announce, load_part
 from lct_tf.data.names import printable
@@ -87,7 +88,7 @@ class NewData:
         probabilities, chosen, unsure = map(np.concatenate, zip(*parts, strict=True))
         order = np.array(list(map(model.class_names.index, self._classes)))  # The first model's.
         answers = Answers(probabilities[:, order], order.argsort()[chosen], unsure)
-        return Scored.of_file(answers, dataset, self.rows)
+        return Scored.of_file(answers, with_aliases(dataset), self.rows)
 
     @contextlib.contextmanager
     def as_taken_by(self, model: Model) -> Iterator[tuple[Dataset, Partition]]:

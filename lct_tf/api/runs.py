@@ -12,6 +12,7 @@ from lct_tf.configuration.naming import folder_name
 from lct_tf.data.loading import with_stored_dataset
 from lct_tf.errors import InputError
 from lct_tf.options import accept
+from lct_tf.runs import migration
 from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.result import Result
 from lct_tf.settings import (
@@ -58,7 +59,8 @@ def report_run(run: str | os.PathLike[str]) -> Path:
     """Writes the run's `report.html` again, and returns its path."""
     from lct_tf.report.page import write_report
 
-    if (folder := RunFolder(run)).site_model_file.exists():
+    migration.upgrade_if_idle(folder := RunFolder(run))
+    if folder.site_model_file.exists():
         report_at_site(folder)
         return folder.report_file
     return write_report(folder)

@@ -104,5 +104,5 @@ def announce(dataset: Dataset) -> None:
     lines = [f"{len(dataset.skipped):,} skipped ({kinds})."]
     lines += [f"  {file}: {reason}" for file, reason in dataset.skipped[:_SKIPPED_SHOWN]]
     if len(dataset.skipped) > _SKIPPED_SHOWN:
-        lines.append("  All are listed in a run's skipped.csv, and by lct data --json.")
+        lines.append("  All are listed in a run's local/skipped.csv, and by lct data --json.")
     _log.warning("%s", "\n".join(map(printable, lines)))

@@ -63,7 +63,7 @@ def restored(folder: Path, settings: Mapping[str, Any], run: str) -> dict[str, A
     return dict(settings)
 
 
-def check_restored(run: Path, settings: Mapping[str, Any]) -> None:
+def check_restored(run: Path | str, settings: Mapping[str, Any]) -> None:
     """Refuses to read a run's data by settings that still hold a placeholder."""
     if missing := [f"--{name}" for name, each in settings.items() if each == WITHHELD]:
         # Only the commands that train have that flag.

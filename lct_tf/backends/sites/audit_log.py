@@ -28,8 +28,8 @@ def note_sent(path: Path, content: RecordDict) -> None:
     raw = recorddict_to_proto(content).SerializeToString()
     now = datetime.datetime.now().astimezone().isoformat(" ", "seconds")
     head = f"{now}  {len(raw):,} bytes, SHA-256 {hashlib.sha256(raw).hexdigest()[:16]}"
-    with files.writing(path), path.open("a", encoding="utf-8") as file:
-        file.write("\n    ".join([head, *_lines(content)]) + "\n")
+    with files.writing(path), files.opened(path, "ab") as file:
+        file.write("\n    ".join([head, *_lines(content)]).encode() + b"\n")
 
 
 def descriptions_sent(path: Path) -> list[tuple[float, tuple[list[int], list[int]]]]:

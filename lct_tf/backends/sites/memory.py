@@ -54,8 +54,7 @@ class Memory:
 
 
 def _write(place: RunFolder, local: LocalData) -> None:
-    with files.writing(place.path):
-        place.path.mkdir(parents=True, exist_ok=True)
+    files.private_folder(place.path)
     local.history.write(place.splits_file)
     held = vars(local.splits) | {"fingerprint": local.dataset.fingerprint}
     files.write_arrays(place.path / HELD, held)  # Last: it is what makes the place count.

@@ -18,6 +18,7 @@ from lct_tf.federated.client import Client, Shard
 from lct_tf.federated.job import Job
 from lct_tf.federated.tasks.personalize import trained_alone
 from lct_tf.federated.worker import Worker
+from lct_tf.runs import local
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import DataSettings, MovedData, SiteSettings
@@ -50,7 +51,9 @@ def save(
 ) -> None:
     """Stores what `lct evaluate` needs in the site's folder."""
     about = {"site": data.site, "kept_round": counted and counted["of_rounds"], "terms": terms}
-    about |= {"config": job.config.to_json(), "data": vars(data.source)}
+    about |= {"config": job.config.to_json(), "data": local.withheld(vars(data.source))}
+    run = job.config.data_fingerprint + data.site
+    local.store_settings(RunFolder(folder).local_folder, vars(data.source), run)
     write(RunFolder(folder).site_model_file, trees.flatten({"weights": weights}), about)
 
 
@@ -63,17 +66,20 @@ class Stored(NamedTuple):
 
     def own_images(self) -> tuple[Dataset, Partition]:
         data, run = self.data, self.config.data_fingerprint
-        held, local = data.memory.held(run), data.hold(self.terms, run)
-        if not held or held.fingerprint != local.dataset.fingerprint:
+        local.check_restored("This site's folder", vars(data.source))
+        held, own = data.memory.held(run), data.hold(self.terms, run)
+        if not held or held.fingerprint != own.dataset.fingerprint:
             raise InputError(f"{data.source.dataset} does not hold the data that this site had.")
-        nobody, names = np.zeros_like(local.dataset.clients), [data.site]
-        dataset = dataclasses.replace(local.dataset, clients=nobody, client_names=names)
-        return dataset, dataclasses.replace(local.partition, client_names=np.array(names))
+        nobody, names = np.zeros_like(own.dataset.clients), [data.site]
+        dataset = dataclasses.replace(own.dataset, clients=nobody, client_names=names)
+        return dataset, dataclasses.replace(own.partition, client_names=np.array(names))
 
 
 def reopen(folder: RunFolder, moved: MovedData) -> Stored:
     model, about = read(folder.site_model_file)
-    config, source = RunConfig.from_json(about["config"]), DataSettings(**about["data"])
+    config = RunConfig.from_json(about["config"])
+    run = config.data_fingerprint + about["site"]
+    source = DataSettings(**local.restored(folder.local_folder, about["data"], run))
     data = SiteData(moved.applied_to(source), SiteSettings(), folder.path, about["site"])
     return Stored(config, trees.branch(model, "weights"), about["kept_round"], data, about["terms"])
 
