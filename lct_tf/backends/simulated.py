@@ -119,7 +119,8 @@ class Simulated(Backend):
         test = self._own_held_out(client, split) if split else nothing
         shard = Shard(client, str(self.partition.client_names[client]), own, test, shared)
         if self.job.config.settings.aggregation.epsilon:
-            return shard._replace(privacy_weights=self._privacy_weights[client])
+            known = bool(self.dataset.patients[own.rows].min() >= 0)
+            return shard._replace(privacy_weights=self._privacy_weights[client], has_patients=known)
         return shard
 
     def _unlabelled(self) -> dict[int, Unlabelled]:

@@ -5,7 +5,7 @@ import logging
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from lct_tf.export.interpreter import UNSURE, output_names
 from lct_tf.federated.attempts import Value, persist
 from lct_tf.federated.job import Job
 from lct_tf.federated.plan import RoundPlan
-from lct_tf.federated.privacy import noise_deviation
+from lct_tf.federated.privacy import NoisyTotal, noise_deviation
 from lct_tf.federated.runner import Runner
 from lct_tf.federated.sampling import calibration_sample, sample_cohort
 from lct_tf.federated.task import Inputs, Task
@@ -31,12 +31,6 @@ _log = logging.getLogger(__name__)
 
 Answers = Iterable[tuple[int, Arrays]]  # By client, in the order asked.
 Own = Callable[[int], Inputs]  # Gives the inputs that differ from client to client.
-
-
-class NoisyTotal(NamedTuple):
-    sums: Arrays
-    counted: list[int]
-    deviation: float  # Of all the noise in it.
 
 
 class Backend(abc.ABC):

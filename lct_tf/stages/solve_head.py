@@ -77,14 +77,17 @@ def _is_better(run: Run, head: Arrays, inputs: dict[str, Arrays]) -> bool:
 
 
 def _private_round(run: Run, before: Checkpoint, on_client: OnClient) -> tuple[Checkpoint, Record]:
-    privacy.record_image_budget(run.folder, run.config.settings)
-    inputs = {"weights": global_weights(before.state), "once": True}
-    first, *_ = run.backend.noisy_total(inputs | {"keep_as": "direction"})
-    on_client(0.5)
-    second, counted, deviation = run.backend.noisy_total(
-        inputs | {"keep_as": "regression", **first}
-    )
-    on_client(0.5)
+    folder, settings = run.folder, run.config.settings
+    privacy.record_image_budget(folder, settings)
+
+    def total(name: str, **more: np.ndarray) -> privacy.NoisyTotal:
+        inputs = {"weights": global_weights(before.state), "once": True, "keep_as": name, **more}
+        kept = privacy.total_once(folder, settings, name, lambda: run.backend.noisy_total(inputs))
+        on_client(0.5)
+        return kept
+
+    first = total("direction").sums
+    second, counted, deviation = total("regression", **first)
     head = private_head.solve_head(second, first["direction"], deviation, _class_weights(run))
     return _outcome(run, before, head, counted, len(counted) * trees.size_in_bytes(first | second))
 

@@ -1,7 +1,9 @@
 """Privacy for each image or patient: the sensitivity, the noise and its accounting."""
 
 import dataclasses
+import json
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -65,7 +67,7 @@ def test_the_noise_is_what_epsilon_needs_and_is_never_drawn_twice(photos, withou
         pooled = type(features)(features.input, features.get_layer("pool").output)(
             np.float32(images)
         )
-        direction = sum(np.load(f)["direction"] for f in folder.path.glob("clients/*/kept_dir*"))
+        direction = np.load(folder.clients_folder / "all" / "kept_direction.npz")["direction"]
         exact = sums(pooled.numpy(), 0 * rows, np.ones(len(rows)), direction)["products"]
         wanted = ledger["noise_multipliers"]["products"]
         assert np.std(kept["products"] - exact) == pytest.approx(wanted, rel=0.1)
@@ -74,6 +76,10 @@ def test_the_noise_is_what_epsilon_needs_and_is_never_drawn_twice(photos, withou
     np.testing.assert_equal(
         global_weights(lct_tf.federate(**photos, epsilon=4).kept_checkpoint().state), head
     )
+    folder.checkpoints.path_of(1).unlink()
+    shutil.rmtree(folder.clients_folder)
+    with pytest.raises(InputError, match="damaged or missing"):
+        lct_tf.federate(**photos, epsilon=4)
 
 
 def test_a_private_model_is_exported_without_looking_at_training_images(photos, monkeypatch):
@@ -81,7 +87,7 @@ def test_a_private_model_is_exported_without_looking_at_training_images(photos, 
     result = lct_tf.federate(**photos, epsilon=50, secure_sum=True)
     assert result.int8_accuracy > 0.8
     assert result.epsilon <= 50
-    assert "private for each image" in (result.folder / "model_card.md").read_text()
+    assert "private for each image," in (result.folder / "model_card.md").read_text()
     with pytest.raises(InputError, match="would void --epsilon"):
         lct_tf.federate(
             dataset=photos["dataset"], start=result.folder, epsilon=1, out=photos["out"] / "b"
@@ -96,4 +102,17 @@ def test_patients_with_one_id_at_two_clients_are_two_if_ids_are_local():
 
 def test_a_repeated_answer_holds_nothing_else_that_the_client_keeps():
     kept = {"direction": np.ones(2), "views": np.ones((1, 2, 2, 3))}
-    assert private_sums.run(Client(None, None, kept), {}).keys() == {"message/direction"}
+    answer = private_sums.run(Client(None, None, kept), {})
+    assert answer.keys() == {"message/direction", "message/lacks_patients"}
+
+
+@pytest.mark.parametrize(("unnamed", "unit"), [(0, "patient"), (30, "image")])
+def test_the_unit_is_the_patient_only_if_all_are_known(photos, without_export, unnamed, unit):
+    arrays = dict(np.load(photos["dataset"]))
+    ids = ["" if n < unnamed else f"p{n // 3}" for n in range(len(arrays["labels"]))]
+    np.savez(photos["dataset"], **arrays, patient_ids=ids)
+    folder = lct_tf.federate(**photos, epsilon=4)
+    assert json.loads(folder.privacy_file.read_text())["unit"] == unit
+
+    options = {"dataset": photos["dataset"], "head_only": True, "out": photos["out"] / "plain"}
+    assert lct_tf.federate(**options, start=folder.path).privacy() is None

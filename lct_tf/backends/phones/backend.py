@@ -21,8 +21,8 @@ from lct_tf.data.partitions import Partition
 from lct_tf.errors import RunError
 from lct_tf.federated import sampling, validation
 from lct_tf.federated.attempts import persist, require
-from lct_tf.federated.backend import Answers, NoisyTotal, Own, Value, summed
-from lct_tf.federated.privacy import known_class_shares, noise_deviation
+from lct_tf.federated.backend import Answers, Own, Value, summed
+from lct_tf.federated.privacy import NoisyTotal, known_class_shares, noise_deviation
 from lct_tf.federated.runner import LocalRunner, Runner
 from lct_tf.federated.task import Inputs, Task
 from lct_tf.federated.tasks import (
@@ -142,17 +142,10 @@ class Phones(RemoteBackend):
         return ((client, answers.pop(client)) for client in sorted(answers))
 
     def noisy_total(self, inputs: Inputs) -> NoisyTotal:
-        """Adds the noise here, and once: each phone's own would drown its few images."""
-        store, deviation = (
-            self.folder.client_store("all"),
-            noise_deviation(self.job.config.settings),
-        )
-        if not (kept := store.recall(inputs)):  # Fresh noise after a restart would spend more.
-            sums, counted = summed(self.gather(private_sums.TASK, inputs))
-            kept = private_head.noisy(sums, deviation) | {"counted": np.array(counted)}
-            store.write(inputs["keep_as"], kept)
-        counted = kept.pop("counted").tolist()
-        return NoisyTotal(kept, counted, deviation)
+        """Adds the noise here: each phone's own would drown its few images."""
+        deviation = noise_deviation(self.job.config.settings)
+        sums, counted = summed(self.gather(private_sums.TASK, inputs))
+        return NoisyTotal(private_head.noisy(sums, deviation), counted, deviation)
 
     def leave_out(self, client: int, fault: str) -> None:
         self._phone(client).report(fault)

@@ -4,7 +4,7 @@ import numpy as np
 
 from lct_tf.federated.client import Client
 from lct_tf.federated.job import Job
-from lct_tf.federated.privacy import noise_deviation
+from lct_tf.federated.privacy import LACKS_PATIENTS, noise_deviation
 from lct_tf.federated.task import Inputs, Task
 from lct_tf.training import private_head
 from lct_tf.training.solved_head import HEAD
@@ -15,18 +15,20 @@ def run(client: Client, inputs: Inputs) -> Arrays:
     # Asked again, it gives the same answer, as fresh noise would spend more. Whatever else the
     # request has recalled stays here.
     if earlier := {name: each for name, each in client.kept.items() if name in private_head.SHARES}:
-        return flatten({"message": earlier})
+        lacks_patients = client.kept.get(LACKS_PATIENTS, np.ones((), np.float32))
+        return flatten({"message": earlier | {LACKS_PATIENTS: lacks_patients}})
     own = client.shard.own
     features = client.worker.outputs(inputs["weights"], own)[0]
     sums = _sums(features, own.labels, client.shard.privacy_weights, inputs)
     noisy = private_head.noisy(sums, noise_deviation(client.settings))
+    noisy[LACKS_PATIENTS] = np.array(not client.shard.has_patients, np.float32)
     return flatten({"message": noisy, "kept": noisy})
 
 
 def spec(job: Job, _: object, inputs: Inputs) -> Arrays:
     width = len(inputs["weights"][f"trainable/{HEAD}.kernel"])
     sums = _sums(np.zeros((0, width)), np.zeros(0, int), np.zeros(0), inputs)
-    return flatten({"message": private_head.noisy(sums, 0)})
+    return flatten({"message": private_head.noisy(sums, 0) | {LACKS_PATIENTS: np.float32(0)}})
 
 
 def _sums(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, inputs: Inputs) -> Arrays:
@@ -38,7 +40,8 @@ def _sums(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, inputs:
 
 TASK = Task(
     "private_sums",
-    "sums of the features and of their products, with the noise of --epsilon added at the site",
+    "sums of the features and of their products, with the noise of --epsilon added at the site, "
+    "and whether it knows the patient of every training image",
     run,
     spec,
     is_summed=True,
