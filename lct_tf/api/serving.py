@@ -96,12 +96,13 @@ def _coordinate(
     terms = data_terms(config) | earlier_runs.terms(earlier)
     if is_new := not folder.holds_run():
         took_part = {site: earlier_runs.took_part(earlier, site) for site in manager.link.sites}
-        partition, shape, notes, withheld = take_census(
+        partition, shape, notes, withheld, depths = take_census(
             manager, config.class_names, terms, took_part
         )
         manager.link.sites[:] = partition.client_names.tolist()
         config = at_sites.consented(given, partition, shape, withheld)
-        folder.create(config := dataclasses.replace(config, notes=notes), partition)
+        config = dataclasses.replace(config, notes=notes, bit_depths=depths)
+        folder.create(config, partition)
         pipeline.introduce(folder, config)
     with contextlib.closing(LocalRunner(1)) as runner:
         terms |= {"image_shape": config.image_shape}

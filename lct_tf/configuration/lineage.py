@@ -69,9 +69,13 @@ def warnings(history: SplitHistory, dataset: Dataset, splits: Splits) -> list[st
     return found
 
 
-def resized(dataset: Dataset, data: DataSettings, side: int) -> Dataset:
-    """Reads the same rows again at another size."""
-    return load_dataset(dataclasses.replace(data, image_size=side), dataset.release)
+def resized(
+    dataset: Dataset, data: DataSettings, side: int, max_crop: float | None = None
+) -> Dataset:
+    """Reads the same rows again at another size, or with another crop."""
+    max_crop = data.max_crop if max_crop is None else max_crop
+    data = dataclasses.replace(data, image_size=side, max_crop=max_crop)
+    return load_dataset(data, dataset.release)
 
 
 def _earlier_runs(settings: Settings) -> Iterator[tuple[str, RunFolder]]:

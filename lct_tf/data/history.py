@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import itertools
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -18,11 +19,13 @@ from lct_tf.files import reading
 @dataclasses.dataclass(frozen=True)
 class SplitHistory:
     """Digests of images and of patients' ids, each with the first of train, validation and test
-    that it has ever been in. An image's digest depends on the size that it was read at."""
+    that it has ever been in. An image's digest depends on the size and the crop that it was
+    read with."""
 
     digests: np.ndarray  # Sorted and distinct.
     splits: np.ndarray
     sizes: frozenset[Size] = frozenset()  # At which the images were read.
+    max_crops: frozenset[float] = frozenset()
 
     @classmethod
     def empty(cls) -> "SplitHistory":
@@ -38,29 +41,41 @@ class SplitHistory:
         )
         named = dataset.patients >= 0
         patients = cls._tidied(_patient_digests(dataset)[named], by_row[named])
-        return dataclasses.replace(images + patients, sizes=frozenset([dataset.image_shape[:2]]))
+        sizes, max_crops = frozenset([dataset.image_shape[:2]]), frozenset([dataset.max_crop])
+        return dataclasses.replace(images + patients, sizes=sizes, max_crops=max_crops)
 
     @classmethod
     def read(cls, path: Path) -> "SplitHistory":
         with reading(path), np.load(path) as stored:
             sizes = frozenset((height, width) for height, width in stored["sizes"].tolist())
-            return cls(stored["digests"], stored["splits"], sizes)
+            max_crops = frozenset(map(float, stored.get("max_crops", [1])))
+            return cls(stored["digests"], stored["splits"], sizes, max_crops)
 
     def write(self, path: Path) -> None:
-        files.write_arrays(path, vars(self) | {"sizes": sorted(self.sizes)})
+        listed = {"sizes": sorted(self.sizes), "max_crops": sorted(self.max_crops)}
+        files.write_arrays(path, vars(self) | listed)
 
     def __add__(self, other: "SplitHistory") -> "SplitHistory":
         both = self._tidied(
             np.concatenate([self.digests, other.digests]),
             np.concatenate([self.splits, other.splits]),
         )
-        return dataclasses.replace(both, sizes=self.sizes | other.sizes)
+        sizes, max_crops = self.sizes | other.sizes, self.max_crops | other.max_crops
+        return dataclasses.replace(both, sizes=sizes, max_crops=max_crops)
 
-    def at_size_of(self, dataset: Dataset, read_at: Callable[[int], Dataset]) -> "SplitHistory":
-        """Adds the digests that known images have in `dataset`, which `read_at` can resize."""
+    def at_size_of(
+        self, dataset: Dataset, read_at: Callable[[int, float], Dataset]
+    ) -> "SplitHistory":
+        """Adds the digests that known images have in `dataset`.
+
+        `read_at` reads that dataset again, given another side and `max_crop`.
+        """
         history = self
-        for side, _ in self.sizes - {dataset.image_shape[:2]}:
-            history += self._tidied(dataset.digests, history.of_images(read_at(side)))
+        for size, max_crop in itertools.product(self.sizes, self.max_crops):
+            is_cropped_alike = max_crop == dataset.max_crop or size[0] != size[1]
+            if size != dataset.image_shape[:2] or not is_cropped_alike:
+                then = read_at(size[0], max_crop)
+                history += self._tidied(dataset.digests, history.of_images(then))
         return history
 
     def of_images(self, dataset: Dataset) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 from lct_tf.backends.phones.board import Board
 from lct_tf.backends.phones.roster import MOST_IMAGES, Phone, Roster
 from lct_tf.backends.phones.tasks import disclosures
+from lct_tf.export.labels import Preparation
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.metrics import Record
 from lct_tf.web.pages import PROTOCOL, Files
@@ -82,6 +83,7 @@ class Session:
             "run": self.roster.run,
             **self.progress(),
             "image_size": self.config.image_shape[:2],
+            "preparation": Preparation.of(self.config)._asdict(),
             "most_images": MOST_IMAGES,
             "discloses": list(disclosures(settings.aggregation).values()),
             "phone": own,

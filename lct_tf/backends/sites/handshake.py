@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lct_tf.backends.sites.client_manager import ClientManager
+from lct_tf.backends.sites.local_data import BIT_DEPTHS
 from lct_tf.backends.sites.messages import BY_CONSENT, DESCRIBE, Payload
 from lct_tf.data import limits
 from lct_tf.data.partitions import Partition
@@ -24,6 +25,7 @@ class Census(NamedTuple):
     image_shape: tuple[int, int, int]
     notes: tuple[str, ...]  # Warnings for the report.
     withheld: dict[str, list[str]]  # By task, the sites that have not consented to it.
+    bit_depths: tuple[int, ...]  # At which any site reads its 16-bit images.
 
 
 def take_census(
@@ -43,6 +45,7 @@ def take_census(
     sizes = {"image_shape": 3, "class_counts": len(class_names), "held_out": 2}
     like = {name: np.zeros(size, np.int64) for name, size in sizes.items()}
     like |= {"is_permitted": np.zeros(len(BY_CONSENT), bool)}
+    like |= {"image_depths": np.zeros(len(BIT_DEPTHS), bool)}
     like |= {"has_forgotten": np.array(False)} if terms.get("earlier_runs") else {}
     until = time.monotonic() + manager.settings.patience
     found: dict[str, Arrays] = {}
@@ -78,9 +81,9 @@ def take_census(
         task: [site for site, each in found.items() if not each["is_permitted"][n]]
         for n, task in enumerate(BY_CONSENT)
     }
-    return Census(
-        _partition(found, class_names), tuple(max(shapes.values())), _notes(found), withheld
-    )
+    depths = BIT_DEPTHS[np.any([each["image_depths"] for each in found.values()], axis=0)]
+    partition, shape = _partition(found, class_names), tuple(max(shapes.values()))
+    return Census(partition, shape, _notes(found), withheld, tuple(depths.tolist()))
 
 
 def _notes(found: Mapping[str, Arrays]) -> tuple[str, ...]:

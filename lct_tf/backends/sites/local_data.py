@@ -17,6 +17,8 @@ from lct_tf.federated.client import HeldOut, Shard
 from lct_tf.settings import DataSettings, PartitionSettings, SplitSettings
 from lct_tf.trees import Arrays
 
+BIT_DEPTHS = np.arange(8, 17)
+
 
 @dataclasses.dataclass(frozen=True)
 class LocalData:
@@ -78,6 +80,7 @@ class LocalData:
         partition = self.partition
         return {
             "image_shape": np.array(self.dataset.image_shape, np.int64),
+            "image_depths": np.isin(BIT_DEPTHS, self.dataset.bit_depths),
             "class_counts": partition.class_counts[0].astype(np.int64),
             "held_out": np.array([len(partition.validation), len(partition.test)], np.int64),
         }
@@ -86,6 +89,7 @@ class LocalData:
 def load(
     data: DataSettings, terms: Mapping[str, Any], release: FirstRelease | None = None
 ) -> Dataset:
+    data = dataclasses.replace(data, max_crop=terms.get("max_crop", 1))  # Older runs lack it.
     dataset, size = load_part(data, release), terms["image_size"]
     if size and dataset.image_shape[:2] != (size, size):
         dataset = load_part(dataclasses.replace(data, image_size=size), release)

@@ -31,7 +31,9 @@ REASONS = {
     "failed": "failed; its own screen says why",
 }
 # These belong to the connection and not to a stage, so the site answers them without its worker.
-DESCRIBE = Task("describe", "the size and number of images, and what the site consents to")
+DESCRIBE = Task(
+    "describe", "the size, bit depth and number of images, and what the site consents to"
+)
 NOTICE = Task("notice", "that a notice was read")
 FINISH = Task("finish", "that the model has arrived")
 TASKS = registry() | {task.name: task for task in (DESCRIBE, NOTICE, FINISH)}

@@ -260,6 +260,8 @@ class Site:
             for key in user_code.FLAGS
         }
         config = RunConfig.from_json(stored | {"settings": stored["settings"] | own})
+        if depths := local.dataset.bit_depths:  # The site's own file is for its own images.
+            config = dataclasses.replace(config, bit_depths=tuple(depths))
         if own["algorithm"] not in (CENTRAL, VAE):
             check_algorithm_name(own["algorithm"])
         if not (config.architecture or own["model"] == VAE):

@@ -110,7 +110,7 @@ class SiteData:
     def unlabelled(self, folder: str, local: LocalData, side: int) -> Unlabelled:
         with refusing():
             terms = {"image_size": side, "classes": local.dataset.class_names}
-            like = load(self.source, terms)
+            like = load(self.source, terms | {"max_crop": local.dataset.max_crop})
             held_out = np.r_[local.splits.validation, local.splits.test]
             return load_unlabelled(folder, like, held_out, self.source.bit_depth)
 
@@ -125,7 +125,10 @@ class SiteData:
         total = SplitHistory.empty()
         for history in filter(None, map(self._history_of, terms["earlier_runs"])):
             total += history.at_size_of(
-                dataset, lambda side: load(self.source, {**terms, "image_size": side})
+                dataset,
+                lambda side, crop: load(
+                    self.source, {**terms, "image_size": side, "max_crop": crop}
+                ),
             )
         return total
 
