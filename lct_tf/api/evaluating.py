@@ -154,7 +154,7 @@ def _of_file(
     scores |= reliability.scores(counts, scores, "unsure" in model.file.model.output_names)
     scores |= {"rule": rule, "group_column": given.get("group_column")}
     if out:
-        scored.review(out.local_folder, lambda rows: None)
+        scored.review(out.local_folder, positive_position(model.class_names, positive))
     about = {"split": "test", "simulated": None, "kept_round": None} | scored.by_client()
     return _with_usual_keys(about | scores, model, scores["accuracy"])
 

@@ -92,7 +92,7 @@ class Simulated(Backend):
 
     def review(self, answers: Mapping[int, Arrays], inputs: Inputs, folder: Path) -> None:
         evidence = functools.partial(self.call, Worker.evidence, inputs["weights"])
-        self.scored(answers, inputs).review(folder, evidence)
+        self.scored(answers, inputs).review(folder, self.scorer.positive, evidence)
 
     def export_personal(self, client: int, inputs: Inputs, out: Path) -> dict[str, Any]:
         kept = self.folder.client_store(client).recall(inputs)

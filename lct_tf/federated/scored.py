@@ -1,7 +1,7 @@
 """A model's answers for images that are on this computer, and all that is made of them."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,9 +62,10 @@ class Scored:
         totals, correct = (np.bincount(owners, each, len(names) + 1)[1:] for each in (None, hits))
         return client_scores(names, totals, correct)
 
-    def review(self, folder: Path, heat: Callable[[np.ndarray], np.ndarray | None]) -> None:
+    def review(self, folder: Path, positive: int | None, evidence: Any = None) -> None:
         from lct_tf.report.gallery import write_review
 
         probabilities, chosen, unsure = self.exported
         reasons = list(map(reasons_of, unsure))
-        write_review(folder, self.dataset, self.rows, probabilities, chosen, reasons, heat)
+        answers = probabilities, chosen, reasons
+        write_review(folder, self.dataset, self.rows, *answers, evidence, positive)

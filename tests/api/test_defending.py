@@ -296,7 +296,12 @@ def test_only_the_local_pages_name_or_show_an_image(clinic_run):
         row for row in rows_of(clinic_run / "local/predictions.csv") if row["true"] != row["label"]
     ]
     wrong.sort(key=lambda row: -float(row["confidence"]))
-    assert re.findall(r"SCAN-\d+\.png", gallery) == [row["file"] for row in wrong[:48]] != []
+    shown = re.findall(r"SCAN-\d+\.png", gallery)
+    missed = [row["file"] for row in wrong if row["true"] == "ill"]
+    alarms = [row["file"] for row in wrong if row["true"] != "ill"]
+    places = len(set(shown) & set(missed))
+    assert shown == missed[:places] + alarms[: 48 - places]
+    assert places >= min(len(missed), 24) > 0
     assert gallery.count('class="heat"') == len(wrong[:48])
     for path in (path for path in clinic_run.iterdir() if path.is_file()):
         assert not re.search(b"SCAN-|PATIENT-", path.read_bytes()), path
