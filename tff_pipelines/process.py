@@ -17,6 +17,7 @@ from lct_tf.options import accept
 from lct_tf.settings import TrainingSettings
 from lct_tf.trees import Tree
 from tff_pipelines.aggregators import mean_factory, sum_factory
+from tff_pipelines.context import keep_in_process
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,8 +38,7 @@ def build_process(
     client, `{"data": ..., "state": {}}` with the fields of `ClientData` in their order, and returns
     the state, the clients' states and the metrics.
 
-    Calling `initialize` or `next` starts TFF's own runtime, which listens on every network
-    interface without authentication. See docs/api.md before you do.
+    `initialize`, `next` and any computation that calls them run in this process, and open no port.
     """
     check_algorithm_name(algorithm)
     settings = TrainingSettings(**accept(training, TrainingSettings.declared()))
@@ -68,6 +68,7 @@ def iterative_process(program: Program) -> tff.templates.IterativeProcess:
         state, metrics = parts.combine(state, results)
         return state, results["state"], metrics
 
+    keep_in_process(init_server, parts.train)
     return tff.templates.IterativeProcess(initialize, next_round)
 
 

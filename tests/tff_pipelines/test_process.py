@@ -6,19 +6,36 @@ import pytest
 from lct_tf.trees import branch
 from tests.isolation import run_isolated
 
+pytestmark = pytest.mark.skipif(
+    not importlib.util.find_spec("tensorflow_federated"), reason="No TFF here."
+)
 
-@pytest.mark.skipif(not importlib.util.find_spec("tensorflow_federated"), reason="No TFF here.")
-def test_both_engines_agree_with_tffs_own_runtime(tmp_path):
-    run_isolated("tests.tff_pipelines.three_ways", tmp_path / "weights.npz")
-    stored = dict(np.load(tmp_path / "weights.npz"))
-    runtime = branch(stored, "runtime")
 
-    def distance(name):
-        assert branch(stored, name).keys() == runtime.keys()
-        return max(np.abs(stored[f"{name}/{path}"] - runtime[path]).max() for path in runtime)
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    path = tmp_path_factory.mktemp("three_ways") / "outcomes.npz"
+    run_isolated("tests.tff_pipelines.three_ways", path)
+    return dict(np.load(path))
 
-    print({name: distance(name) for name in ("initial", "tff", "direct")})
+
+@pytest.mark.parametrize("name", ["process", "composed", "tff", "direct"])
+def test_the_weights_are_those_of_tffs_own_runtime(stored, name):
+    ours, runtime = branch(stored, name), branch(stored, "runtime")
     kernel = "trainable/t.conv_1.conv.kernel"
     assert np.abs(runtime[kernel] - stored[f"initial/{kernel}"]).max() > 1e-3
-    assert distance("tff") < 1e-5
-    assert distance("direct") < 1e-5
+    assert ours.keys() == runtime.keys()
+    assert max(np.abs(ours[path] - runtime[path]).max() for path in runtime) < 1e-5
+
+
+def test_the_metrics_are_those_of_tffs_own_runtime(stored):
+    runtime = {name: float(each) for name, each in branch(stored, "metrics/runtime").items()}
+    assert runtime["examples"] > 0
+    ours = {name: float(each) for name, each in branch(stored, "metrics/process").items()}
+    assert ours == pytest.approx(runtime, rel=1e-5)
+
+
+def test_the_process_opens_no_port_where_tffs_runtime_does(stored):
+    ports = branch(stored, "ports")
+    assert (ports["process"], ports["composed"]) == (0, 0)
+    assert ports["foreign"] > 0
+    assert ports["runtime"] > 0

@@ -1,9 +1,14 @@
-"""Plays two rounds of a small LCT on TFF's own runtime and under both engines. Run it isolated."""
+"""Plays two rounds of a small LCT as a process, on TFF's own runtime and under both engines.
+
+Run it isolated.
+"""
 
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
+import tensorflow_federated as tff
 
 import tff_pipelines
 from lct_tf import trees
@@ -41,12 +46,39 @@ clients = [
     for size in (20, 11, 6)
 ]
 
+inputs = [{"data": data, "state": {}} for data in clients]
+
+
+def listening_ports():
+    tables = [path for path in map(Path, ["/proc/net/tcp", "/proc/net/tcp6"]) if path.exists()]
+    return sum(row.split()[3] == "0A" for path in tables for row in path.read_text().splitlines())
+
+
+def two_rounds(state, clients):
+    state, _, _ = process.next(state, clients)
+    return process.next(state, clients)
+
+
+def record(name, result):
+    state, client_states, metrics = result
+    outcomes[name] = global_weights(trees.flatten(state))
+    outcomes["metrics"][name] = metrics
+    outcomes["ports"][name] = listening_ports()
+    assert client_states == [{}] * len(clients)
+
+
 process = tff_pipelines.build_process(small_lct, **TRAINING)
-state = process.initialize()
-outcomes = {"initial": global_weights(trees.flatten(state))}
-for _ in range(2):
-    state, _, _ = process.next(state, [{"data": data, "state": {}} for data in clients])
-outcomes["runtime"] = global_weights(trees.flatten(state))
+initial = process.initialize()
+outcomes = {"initial": global_weights(trees.flatten(initial)), "metrics": {}, "ports": {}}
+record("process", two_rounds(initial, inputs))
+composed = tff.federated_computation(two_rounds, *process.next.type_signature.parameter)
+record("composed", composed(initial, clients=inputs))
+
+# A computation that has nothing of ours is left to TFF, which starts its runtime for it.
+assert tff.tensorflow.computation(lambda: 7)() == 7
+outcomes["ports"]["foreign"] = listening_ports()
+tff.backends.native.set_sync_local_cpp_execution_context()
+record("runtime", two_rounds(initial, inputs))
 
 program = Program(build_algorithm("fedavg", TrainingSettings(**TRAINING)), small_lct)
 for name, engine in ("tff", compiler), ("direct", direct):
