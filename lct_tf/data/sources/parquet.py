@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,15 @@ class _Shard:
     class_names: list[str] | None
 
 
-def source(name: str, folder: Path, files: Sequence[str], settings: DataSettings) -> Source:
+def source(
+    name: str,
+    folder: Path,
+    files: Sequence[str],
+    settings: DataSettings,
+    fetch: Callable[[str], bytes | None] = lambda path: None,
+) -> Source:
+    """`fetch` gives the image of a row that has only a path."""
+
     def read() -> Contents:
         skipped: list[Skipped] = []
         notes: list[str] = []
@@ -55,7 +63,8 @@ def source(name: str, folder: Path, files: Sequence[str], settings: DataSettings
         if not settings.split_column:
             pictures, _ = with_splits(pictures, spare, notes)
         grouped, _ = with_groups(pictures, spare, settings, notes)
-        filled = _with_content(grouped, shards, skipped)
+        contents = (content for shard in shards for content in _contents(shard, fetch))
+        filled = _with_content(grouped, contents, skipped)
         batches = decoded_batches(str(folder), filled, len(pictures), settings, skipped, notes)
         names = shards[0].class_names
         agree = all(shard.class_names == names for shard in shards)
@@ -172,9 +181,8 @@ def _cells(values: list[Any], names: list[str] | None, path: Path) -> list[str]:
 
 
 def _with_content(
-    pictures: Iterable[Picture], shards: list[_Shard], skipped: list[Skipped]
+    pictures: Iterable[Picture], contents: Iterable[bytes | None], skipped: list[Skipped]
 ) -> Iterator[Picture]:
-    contents = (content for shard in shards for content in _contents(shard))
     for picture, content in zip(pictures, contents, strict=True):
         if picture.label and content:
             yield picture._replace(content=content)
@@ -183,11 +191,12 @@ def _with_content(
             skipped.append(Skipped(picture.file, reason))
 
 
-def _contents(shard: _Shard) -> Iterator[bytes | None]:
+def _contents(shard: _Shard, fetch: Callable[[str], bytes | None]) -> Iterator[bytes | None]:
     with _opened(shard.path) as file:
         for batch in file.iter_batches(_ROWS_AT_ONCE, columns=[shard.image_column]):
             for value in batch.column(0).to_pylist():
-                yield value["bytes"] if isinstance(value, dict) else value
+                cell = value if isinstance(value, dict) else {"bytes": value}
+                yield cell["bytes"] or fetch(str(cell.get("path")))
 
 
 @contextlib.contextmanager
