@@ -103,9 +103,14 @@ _A4309DD = Runs(
         "muon": Run(2, _DEALT | _MUON | {"model": f"{_CODE}:sequential"}),
         # This has the default model, for which Muon's state would take 3 MB.
         "fast_model": Run(
-            1, _DEALT | _MUON | {"algorithm": "fedavg", "rounds": 3, "solve_head": False}
+            1,
+            _DEALT
+            | _MUON
+            | {"algorithm": "fedavg", "rounds": 5, "local_epochs": 1, "solve_head": False},
         ),
+        # The first keeps its first round, which was best, so the second shows the later ones.
         "photos": Run(2, _DEALT | _PHOTOS | {"rounds": 4}),
+        "photos_last": Run(2, _DEALT | _PHOTOS | {"rounds": 4, "keep": "last"}),
         "epsilon": Run(1, _DEALT | _EPSILON, loses_round=True),
         "private": Run(
             2, _SHORT | _DEALT | _NEXT_TO_NO_NOISE | {"image_size": 8}, loses_round=True

@@ -36,11 +36,16 @@ _TEXTS = {
     "class_weights": ["balanced", "3,1"],
     "clients_per_round": ["10", "2-10"],
     "format": ["int8", "integer,float16,float32"],
+    "groups": ["F,M"],
     "layout": ["class", "client/class", "class/patient", "client/*/class"],
     "save": [f"{MISSING}.npz"],
     "contact_sheet": [f"{MISSING}.png"],
 }
 _NEEDS = {("engine", "tff"): "tensorflow_federated", ("runner", "ray"): "ray"}
+# Each of these is known, has its value checked, and then names a flag that it needs or excludes.
+_COMPANIONS = {"ray_address": "--runner=ray", "phones": "--revoke is for sites"} | dict.fromkeys(
+    ["max_phones", "start_at", "goal", "certificate", "certificate_key"], "needs --phones"
+)
 
 
 def values_of(name, flag):
@@ -98,6 +103,7 @@ def test_a_command_and_its_function_take_what_they_took(release, command, tmp_pa
         if flag["type"] != "str":
             assert not is_taken(message_of_command(command, f"--{name}=words"))
     refused = {given: message for given, message in messages.items() if not is_taken(message)}
-    for given in [given for given in refused if "ray_address" in given]:
-        assert "--runner=ray" in refused.pop(given)  # It is known, and asks for its companion.
+    for given in list(refused):
+        if companion := _COMPANIONS.get(given.lstrip("-").partition("=")[0]):
+            assert companion in refused.pop(given)
     assert refused == {}

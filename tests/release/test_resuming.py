@@ -16,6 +16,7 @@ from tests.release.weights import assert_same_model, sampled_model
 
 HAS_TFF = bool(importlib.util.find_spec("tensorflow_federated"))
 _COUNTS = "rounds", "kept_round", "examples_trained"
+_SOLVED = "resume-default", "resume-photos_last"  # Their last layer is solved, not trained.
 
 
 def engine_for(release, name):
@@ -28,12 +29,13 @@ def engine_for(release, name):
 def resuming(recording, run, name):
     """Gives what the release recorded under `name`, and then checks the finished run against it."""
     expected = recording.expected(name)
-    before = sampled_model(run) if expected["rounds_done"] else None
+    result = expected.get("result") or expected["printed"]["serve"]
+    before = sampled_model(run) if 0 < expected["rounds_done"] < result["kept_round"] else None
     done = rounds_done(run, expected)
 
     yield expected
 
-    assert_same_model(run, recording.weights_file(name), before, name == "resume-default")
+    assert_same_model(run, recording.weights_file(name), before, name in _SOLVED)
     assert rounds_done(run, expected) == done, "It began again."
     assert missing(expected.get("folder", []), folder_keys(run)) == []
     if "test_images" in expected:

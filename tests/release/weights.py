@@ -9,7 +9,7 @@ TOLERANCE = 1e-4
 # Solving magnifies the features' rounding a thousandfold: on another kind of processor, the first
 # release misses its own solved layer by 2e-4, and all other tensors by 1e-7.
 SOLVED_TOLERANCE = 1e-3
-BODY_TOLERANCE = 1e-5  # For that run's other tensors, which its one short round moves but little.
+BODY_TOLERANCE = 1e-5  # For such a run's other tensors, which its short rounds move but little.
 _MOST_VALUES = 256  # Of one tensor, so that the default model's record stays small.
 
 
