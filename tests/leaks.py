@@ -43,7 +43,8 @@ def write_clinic(parent, patients=range(16)):
         (root / (name := f"{MARKER}{patient}")).mkdir(parents=True)
         split = ("train", "train", "val", "test")[patient % 4]
         for number in range(6):
-            random = np.random.RandomState(0 if number == 5 else 6 * patient + number + 1)
+            is_copy = number == 5 and patient in patients[:8]
+            random = np.random.RandomState(0 if is_copy else 6 * patient + number + 1)
             image = random.randint(60, 120, (8, 8), np.uint8)
             image[:4] += np.uint8(100 * (number % 2))
             Image.fromarray(image).save(root / (file := f"{name}/{name}_{number}.png"))

@@ -107,6 +107,8 @@ def _coordinate(
     with contextlib.closing(LocalRunner(1)) as runner:
         terms |= {"image_shape": config.image_shape}
         sites = Sites(runner, folder, manager, folder.partition(), terms)
+        if config.settings.aggregation.epsilon and folder.ledger():
+            sites.asked_for_sums.update(sites.partition.client_names.tolist())
         run = Run(
             folder,
             config,

@@ -1,6 +1,7 @@
 """What a private run needs before it begins, so that its guarantee is true."""
 
 import logging
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from lct_tf.data.dataset import Dataset
 from lct_tf.data.names import printable
 from lct_tf.data.sources import tfds
 from lct_tf.errors import InputError
+from lct_tf.models.pretrained import backbones
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings.accounting import unaccounted
@@ -40,6 +42,11 @@ def check(folder: RunFolder | None, config: RunConfig, dataset: Dataset | None =
         return
     if reason:
         raise InputError(f"That would void {flag}: {reason}. Leave one of the two flags out.")
+    if (source := _unknown_weights(config)) and not settings.aggregation.public_start:
+        raise InputError(
+            f"The weights of {source} would void {flag}, unless all that they learned from is "
+            "public and shows nobody who is in this data. If that is so, give --public_start."
+        )
     if "independent_splits" in config.given and not settings.splits.independent_splits:
         raise InputError(f"--noindependent_splits would void {flag}. Leave it out.")
     if dataset:
@@ -77,11 +84,20 @@ def _check_earlier_runs(config: RunConfig, flag: str) -> None:
         )
 
 
+def _unknown_weights(config: RunConfig) -> str | None:
+    """Names the flag that gave pre-trained weights which nobody is known to have published."""
+    model = config.settings.model
+    if model.backbone:
+        return None if backbones.is_published(config.architecture) else "--backbone"
+    return "--model" if config.architecture and os.path.isabs(model.model) else None
+
+
 def _is_published(folder: RunFolder) -> bool:
     """Tells whether a run learned from nothing but a dataset that was given by its public name."""
     if not (folder.holds_run() and folder.partition_file.exists()):
         return False
     settings = (config := folder.config()).settings
     has_more = settings.start.start or settings.extra_data.teacher or config.at_sites
+    has_more = has_more or _unknown_weights(config)
     # That pattern fits every published name but the Hub's, which also has private repositories.
     return not has_more and bool(tfds.NAME.fullmatch(settings.data.dataset))

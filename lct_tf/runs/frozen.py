@@ -51,9 +51,8 @@ def sent(arrays: Arrays, had: set[str]) -> Arrays:
 def received(folder: Path, arrays: Arrays) -> Arrays:
     """Undoes `sent`, and stores the branches that came along."""
     for digest in {path.split("/")[1] for path in arrays if path.startswith("#/")}:
-        files.write_arrays(
-            _file(folder, bytes.fromhex(digest)), trees.branch(arrays, f"#/{digest}")
-        )
+        file = _file(files.private_folder(folder), bytes.fromhex(digest))
+        files.write_arrays(file, trees.branch(arrays, f"#/{digest}"))
     return joined(folder, {path: each for path, each in arrays.items() if path[:2] != "#/"})
 
 

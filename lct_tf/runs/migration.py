@@ -27,7 +27,7 @@ from lct_tf.trees import Arrays
 
 _PRIVATE = (
     *("local", "clients", "state", "splits.npz", "teacher_logits.npz", "vae_samples.npz"),
-    *("sent.log", "site_model.npz", "pending.npz"),
+    *("sent.log", "site_model.npz", "pending.npz", "vae"),
 )
 
 

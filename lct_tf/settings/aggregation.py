@@ -44,8 +44,9 @@ class AggregationSettings(Options):
     delta: float = option(1e-5, "The delta at which epsilon is reported.", above=0, below=1)
     public_start: bool = option(
         False,
-        "Declare that all that --start and --teacher learned from is public. A private run needs "
-        "this, unless they were trained from scratch on a published dataset.",
+        "Declare that all that the first weights and any teacher learned from is public. A private "
+        "run needs this for a checkpoint or backbone of your own, and for a --start or --teacher "
+        "run that did not learn from a published dataset alone.",
     )
 
     @property

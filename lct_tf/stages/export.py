@@ -168,6 +168,7 @@ def _result(folder: RunFolder, scores: dict[str, Any], int8: dict[str, Any]) -> 
         uplink_bytes=costs["uplink_bytes"],
         train_seconds=costs["seconds"],
         epsilon=privacy["epsilon"] if privacy else None,
+        epsilon_unit=privacy["unit"] if privacy else None,
         divergence=divergence(records, config.settings, len(config.class_names)),
         personal_scores=(folder.personal_scores() or {}).get("test"),
         sites=contributions(folder, kept["round"], scores),

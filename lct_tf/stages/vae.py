@@ -28,10 +28,11 @@ def train_vae(run: Run) -> None:
     config = dataclasses.replace(
         run.config, settings=Settings.pick(inherited | _SETTINGS | own), architecture=""
     )
-    with (folder := RunFolder(run.folder.vae_folder)).locked():
+    with (folder := RunFolder(files.private_folder(run.folder.vae_folder))).locked():
         if (vae := run.helper(folder, config)).has_training_left:
             _log.info("Training the VAE for %d rounds.", main.extra_data.vae_rounds)
         train(vae)
+        files.make_private(folder.path)  # Its weights draw likenesses of the clients' images.
     weights = trees.branch(vae.latest_weights, "trainable")
     decoder = {name: each for name, each in weights.items() if name.startswith("decoder_")}
     run.decoder = trees.flatten({"frozen": decoder})  # So that a site gets it only once.

@@ -165,6 +165,7 @@ def test_sums_for_epsilon_are_numpys_and_get_their_noise_once(
     calls, noisy = [], private_head.noisy
     monkeypatch.setattr(private_head, "noisy", lambda *given: calls.append(given) or noisy(*given))
     options = {"backbone": backbone, "image_size": 8, "epsilon": 4, "max_int8_drop": 1}
+    options["public_start"] = True  # The tests' backbone is no published one.
     result = serve(honest, honest, honest, **options)
     (first, deviation), (second, _) = calls
     assert deviation == pytest.approx(1.08, abs=0.01)  # The Gaussian mechanism at 4 and 1e-5.

@@ -22,6 +22,11 @@ from lct_tf.settings import DataSettings
 from lct_tf.training import private_head
 
 
+@pytest.fixture
+def photos(photos):
+    return photos | {"public_start": True}  # The tests' backbone is no published one.
+
+
 def sums(features, labels, weights, direction):
     one_hot = labels[:, None] == np.arange(3)
     first = private_head.direction_sums(features, weights)
@@ -87,6 +92,7 @@ def test_a_private_model_is_exported_without_looking_at_training_images(photos, 
     result = lct_tf.federate(**photos, epsilon=50, secure_sum=True)
     assert result.int8_accuracy > 0.8
     assert result.epsilon <= 50
+    assert json.loads((result.folder / "result.json").read_text())["epsilon_unit"] == "image"
     assert "private for each image," in (result.folder / "model_card.md").read_text()
     with pytest.raises(InputError, match="would void --epsilon"):
         lct_tf.federate(

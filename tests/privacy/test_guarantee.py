@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import lct_tf
-from lct_tf import InputError
+from lct_tf import InputError, files
 from lct_tf.configuration.resolving import configure
 from lct_tf.configuration.splitting import divide
+from lct_tf.models.pretrained.backbones import BACKBONES
 from lct_tf.runs.folder import RunFolder
 from tests.data.samples import save_pictures
 
@@ -67,6 +68,35 @@ def test_no_declaration_makes_sites_or_a_private_run_public(begin, first, is_cha
             begin("last", start=start.path, **PRIVATE, **declared)
 
 
+def test_epsilon_cannot_start_from_a_run_at_sites_that_had_no_noise(begin, backbone):
+    frozen = {"backbone": backbone, "image_size": 8, "head_only": True}
+    edit(start := begin("first", **frozen), at_sites=True)
+    start.splits_file.unlink()  # A coordinator has no digests.
+    np.savez(start.config().settings.data.dataset, images=IMAGES + 2, labels=np.arange(60) % 2)
+    with pytest.raises(InputError, match=r"would void --epsilon.*not public"):
+        begin("second", start=start.path, epsilon=4, public_start=True)
+
+
+def test_only_a_published_backbone_is_public_by_itself(begin, backbone, monkeypatch):
+    options = {"backbone": backbone, "image_size": 8}
+    with pytest.raises(InputError, match="weights of --backbone would void --epsilon"):
+        begin("run", **options, epsilon=4)
+    start = begin("first", "digits", **options, head_only=True).path
+    with pytest.raises(InputError, match="give --public_start"):
+        begin("run", start=start, epsilon=4)
+
+    pinned = BACKBONES["tiny"]._replace(sha256=files.hash_of(backbone, "sha256"))
+    monkeypatch.setitem(BACKBONES, "tiny", pinned)
+    assert begin("run", **options, epsilon=4).holds_run()
+
+
+def test_a_checkpoint_in_a_folder_is_not_taken_for_public(begin, checkpoints):
+    options = {"model": checkpoints / "vit", "recipe": "photos", "image_size": 32, "epsilon": 4}
+    with pytest.raises(InputError, match="weights of --model would void --epsilon"):
+        begin("run", **options)
+    assert begin("run", **options, public_start=True).holds_run()
+
+
 def test_a_published_dataset_is_public_unless_its_run_builds_on_another(begin):
     assert begin("private", start=begin("public", "digits").path, **PRIVATE).holds_run()
 
@@ -95,12 +125,10 @@ def test_options_that_get_past_the_accounting_are_refused(begin, options, tmp_pa
 
 def test_a_stored_run_that_built_on_unknown_images_resumes_and_claims_nothing(begin, caplog):
     start = begin("first", "saved again.npz").path
-    config, dataset = configure({"dataset": str(start.with_name("scans.npz")), "start": str(start)})
-    noisy = dataclasses.replace(config.settings.aggregation, **PRIVATE)
-    settings = dataclasses.replace(config.settings, aggregation=noisy)
-    config = dataclasses.replace(config, settings=settings, given=(*config.given, *PRIVATE))
+    given = {"dataset": str(start.with_name("scans.npz")), "start": str(start), **PRIVATE}
+    config, dataset = configure(given)
     with (stored := RunFolder(start.with_name("stored"))).locked():
-        stored.create(config, divide(dataset, settings).partition)
+        stored.create(config, divide(dataset, config.settings).partition)
     stored.privacy_file.write_text(json.dumps({"noised_rounds": 1, "epsilon": 4, "delta": 1e-5}))
 
     assert begin("stored", start=start, **PRIVATE).privacy() is None
@@ -139,6 +167,7 @@ NAMES = [f"{'bcdfghjklmnpqrstvwxz'[n]}eyer" for n in PATIENTS]
         ([f"{LABELS[n]}/{n}_MRN7{PATIENTS[n]}.png" for n in range(60)], None),
         ([f"{LABELS[n]}/{NAMES[n]} ({n}).png" for n in range(60)], None),
         ([f"{LABELS[n]}/{NAMES[n]}/{n}.png" for n in range(60)], None),
+        ([f"{LABELS[n]}/{NAMES[n]}/{n % 3}/{n}.png" for n in range(60)], None),
     ],
 )
 def test_a_private_run_asks_about_ids_that_repeat(begin, paths, columns, tmp_path):

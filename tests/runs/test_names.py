@@ -3,6 +3,7 @@
 import json
 import shutil
 import stat
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,7 +42,7 @@ def test_a_run_keeps_every_name_in_local_and_all_images_to_its_owner(
     options, cache, tmp_path, caplog, monkeypatch
 ):
     run, scored = options["out"], tmp_path / "scored"
-    options |= {"patient_pattern": f"{MARKER}[0-9]+", "algorithm": "scaffold"}
+    options |= {"patient_pattern": f"{MARKER}[0-9]+", "personalize": 1}
     lct_tf.federate(**options, held_out_sites=True, tensorboard=True)
     later = leaks.write_clinic(tmp_path / "later", range(12, 20))
     new = {"new_data": later["dataset"], "labels": later["labels"]}
@@ -76,6 +77,21 @@ def test_a_run_keeps_every_name_in_local_and_all_images_to_its_owner(
     assert lct_tf.federate(**options, held_out_sites=False).test_accuracy == accuracy
 
 
+def test_a_comparison_its_teachers_and_their_views_name_nobody(options, cache, backbone, tmp_path):
+    out, more = options["out"], leaks.write_clinic(tmp_path / "more", range(20, 22))["dataset"]
+    settings = {
+        "taught": {"algorithm": "distill", "teacher": backbone, "unlabelled": more},
+        "topped up": {"top_up": 4, "vae_rounds": 1},
+    }
+    lct_tf.compare(settings, **options | {"rounds": 1}, seeds=1)
+
+    runs = [path for path in out.iterdir() if path.is_dir()]
+    assert len(runs) == 2
+    assert [name for name in marked_files(out) if name.split("/")[1:2] != ["local"]] == []
+    assert [open_to_others(run) for run in runs] == [[], []]
+    assert open_to_others(cache, False) == []
+
+
 def test_clients_that_are_patients_go_by_aliases(options, tmp_path):
     options["labels"].write_text(options["labels"].read_text().replace(",val,", ",train,"))
     lct_tf.federate(**options, client_column="patient", clients_per_round=3)
@@ -91,10 +107,15 @@ def test_clients_that_are_patients_go_by_aliases(options, tmp_path):
     ]
 
 
-@pytest.mark.parametrize("column", ["patient", "file"])
+@pytest.mark.parametrize("column", ["patient", "file", "who", "scan"])
 def test_a_group_column_may_not_name_patients_or_files(tmp_path, cache, column):
     data = {name: str(each) for name, each in leaks.write_clinic(tmp_path).items()}
-    with pytest.raises(lct_tf.InputError, match="holds the names of patients or files"):
+    rows = [line.split(",") for line in Path(data["labels"]).read_text().splitlines()]
+    copies = [("who", "scan"), *((row[2], row[0]) for row in rows[1:])]
+    lines = (",".join([*row, *more]) + "\n" for row, more in zip(rows, copies, strict=True))
+    Path(data["labels"]).write_text("".join(lines))
+    data["file_column"] = "file"
+    with pytest.raises(lct_tf.InputError, match=r"names .*patients.* the report"):
         load_dataset(DataSettings(**data, group_column=column))
     assert load_dataset(DataSettings(**data, group_column="site")).group_names == ["a", "b"]
 

@@ -275,7 +275,7 @@ def test_sites_add_their_own_noise_and_need_no_consent_for_it(
     secure_sum, both, backbone, without_export, tmp_path
 ):
     options = PHOTOS | {"backbone": backbone, "rounds": None, "secure_sum": secure_sum}
-    run = both[1]("real", consent=None, epsilon=10, **options)
+    run = both[1]("real", consent=None, epsilon=10, public_start=True, **options)
 
     [record] = run.history()
     assert record["head"] == "solved"
@@ -299,4 +299,10 @@ def test_photos_are_learned_without_a_solved_layer_where_consent_is_lacking(
 
 def test_too_little_noise_is_no_way_around_consent(both, backbone):
     with pytest.raises(InputError, match="needs --secure_sum here, or --consent=feature_sums"):
-        both[1]("real", consent=None, **PHOTOS | {"backbone": backbone, "rounds": None}, epsilon=50)
+        both[1](
+            "real",
+            consent=None,
+            **PHOTOS | {"backbone": backbone, "rounds": None},
+            epsilon=50,
+            public_start=True,
+        )

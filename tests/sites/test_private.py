@@ -21,7 +21,7 @@ def clinics(threads, backbone, tmp_path, monkeypatch):
         rows = (f"{n}.png,{('cat', 'dog')[n % 2]},{n // 4}\n" for n in numbers)
         (tmp_path / f"{site}.csv").write_text("file,label,Patientennummer\n" + "".join(rows))
     threads.serving = {"classes": "cat,dog", "epsilon": 4, "backbone": backbone, "image_size": 8}
-    threads.serving |= {"quorum": 2, "max_int8_drop": 1}
+    threads.serving |= {"quorum": 2, "max_int8_drop": 1, "public_start": True}
     return threads
 
 

@@ -37,11 +37,8 @@ class Sites(RemoteBackend):
     partition: Partition
     data_terms: Mapping[str, Any]
     waits_for_all: bool = False  # Before the first job, even if there is a quorum.
+    asked_for_sums: set[str] = dataclasses.field(default_factory=set)  # May have sent noisy sums.
     _sent: dict[str, set[str]] = dataclasses.field(default_factory=dict)  # Frozen weights, by site.
-
-    def __post_init__(self) -> None:
-        is_under_way = self.folder.config().settings.aggregation.epsilon and self.folder.ledger()
-        self._asked_for_sums = set(self._names if is_under_way else ())
 
     def ask(
         self, task: Task, inputs: Inputs, clients: list[int], needed: int, own: Own | None = None
@@ -65,7 +62,7 @@ class Sites(RemoteBackend):
         payloads = {
             site: self._request(task, site, each[site], seconds, had[site]) for site in sites
         }
-        self._asked_for_sums.update(sites if task is private_sums.TASK else ())
+        self.asked_for_sums.update(sites if task is private_sums.TASK else ())
         if is_secure:  # Means over the images fit the sum's range where totals would not.
             sizes = (
                 len(each[s]["sample"]) if "sample" in each[s] else sum(self._counts(s))
@@ -126,7 +123,7 @@ class Sites(RemoteBackend):
             "client": self._names.index(site),
             "class_counts": self._counts(site),
             "deadline": seconds,
-            "was_asked_for_sums": site in self._asked_for_sums,
+            "was_asked_for_sums": site in self.asked_for_sums,
         }
         return Payload(task.name, {**request.terms, **terms}, frozen.sent(request.arrays, had))
 

@@ -71,6 +71,7 @@ class SiteData:
         """Reads the data, with the splits that it has had in `run` if it is still the same."""
         with refusing():
             held = self.memory.held(run) if run else None
+            local: LocalData | None = None
             if terms.get("reader_version", 1) == 1:
                 local = self.replay.resumed(self._folder, terms)
                 dataset, history = local.dataset, SplitHistory.empty()
@@ -84,11 +85,12 @@ class SiteData:
                         "The run's --start or --teacher was trained on this site's images, which "
                         "would void its --noise_multiplier or --epsilon."
                     )
+            if held and held.fingerprint == dataset.fingerprint:
+                local = LocalData.of(dataset, held.splits)
+            elif not local:
                 if run and (own := self.memory.history(run)) is not None:
                     history += own
                 local = LocalData.drawn(dataset, self._resplit, terms, history)
-            if held and held.fingerprint == dataset.fingerprint:
-                local = LocalData.of(dataset, held.splits)
         if seen := np.sum(history.of_images(dataset)[local.splits.test] == Split.TRAIN):
             self.warn(f"An earlier run trained on {seen:,} of the test images here.")
         for warning in duplicates.warnings(dataset, local.splits):

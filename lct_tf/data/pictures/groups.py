@@ -46,6 +46,8 @@ _LIKELY_IN_PATH = (
     r"(.+)/",  # A level of folders that has no role.
 )
 _POSSIBLE_IN_PATH = (
+    r"([^/]+)/[^/]+$",  # ill/mueller/2.png and well/mueller/1.png are of one patient.
+    r"([^/]+)/[^/]+/[^/]+$",  # ill/mueller/march/2.png.
     r"([^/]+)[-_ ][^/]+$",  # mueller_anna_2.png, mueller (2).png.
     r"(?:^|/)([^/_ ]+)[_ ][^/]+$",  # mueller_left_2.png.
     r"[-_ ]([^\W\d_]+-?[0-9]+)[^/]*$",  # scan3_MRN70002.png.

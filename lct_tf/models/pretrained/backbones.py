@@ -86,6 +86,11 @@ def is_named(name: str) -> bool:
     return name in BACKBONES or name.lower().endswith(".tflite")
 
 
+def is_published(architecture: str) -> bool:
+    """Tells whether a run's backbone was one of `BACKBONES`, by name or as a copy."""
+    return str(json.loads(architecture)["credit"]).endswith(_CREDIT)
+
+
 def absolute(name: str) -> str:
     return name if name in BACKBONES else os.path.abspath(files.user_path(name))
 
