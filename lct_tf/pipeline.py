@@ -10,8 +10,8 @@ from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.result import Result
 from lct_tf.settings.compatibility import check_compatibility, without_effect
 from lct_tf.stages.export import export
-from lct_tf.stages.fit_rule import check_target
 from lct_tf.stages.personalize import personalize
+from lct_tf.stages.rule_options import check_target
 from lct_tf.stages.run import Run
 from lct_tf.stages.score_personal import score_personal
 from lct_tf.stages.solve_head import solve_first, solve_head

@@ -33,6 +33,7 @@ class Task(NamedTuple):
     is_trained: bool = False  # It starts from a checkpoint or from another run.
     image_bytes: int = 1
     has_pretrained_teacher: bool = False
+    classes: int = 10
 
     def is_named(self, *starts: str) -> bool:
         return plain_name(self.dataset_name).startswith(starts)
@@ -139,8 +140,13 @@ def _by_gradients(task: Task) -> dict[str, Any]:
         "warmup_rounds": 3,
         "solve_head": False,
         "prior_shift": False,
-        "label_smoothing": 0.1,
+        "label_smoothing": _label_smoothing(task),
     }
+
+
+def _label_smoothing(task: Task) -> float:
+    """Smoothing gives all confident answers the same odds, and two classes are ranked by those."""
+    return 0.1 if task.classes > 2 else 0.0
 
 
 def _decays_to_zero(task: Task) -> bool:
@@ -275,7 +281,7 @@ def photos(task: Task) -> dict[str, Any]:
         "schedule": "cosine",
         "warmup_rounds": 0 if task.is_central else rounds // 12,
         "solve_first": solves,
-        "label_smoothing": 0.1,
+        "label_smoothing": _label_smoothing(task),
         "mirror": not is_frozen,
     }
     passes = math.ceil(rounds * recipe["local_fraction"])

@@ -135,9 +135,8 @@ def _of_run(
         scores |= backend.scored(answers, inputs).by_client() if wanted.new_data else {}
         if out:
             backend.review(answers, inputs, out.local_folder)
-    hits = sum(int(each["hits"]) for each in answers.values())
     about = {"split": split, "simulated": wanted.simulate, "kept_round": model.kept_round}
-    return _with_usual_keys(about | scores, model, hits / scores["examples"] if content else None)
+    return _with_usual_keys(about | scores, model)
 
 
 def _of_file(
@@ -151,18 +150,18 @@ def _of_file(
         Scorer(model.class_names, np.bincount(labels), positive), scoring.group_names
     )
     counts = reliability.count_answers(*scored.exported, labels)
-    scores |= reliability.scores(counts, scores, "unsure" in model.file.model.output_names)
+    scores |= reliability.scores(counts, "unsure" in model.file.model.output_names)
     scores |= {"rule": rule, "group_column": given.get("group_column")}
     if out:
         scored.review(out.local_folder, positive_position(model.class_names, positive))
     about = {"split": "test", "simulated": None, "kept_round": None} | scored.by_client()
-    return _with_usual_keys(about | scores, model, scores["accuracy"])
+    about |= {"float_accuracy": None, "int8_accuracy": scores["accuracy"]}
+    return _with_usual_keys(about | scores, model)
 
 
-def _with_usual_keys(scores: dict[str, Any], model: Model, in_int8: float | None) -> dict[str, Any]:
+def _with_usual_keys(scores: dict[str, Any], model: Model) -> dict[str, Any]:
     return {
         f"{scores['split']}_accuracy": scores["accuracy"],
-        "int8_accuracy": in_int8,
         "class_names": list(model.class_names),
         **{"warnings": [], "difference": None, "report": None},
     } | scores

@@ -88,7 +88,7 @@ class NewData:
         probabilities, chosen, unsure = map(np.concatenate, zip(*parts, strict=True))
         order = np.array(list(map(model.class_names.index, self._classes)))  # The first model's.
         answers = Answers(probabilities[:, order], order.argsort()[chosen], unsure)
-        return Scored.of_file(answers, with_aliases(dataset), self.rows)
+        return Scored(with_aliases(dataset), self.rows, answers)
 
     @contextlib.contextmanager
     def as_taken_by(self, model: Model) -> Iterator[tuple[Dataset, Partition]]:

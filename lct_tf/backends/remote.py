@@ -92,7 +92,7 @@ class RemoteBackend(Backend):
         pooled = {
             path: each for path, each in total.items() if path.endswith(("confusion", "odds"))
         }
-        request = {"weights": inputs["weights"], "split": inputs["split"], "pooled": pooled}
+        request = {**inputs, "pooled": pooled}
         found = dict(self.ask(patient_sums.TASK, request, asked, 0)) if asked else {}
         if len(found) < len(asked):
             _log.warning("A site did not answer, so the intervals are by image and may be narrow.")

@@ -82,7 +82,7 @@ class Simulated(Backend):
         # Central training has one client, but the data's own sites are still worth a look.
         is_natural = settings.partition.partition == "natural" or settings.is_central
         by_client = score_clients(
-            scored.chosen, scored.rows, self.dataset, self.partition, is_natural
+            scored.exported.chosen, scored.rows, self.dataset, self.partition, is_natural
         )
         return scored.scores(self.scorer, settings.scoring.group_names) | by_client
 

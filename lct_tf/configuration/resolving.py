@@ -152,6 +152,10 @@ def with_recipe(
                 "--validation_fraction above 0."
             )
         chosen = {**chosen, "keep": "last", **vars(settings.splits)}
+    if settings.start.start and not earlier:
+        theirs = RunFolder(settings.start.start).config()
+        if theirs.class_names == draft.class_names:  # Its target is of this class.
+            chosen = {"positive_class": theirs.settings.scoring.positive_class, **chosen}
     positive_position(draft.class_names, settings.scoring.positive_class)
     if len(settings.training.listed_class_weights) not in (0, classes):
         raise InputError(f"--class_weights needs a number for each of {classes} classes.")
@@ -166,6 +170,7 @@ def with_recipe(
         draft.starts_trained,
         math.prod(draft.image_shape),
         _is_pretrained_teacher(settings.extra_data.teacher),
+        classes,
     )
     recipe = RECIPES[settings.method.recipe](task)
     settings = dataclasses.replace(

@@ -11,12 +11,10 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 
 from lct_tf.errors import InputError
 from lct_tf.export import lowering
-from lct_tf.export.rule import outputs, thumbnail
+from lct_tf.export.rule import LUMA, outputs, views_of
 from lct_tf.models.network import with_features
 from lct_tf.models.rewriting import replay
 from lct_tf.trees import Arrays
-
-_LUMA = (0.299, 0.587, 0.114)
 
 
 def to_float_model(
@@ -29,9 +27,7 @@ def to_float_model(
     @tf.function(autograph=False)
     def classify(rgb: tf.Tensor) -> list[tf.Tensor]:
         *features, logits = tf.nest.flatten(both(as_input_of(model, rgb), training=False))
-        # The rule takes its own luma, as the model's may be in int8, and then 0.3% too bright.
-        small = thumbnail(rgb if model.input_shape[-1] == 3 else rgb * np.multiply(_LUMA, 3))
-        views = dict(zip(("thumbnail", "features"), (small, *features), strict=False))
+        views = views_of(rgb, features, is_grey_model=model.input_shape[-1] == 1)
         return list(outputs(rule or {}, logits, views).values())
 
     traced = convert_variables_to_constants_v2(classify.get_concrete_function(image))
@@ -53,7 +49,7 @@ def as_input_of(model: keras.Model, rgb: tf.Tensor) -> tf.Tensor:
     rgb = tf.cast(rgb, tf.float32)
     if model.input_shape[-1] == 3:
         return rgb
-    return tf.nn.conv2d(rgb, np.array(_LUMA, np.float32).reshape(1, 1, 3, 1), 1, "VALID")
+    return tf.nn.conv2d(rgb, np.array(LUMA, np.float32).reshape(1, 1, 3, 1), 1, "VALID")
 
 
 def converted(converter: tf.lite.TFLiteConverter, purpose: str) -> bytes:

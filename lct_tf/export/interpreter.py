@@ -13,6 +13,8 @@ INFER, IMAGE, PROBABILITIES = "infer", "image", "probabilities"
 DECISION, UNSURE = "decision", "unsure"
 OUTPUTS = PROBABILITIES, DECISION, UNSURE  # In a file's order. It may lack the last two.
 REASONS = "low confidence", "unfamiliar"  # Those of `unsure`.
+# Tests for unfamiliar pictures that need no training image: for blanks and noise, and for text.
+PLAIN_TESTS = "flat", "page"
 
 
 class Answers(NamedTuple):
@@ -25,6 +27,11 @@ class Answers(NamedTuple):
 
 def reasons_of(unsure: np.ndarray) -> list[str]:
     return [reason for reason, holds in zip(REASONS, unsure, strict=True) if holds]
+
+
+def plain_tests(rule: Arrays) -> np.ndarray:
+    """Returns 1 for each of `PLAIN_TESTS` that the rule applies, and else 0."""
+    return np.array([f"plain_tests/{name}" in rule for name in PLAIN_TESTS], np.float32)
 
 
 def output_names(form: str, rule: Arrays) -> list[str]:
@@ -78,6 +85,16 @@ class PhoneModel:
     @property
     def is_quantized(self) -> bool:
         return any(each["dtype"] == np.int8 for each in self._interpreter.get_tensor_details())
+
+    @property
+    def quantized_layers(self) -> int:
+        """Counts the convolutions and dense layers that compute in int8."""
+        types = {each["index"]: each["dtype"] for each in self._interpreter.get_tensor_details()}
+        return sum(
+            op["op_name"].endswith(("CONV_2D", "FULLY_CONNECTED"))
+            and types[op["outputs"][0]] == np.int8
+            for op in self._interpreter._get_ops_details()
+        )
 
     @property
     def xnnpack_partitions(self) -> int | None:

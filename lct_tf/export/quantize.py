@@ -5,7 +5,8 @@ from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.python.convert import mlir_quantize
 
 from lct_tf.errors import InputError
-from lct_tf.export import faint, flatbuffer
+from lct_tf.export import flatbuffer, float_fallback
+from lct_tf.export.checks import FALLBACKS
 from lct_tf.export.ranges import Ranges, rule_tensors
 from lct_tf.layers.normalization import FLOAT_SCOPE
 
@@ -14,8 +15,12 @@ _FLOAT_OPERATORS = ["SOFTMAX", "BATCH_MATMUL", "GELU", "RSQRT", "SQUARED_DIFFERE
 _LARGEST_FLOAT_HEAD = 4096  # Weights.
 
 
-def to_int8(float_model: bytes, ranges: Ranges) -> bytes:
-    """Quantizes convolutions and dense layers, and keeps normalization and attention in float."""
+def to_int8(float_model: bytes, ranges: Ranges, fallback: int = 0) -> bytes:
+    """Quantizes convolutions and dense layers, but for those that one of `FALLBACKS` spares.
+
+    Normalization and attention always stay in float.
+    """
+    first_share, rounds_kernels = FALLBACKS[fallback]
     model = _with_ranges(float_model, ranges)
     [graph] = model.subgraphs
     for index in rule_tensors(float_model):
@@ -27,11 +32,14 @@ def to_int8(float_model: bytes, ranges: Ranges) -> bytes:
     dense = [each for each in dense if names[each.outputs[0]] not in kept]
     if dense and np.prod(graph.tensors[dense[-1].inputs[1]].shape) <= _LARGEST_FLOAT_HEAD:
         kept.append(names[dense[-1].outputs[0]])
-    spared = [names[each.outputs[0]] for each in faint.operators(model, ranges)]
+    aside = {n for n, name in enumerate(names) if FLOAT_SCOPE in name}
+    in_float = float_fallback.operators(model, ranges, first_share, aside)
+    spared = [names[each.outputs[0]] for each in in_float]
     content = mlir_quantize(
         flatbuffer.packed(model), denylisted_ops=_FLOAT_OPERATORS, denylisted_nodes=kept + spared
     )
-    return faint.with_int8_kernels(content, float_model, set(spared) - set(kept))
+    rounded = set(spared) - set(kept) if rounds_kernels else set()
+    return float_fallback.with_int8_kernels(content, float_model, rounded)
 
 
 def to_integer_only(float_model: bytes, ranges: Ranges, outputs: int = 1) -> bytes:

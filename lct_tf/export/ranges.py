@@ -45,7 +45,8 @@ def named(by_tensor: Ranges) -> Arrays:
 
 
 def numbered(arrays: Arrays) -> Ranges:
-    return {int(index): each for index, each in arrays.items()}
+    """Undoes `named`, and leaves out whatever else travels with the ranges."""
+    return {int(index): each for index, each in arrays.items() if index.isdigit()}
 
 
 def measure_extremes(float_model: bytes, images: np.ndarray) -> Extremes:

@@ -83,7 +83,10 @@ class Backend(abc.ABC):
         )
         can_doubt = bool(inputs.get("file")) and UNSURE in output_names("int8", arrays)
         about = {"rule": rule, "group_column": config.settings.data.group_column}
-        return scores | reliability.scores(counts, scores, can_doubt) | about
+        for name, key in ("float_accuracy", "float_hits"), ("int8_accuracy", "hits"):
+            about[name] = sum(int(a[key]) for a in answers.values()) / scores["examples"]
+        about |= {} if inputs.get("file") else {"int8_accuracy": None}
+        return scores | reliability.scores(counts, can_doubt) | about
 
     @abc.abstractmethod
     def _install(self) -> None: ...

@@ -9,7 +9,8 @@ import tensorflow as tf
 from lct_tf.data.pixels import thumbnail_size
 from lct_tf.export.convert import as_input_of
 from lct_tf.export.flat_model import Signatures, joined, to_tflite
-from lct_tf.export.rule import distance, thumbnail
+from lct_tf.export.interpreter import PLAIN_TESTS
+from lct_tf.export.rule import distance, views_of
 from lct_tf.federated.on_device import DRAWS, images_a_call
 from lct_tf.federated.optimized_model import Optimized
 from lct_tf.models.network import Network, with_features
@@ -84,31 +85,38 @@ class _Client(Optimized):
             )
             return dict(zip(("logits", "features"), reversed(outputs), strict=False))
 
-        def shrink(image: tf.Tensor) -> Tree:
-            row = thumbnail(as_input_of(model, image))
+        def shrink(image: tf.Tensor, tests: tf.Tensor) -> Tree:
+            views = views_of(image, [], is_grey_model=model.input_shape[-1] == 1)
+            row, plainness = views["thumbnail"], views["plainness"]
             return {
                 "thumbnail": row,
                 "total": tf.reduce_sum(row, 0),
                 "products": tf.transpose(row) * row,
+                "plain": tf.cast(plainness > 1, tf.float32),
+                "novelty": tf.reduce_max(plainness * tests, axis=1, keepdims=True),
             }
 
         def measuring(view: str, width: int) -> Signatures:
-            def measure(row: tf.Tensor, gaussian: tf.Tensor) -> Tree:
-                return {f"{view}_distances": counting.distance_counts(distance(row, gaussian))}
+            def measure(row: tf.Tensor, gaussian: tf.Tensor, novelty: tf.Tensor) -> Tree:
+                found = distance(row, gaussian)
+                counts = counting.distance_counts(found)
+                return {f"{view}_distances": counts, "novelty": tf.maximum(novelty, found)}
 
             specs = {"row": spec([1, width]), "gaussian": spec([width, DIRECTIONS[view] + 2])}
-            return {f"measure_{view}": (measure, specs)}
+            return {f"measure_{view}": (measure, specs | novelty)}
 
+        novelty = {"novelty": spec([1, 1])}
+        said = {"probabilities": scores, "decision": scores, **label}
         image = {"image": spec([1, *self._rgb], tf.uint8)}
-        answer = {"probabilities": scores, "decision": scores, "unsure": spec([1, 2]), **label}
         rule = {"logits": scores, "scale": spec([1]), "shift": scores}
         signatures: Signatures = {
             "forward": (forward, image),
-            "shrink": (shrink, image),
+            "shrink": (shrink, image | {"tests": spec([len(PLAIN_TESTS)])}),
             "apply_rule": (counting.apply_rule, rule),
-            "count": (counting.outcomes, {"logits": scores, **label}),
-            "check": (counting.checks, {"shifted": scores, "decision": scores, **label}),
-            "count_answers": (counting.reliability, answer),
+            "count": (counting.outcomes, {"logits": scores, "decision": scores, **label}),
+            "check": (counting.checks, {"calibrated": scores, "shifted": scores} | novelty | said),
+            "file_logits": (counting.file_logits, {"probabilities": scores}),
+            "count_answers": (counting.reliability, said | {"unsure": spec([1, 2])}),
             "count_odds": (counting.odds, {"calibrated": scores, **label}),
             "sum_losses": (counting.losses, {"logits": scores, **label}),
             "widen": (

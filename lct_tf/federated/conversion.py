@@ -6,6 +6,7 @@ import numpy as np
 
 from lct_tf.errors import RunError
 from lct_tf.export import flatbuffer, quantize
+from lct_tf.export.checks import FALLBACK
 from lct_tf.export.checksum import with_checksum
 from lct_tf.export.interpreter import PhoneModel, output_names
 from lct_tf.export.labels import Preparation, with_labels
@@ -22,7 +23,7 @@ from lct_tf.trees import Arrays
 def from_float(job: Job, form: str, content: bytes, ranges: Arrays, rule: Arrays) -> bytes:
     outputs = output_names(form, rule)
     if form == "int8":
-        content = quantize.to_int8(content, numbered(ranges))
+        content = quantize.to_int8(content, numbered(ranges), int(ranges.get(FALLBACK, 0)))
     elif form == "integer":
         content = quantize.to_integer_only(content, numbered(ranges), len(outputs))
     title = f"{job.config.model_name} on {job.config.dataset_name}"

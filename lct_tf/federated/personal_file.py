@@ -12,6 +12,7 @@ from lct_tf.export.interpreter import PhoneModel
 from lct_tf.federated.client import Client, Shard
 from lct_tf.federated.sampling import CALIBRATION_IMAGES
 from lct_tf.federated.task import Inputs
+from lct_tf.federated.tasks.score import answers_of
 from lct_tf.federated.tasks.score_personal import own_weights
 from lct_tf.federated.worker import Worker
 from lct_tf.runs.folder import RunFolder
@@ -26,13 +27,14 @@ def export_personal(
     float_model = worker.float_model(weights := own_weights(client, inputs))
     sample = np.random.RandomState(0).permutation(len(shard.own.rows))[:CALIBRATION_IMAGES]
     found = ranges.of_images(float_model, inputs["calibration"], client.examples(sample)[0])
-    content, accuracy = worker.export("int8", weights, found), None
-    if len(rows):
-        chosen = PhoneModel(content).answers(worker.images[rows]).chosen
-        in_float = worker.logits(weights, rows).argmax(axis=1)
-        counts = checks.tally(in_float, chosen, labels, worker.model.classes)
-        checks.check_tally("int8", counts, inputs["max_int8_drop"])
-        accuracy = float(np.average(chosen == labels, weights=shares))
+    in_float, max_drop = answers_of(worker.logits(weights, rows), {}), inputs["max_int8_drop"]
+    for fallback in range(len(checks.FALLBACKS)):
+        content = worker.export("int8", weights, found | {checks.FALLBACK: np.array(fallback)})
+        exported = PhoneModel(content).answers(worker.images[rows])
+        if checks.is_close(counts := checks.tally(in_float, exported, labels), max_drop):
+            break
+    checks.check_tally("int8", counts, max_drop)
+    accuracy = float(np.average(exported.chosen == labels, weights=shares)) if len(rows) else None
     with files.writing(out):
         out.mkdir(parents=True, exist_ok=True)
     (folder := RunFolder(out)).save_model("int8", content, golden_cases(content))

@@ -21,8 +21,6 @@ from lct_tf.trees import Arrays
 class Scored:
     dataset: Dataset
     rows: np.ndarray
-    logits: np.ndarray
-    chosen: np.ndarray
     exported: Answers
     has_local_ids: bool = False
 
@@ -31,20 +29,14 @@ class Scored:
         cls, answers: Iterable[Arrays], dataset: Dataset, rows: np.ndarray, has_local_ids: bool
     ) -> "Scored":
         """Joins simulated clients' answers to the task `score`."""
-        names = "logits", "chosen", *(f"exported/{field}" for field in Answers._fields)
-        parts = zip(*([each[name] for name in names] for each in answers), strict=True)
-        logits, chosen, *exported = map(np.concatenate, parts)
-        return cls(dataset, rows, logits, chosen, Answers(*exported), has_local_ids)
-
-    @classmethod
-    def of_file(cls, exported: Answers, dataset: Dataset, rows: np.ndarray) -> "Scored":
-        logits = np.log(exported.probabilities.astype(float).clip(1e-45))
-        return cls(dataset, rows, logits, exported.chosen, exported)
+        parts = ([each[f"scored/{name}"] for name in Answers._fields] for each in answers)
+        joined = Answers(*map(np.concatenate, zip(*parts, strict=True)))
+        return cls(dataset, rows, joined, has_local_ids)
 
     @property
     def predictions(self) -> Predictions:
         patients = patients_of(self.dataset, self.has_local_ids)[self.rows]
-        return Predictions(self.logits, self.chosen, self.dataset.labels[self.rows], patients)
+        return Predictions.of_file(*self.exported[:2], self.dataset.labels[self.rows], patients)
 
     def scores(self, scorer: Scorer, listed_groups: Sequence[str]) -> dict[str, Any]:
         dataset, owners = self.dataset, self.dataset.clients[self.rows]
@@ -58,7 +50,7 @@ class Scored:
     def by_client(self) -> dict[str, Any]:
         """Gives the accuracy at each client that the data names."""
         names, owners = self.dataset.client_names, self.dataset.clients[self.rows] + 1
-        hits = self.chosen == self.dataset.labels[self.rows]
+        hits = self.exported.chosen == self.dataset.labels[self.rows]
         totals, correct = (np.bincount(owners, each, len(names) + 1)[1:] for each in (None, hits))
         return client_scores(names, totals, correct)
 

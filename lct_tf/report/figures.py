@@ -139,7 +139,7 @@ def own_metrics(by_setting: Mapping[str, Mapping[str, Mapping[int, float]]]) -> 
         axes = _by_round(figure, "round", _shortened(name), (len(names), 1, place))
         for number, (setting, metrics) in enumerate(by_setting.items()):
             if points := metrics.get(name):
-                style = line_style(number) | {"label": " " + _shortened(setting)}
+                style: dict[str, Any] = line_style(number) | {"label": " " + _shortened(setting)}
                 axes.plot(list(points), list(points.values()), marker=".", **style)
         if len(by_setting) > 1:
             axes.legend(frameon=False)

@@ -69,7 +69,7 @@ def write_site_card(
     folder: RunFolder, config: RunConfig, site: str, rule: Any, scores: dict[str, Any] | None
 ) -> None:
     unknown = dict.fromkeys(("result", "exports", "sites", "divergence", "omissions"))
-    facts = unknown | _about(config) | {"privacy": _privacy_at_site(folder, config)}
+    facts: dict[str, Any] = unknown | _about(config) | {"privacy": _privacy_at_site(folder, config)}
     facts |= {"title": f"{config.model_name} at {site}", "rule": rule, "scores": scores}
     render(folder.card_file, **facts, version=__version__)
 

@@ -14,7 +14,12 @@ SCORE_TITLES = {
     "npv": "Negative predictive value",
 }
 SUBSET_SCORES = "accuracy", "sensitivity", "specificity", "auc"
-_VIEWS = {"thumbnail": "its coarse pattern of brightness", "features": "what the model sees in it"}
+_UNFAMILIAR = {
+    "features": "what the model sees in it is far from the training images'",
+    "flat": "it is blank or mere noise",
+    "page": "it is nearly all white, as a page is",
+    "thumbnail": "its coarse pattern of brightness is far from the training images'",
+}
 
 
 def score(value: float | None, name: str) -> str:
@@ -51,8 +56,9 @@ def export_check(scores: Mapping[str, Any], int8: Mapping[str, Any]) -> str:
     if scores["float_accuracy"] is None:
         return ""
     sentence = f"The float model has an accuracy of {scores['float_accuracy']:.2%}."
-    if layers := int8.get("float_layers"):
-        sentence += f" To stay close to it, the int8 file keeps {layers} of its layers in float."
+    if int8.get("fallback"):
+        layers = "the first layers" if int8["int8_layers"] else "every layer"
+        sentence += f" To stay close to it, the int8 file computes {layers} in float."
     return sentence
 
 
@@ -79,10 +85,9 @@ def rule_sentences(
         sentences.append(
             f"It is unsure if its answer has a probability below {100 * rule['min_confidence']:g}%."
         )
-        views = " or ".join(_VIEWS[view] for view in rule["unfamiliar_by"])
+        views = ", or if ".join(_UNFAMILIAR[view] for view in rule["unfamiliar_by"])
         sentences.append(
-            f"A picture is unfamiliar, which also makes it unsure, if {views} is far from the "
-            "training images'."
+            f"A picture is unfamiliar, which also makes it unsure, if {views}."
             if views
             else "It cannot tell an unfamiliar picture."
         )

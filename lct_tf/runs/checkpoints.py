@@ -83,7 +83,7 @@ class Checkpoints:
         with files.writing(self._folder):
             self._folder.mkdir(exist_ok=True)
         frozen.store(self._folder, branches)
-        arrays |= {"round": checkpoint.round, "client_rounds": pairs}
+        arrays |= {"round": np.array(checkpoint.round), "client_rounds": pairs}
         files.write_arrays(self._folder / name, arrays, files.SHARED)
 
 

@@ -64,6 +64,7 @@ class RunFolder:
         self.start_file = self.path / "start.npz"
         self.measures_file = self.path / "measures.json"
         self.lineage_file = self.path / "earlier_runs.json"
+        self.rule_options_file = self.path / "rule_options.json"  # Until there are scores.
         self.teacher_folder = self.path / "teacher"
         self.vae_folder = self.path / "vae"
         self.local_folder = self.path / local.FOLDER  # What shows or names single images.
@@ -163,7 +164,7 @@ class RunFolder:
 
     def discard(self) -> None:
         """Undoes `create`, for a run that turns out to be impossible before its first round."""
-        made = self.partition_file, self.path / _SPLITS, self.start_file
+        made = self.partition_file, self.path / _SPLITS, self.start_file, self.rule_options_file
         for path in self.config_file, *made, self.taught_file, self.samples_file, self.lineage_file:
             path.unlink(missing_ok=True)
         helpers = self.teacher_folder, self.vae_folder

@@ -15,7 +15,7 @@ class Result:
     engine: str
     rounds: int
     kept_round: int  # The one that the scores and the exported model are of.
-    test_accuracy: float
+    test_accuracy: float  # Like all scores here, of the int8 file at any threshold.
     median_accuracy: float  # Over the last five rounds, as the paper scores a run.
     validation_accuracy: float | None
     balanced_accuracy: float
@@ -41,7 +41,9 @@ class Result:
     intervals: dict[str, list[float] | None] | None = None  # Of 95%, by the name of the score.
     ppv: float | None = None  # The positive and negative predictive values, of two classes.
     npv: float | None = None
-    calibration_error: float | None = None  # This and the next are of the int8 file.
+    float_accuracy: float | None = None  # Of the model before it was converted.
+    privacy: dict[str, Any] | None = None  # Its `epsilon`, `delta` and `unit`.
+    calibration_error: float | None = None
     unsure_share: float | None = None
     rule: dict[str, Any] | None = None  # Its temperature, operating point, and when it is unsure.
     held_out_sites: list[dict[str, Any]] | None = None

@@ -91,8 +91,9 @@ class ExportSettings(RuleSettings):
         alias="int8_calibration",
     )
     max_int8_drop: float = option(
-        0.05,
-        "Fail if an export loses more accuracy than this against float.",
+        0.01,
+        "How far an export's accuracy may be from the float model's. The int8 file keeps layers in "
+        "float until it is that close, and any other format is refused.",
         at_least=0,
         at_most=1,
     )

@@ -3,19 +3,15 @@
 import contextlib
 import logging
 import statistics
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lct_tf import trees
-from lct_tf.errors import InputError, LctError, RunError
+from lct_tf.errors import InputError, LctError
 from lct_tf.export import checks
 from lct_tf.export.golden import golden_cases
-from lct_tf.export.interpreter import PhoneModel
-from lct_tf.export.timing import running_costs
 from lct_tf.federated.plan import global_weights
-from lct_tf.federated.tasks import score
-from lct_tf.federated.worker import Worker
 from lct_tf.report.tables import write_csv
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.contributions import contributions
@@ -24,29 +20,19 @@ from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.result import Result
 from lct_tf.settings import ExportSettings
 from lct_tf.settings.learning import FINAL_ROUNDS
-from lct_tf.settings.running import FORMATS
-from lct_tf.stages.calibrate import calibrate
-from lct_tf.stages.fit_rule import fit_rule, wishes
+from lct_tf.stages.checked_files import calibration, checked_files
+from lct_tf.stages.fit_rule import with_rule
 from lct_tf.stages.held_out_sites import held_out_sites
+from lct_tf.stages.rule_options import rule_options
 from lct_tf.stages.run import Run
-from lct_tf.training.confidence import joined
-from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
 
 _HEADLINES = (
     *("balanced_accuracy", "top5_accuracy", "baseline_accuracy"),
     *("auc", "positive_class", "sensitivity", "specificity", "ppv", "npv", "intervals"),
-    *("calibration_error", "unsure_share", "rule", "held_out_sites"),
+    *("float_accuracy", "calibration_error", "unsure_share", "rule", "held_out_sites"),
 )
-
-
-class _Checked(NamedTuple):
-    contents: dict[str, bytes]  # By format, as are the figures.
-    figures: dict[str, Any]
-    scores: dict[str, Any]
-    ranges: Arrays
-    answers: dict[int, Arrays]  # About the int8 file.
 
 
 def export(run: Run) -> Result:
@@ -57,9 +43,8 @@ def export(run: Run) -> Result:
     folder.history(), folder.privacy()  # A damaged record is refused before any work.
     try:
         held_out = held_out_sites(run)
-        trained = global_weights(kept.state)
-        weights = joined(trained, fit_rule(run, trained))
-        checked = _checked_files(run, weights)
+        weights = with_rule(run, global_weights(kept.state))
+        checked = checked_files(run, weights)
     except LctError:
         with contextlib.suppress(InputError):
             write_report(folder)
@@ -76,6 +61,7 @@ def export(run: Run) -> Result:
     ):
         write_csv(path, list(rows[0]), (row.values() for row in rows))
     folder.save_json(folder.result_file, result.to_json())
+    folder.rule_options_file.unlink(missing_ok=True)
     folder.metrics.rewind(result.rounds)  # Puts back a log that was edited or removed.
     write_model_card(folder)
     write_report(folder)
@@ -83,10 +69,8 @@ def export(run: Run) -> Result:
     if result.divergence:
         _log.warning("%s Train again with lower learning rates.", result.divergence)
     if result.collapsed:
-        _log.warning(
-            "This model answers %r for every test image. Do not ship it: train for longer.",
-            run.config.class_names[np.sum(scores["confusion"], axis=0).argmax()],
-        )
+        answer = run.config.class_names[np.sum(scores["confusion"], axis=0).argmax()]
+        _log.warning("This model answers %r for every test image. Do not ship it.", answer)
     model = {"weights": weights, "ranges": checked.ranges, "start": folder.start_weights()}
     run.backend.hand_out(trees.flatten(model))
     return result
@@ -101,48 +85,9 @@ def as_exported(folder: RunFolder, config: RunConfig, export: ExportSettings) ->
         and stored["rounds"] == config.settings.method.rounds
         and export.formats <= folder.exports().keys()
         and calibration(folder, export) == calibration(folder, ExportSettings())
-        and wishes(folder, export) == wishes(folder, ExportSettings())
+        and rule_options(folder, export) == rule_options(folder, ExportSettings())
     )
     return Result(folder=folder.path, **stored) if is_as_asked else None
-
-
-def calibration(folder: RunFolder, export: ExportSettings) -> str:
-    return export.calibration or folder.exports().get("int8", {}).get("calibration") or "minmax"
-
-
-def _checked_files(run: Run, weights: Arrays) -> _Checked:
-    """Makes what was asked for, and again any format that the folder has, so none goes stale."""
-    folder, backend, method = run.folder, run.backend, calibration(run.folder, run.export)
-    forms = [f for f in FORMATS if f in run.export.formats or folder.exported_file(f).exists()]
-    _log.info("Exporting as %s, and checking it in LiteRT on the test images.", ", ".join(forms))
-    float_model = backend.call(Worker.float_model, weights)
-    ranges = calibrate(run, weights, float_model, method)
-    inputs, contents, answers = {"weights": weights, "ranges": ranges, "split": "test"}, {}, {}
-    for form in forms:
-        contents[form] = content = backend.call(Worker.export, form, weights, ranges, float_model)
-        answers[form] = dict(backend.gather(score.TASK, inputs | {"form": form, "file": content}))
-    # All figures are of the same images: those of the clients that checked every file.
-    counted = [n for n in answers["int8"] if all(n in each for each in answers.values())]
-    in_int8, figures = {n: answers["int8"][n] for n in counted}, {}
-    scores = backend.all_scores(in_int8, inputs | {"file": contents["int8"]})
-    in_float32 = contents.get("float32") or backend.call(
-        Worker.export, "float32", weights, ranges, float_model
-    )
-    for form, content in contents.items():
-        if not PhoneModel(content).takes_plain_pixels:
-            raise RunError(
-                f"The {form} model does not take plain 0-255 pixels. It was not written."
-            )
-        counts = trees.total({key: answers[form][n][key] for key in checks.TALLY} for n in counted)
-        checks.check_tally(form, counts, run.export.max_int8_drop)
-        figures[form] = {
-            "file": folder.exported_file(form).name,
-            "bytes": len(content),
-            "accuracy": float(counts["hits"] / counts["answers"].sum()),
-            "agreement": float(counts["agreements"] / counts["answers"].sum()),
-            "calibration": method if form in ("int8", "integer") else None,
-        } | running_costs(content, in_float32 if form == "int8" else b"")
-    return _Checked(contents, figures, scores, ranges, in_int8)
 
 
 def _result(folder: RunFolder, scores: dict[str, Any], int8: dict[str, Any]) -> Result:
@@ -158,7 +103,7 @@ def _result(folder: RunFolder, scores: dict[str, Any], int8: dict[str, Any]) -> 
         kept_round=kept["round"],
         test_accuracy=scores["accuracy"],
         median_accuracy=statistics.median(recent or [scores["accuracy"]]),
-        validation_accuracy=kept.get("validation_accuracy"),
+        validation_accuracy=(scores["validation"] or {}).get("accuracy"),
         **{name: scores[name] for name in _HEADLINES},
         worst_client=worst and worst["client"],
         worst_client_accuracy=worst and worst["accuracy"],
@@ -168,7 +113,7 @@ def _result(folder: RunFolder, scores: dict[str, Any], int8: dict[str, Any]) -> 
         uplink_bytes=costs["uplink_bytes"],
         train_seconds=costs["seconds"],
         epsilon=privacy["epsilon"] if privacy else None,
-        epsilon_unit=privacy["unit"] if privacy else None,
+        privacy=privacy and {key: privacy[key] for key in ("epsilon", "delta", "unit")},
         divergence=divergence(records, config.settings, len(config.class_names)),
         personal_scores=(folder.personal_scores() or {}).get("test"),
         sites=contributions(folder, kept["round"], scores),

@@ -1,6 +1,5 @@
 """Before export: calibrating the kept model's confidence, and choosing its operating point."""
 
-import contextlib
 import logging
 import math
 from typing import Any
@@ -9,85 +8,82 @@ import numpy as np
 
 from lct_tf import seeds, trees
 from lct_tf.errors import InputError
+from lct_tf.export.interpreter import PLAIN_TESTS
 from lct_tf.federated.backend import summed
 from lct_tf.federated.tasks import confidence as asking
 from lct_tf.federated.tasks import feature_sums, thumbnail_sums
-from lct_tf.runs.folder import RunFolder
-from lct_tf.settings import ExportSettings
+from lct_tf.stages.rule_options import (
+    FEWEST_VALIDATION_IMAGES,
+    check_target,
+    rule_options,
+    untrained_classes,
+)
 from lct_tf.stages.run import Run
 from lct_tf.training import confidence
+from lct_tf.training.solved_head import without_classes
 from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
 
-_USUAL = {"min_confidence": 0.7, "unfamiliar_share": 0.02}
-_FEWEST_IMAGES, _FEWEST_FOR_A_GAUSSIAN, _MOST_CLIENTS = 10, 50, 200
+_FEWEST_FOR_A_GAUSSIAN, _MOST_CLIENTS = 30, 200
+_UNVALIDATED_LIMIT = 6  # Times the training images' mean distance. About 1% of new ones lie beyond.
+_MOST_PLAIN_SHARE, _MOST_PLAIN_IMAGES = 0.04, 2  # Added up; with more, such pictures are the task.
 
 
-def wishes(folder: RunFolder, export: ExportSettings) -> dict[str, Any]:
-    """Takes from the last export whatever is not given now. `target` has one entry at most."""
-    last: dict[str, Any] = {}
-    with contextlib.suppress(InputError):  # Exporting again is what mends scores.json.
-        last = folder.rule() or {}
-    point, targets = last.get("operating_point"), (export.min_sensitivity, export.min_specificity)
-    found: dict[str, Any] = {
-        name: float(last.get(name, usual) if (given := getattr(export, name)) is None else given)
-        for name, usual in _USUAL.items()
-    }
-    target = dict(zip(("sensitivity", "specificity"), targets, strict=True))
-    target = {point["target"]: point["at_least"]} if point and targets == (None, None) else target
-    return found | {"target": {kind: float(each) for kind, each in target.items() if each}}
-
-
-def check_target(run: Run) -> None:
-    """Comes before training too, so that an operating point that cannot be had costs nothing."""
-    config = run.config
-    for kind in wishes(run.folder, run.export)["target"]:
-        if (classes := len(config.class_names)) != 2:
-            raise InputError(f"--min_{kind} is for two classes, and there are {classes}.")
-        if flag := config.settings.aggregation.privacy_flag:
-            raise InputError(f"--min_{kind} cannot go with {flag}: it would not be private.")
-        if (images := len(run.backend.partition.validation)) < _FEWEST_IMAGES:
-            raise InputError(
-                f"--min_{kind} needs at least {_FEWEST_IMAGES} validation images, and this run has "
-                f"{images}. Train a new one with a --validation_fraction."
-            )
-
-
-def fit_rule(run: Run, weights: Arrays, tells_unfamiliar: bool = True) -> Arrays:
-    """Returns nothing without validation images, or for a private run, which it would void."""
+def with_rule(run: Run, weights: Arrays, tells_unfamiliar: bool = True) -> Arrays:
+    """Returns the weights as they are exported, together with their rule."""
     check_target(run)
     run.backend.load(run.job)
-    aggregation, wished = run.config.settings.aggregation, wishes(run.folder, run.export)
-    if aggregation.privacy_flag or len(run.backend.partition.validation) < _FEWEST_IMAGES:
-        return _no_rule(run)
+    names, options = run.config.class_names, rule_options(run.folder, run.export)
+    is_private = (aggregation := run.config.settings.aggregation).privacy_flag
+    # A private model must not depend on the class counts.
+    untrained = [] if is_private else [*map(names.index, untrained_classes(run.config, run.folder))]
+    weights = without_classes(weights, untrained)
+    rule: dict[str, Any] = options | {
+        "images": 0,
+        "scale": np.float32(1),
+        "untrained": np.array(untrained, int),
+    }
+    share = options["unfamiliar_share"] * tells_unfamiliar
     # The Gaussians' sums would get past a bound on updates.
-    is_wanted = tells_unfamiliar and wished["unfamiliar_share"] and not aggregation.is_guarded
-    gaussians = _gaussians(run, weights) if is_wanted else {}
-    sums = _validated(run, weights, trees.flatten({"gaussians": gaussians}))
-    if (images := sums["odds"][0].sum()) < _FEWEST_IMAGES and not wished["target"]:
-        return _no_rule(run)
-    rule = wished | {"images": images, "scale": confidence.best_scale(sums["losses"], images)}
-    for kind, recall in wished["target"].items():
+    gaussians = _gaussians(run, weights) if share and not aggregation.is_guarded else {}
+    fitted, split = trees.flatten({"gaussians": gaussians}), "validation"
+    sums = _summed(run, weights, fitted, split)
+    if _images(sums) < FEWEST_VALIDATION_IMAGES and not options["target"]:
+        sums = _summed(run, weights, fitted, split := "test") if share else sums
+    elif not is_private:
+        rule |= {
+            "images": _images(sums),
+            "scale": confidence.best_scale(sums["losses"], _images(sums)),
+        }
+    for kind, recall in options["target"].items():
         rule |= _operating_point(run, weights, rule["scale"], kind, recall)
-    share = wished["unfamiliar_share"] / max(len(gaussians), 1)
-    rule["gaussians"] = {
-        view: confidence.limited(each, sums[f"{view}_distances"], share)
+    rule |= _limits(gaussians, sums, share, _UNVALIDATED_LIMIT * (split == "test")) if share else {}
+    return confidence.joined(weights, {p: np.asarray(v) for p, v in trees.flatten(rule).items()})
+
+
+def _limits(gaussians: Arrays, sums: Arrays, share: float, least: float) -> dict[str, Any]:
+    """Keeps the plain tests that the run's own images pass, and gives the Gaussians the rest."""
+    images = max(_images(sums), 1)
+    most = min(_MOST_PLAIN_IMAGES + _MOST_PLAIN_SHARE * images, images / 2)
+    failing = {name: n for name, n in zip(PLAIN_TESTS, sums["plain"], strict=True) if n <= most}
+    left = max(share - sum(failing.values()) / images, share / 2) / max(len(gaussians), 1)
+    limited = {
+        view: confidence.limited(each, sums[f"{view}_distances"], left, least)
         for view, each in gaussians.items()
     }
-    return {path: np.asarray(each) for path, each in trees.flatten(rule).items()}
+    return {"plain_tests": dict.fromkeys(failing, 1), "gaussians": limited}
 
 
-def _no_rule(run: Run) -> Arrays:
-    for name in (name for name in _USUAL if getattr(run.export, name)):
-        _log.warning("--%s has no effect in a private run, or without validation images.", name)
-    return {}
+def _summed(run: Run, weights: Arrays, rule: Arrays, split: str = "validation") -> Arrays:
+    inputs = {"weights": confidence.joined(weights, rule), "split": split}
+    has_images = len(getattr(run.backend.partition, split))
+    answers = run.backend.gather(asking.TASK, inputs) if has_images else ()
+    return trees.total([asking.spec(run.job, None, inputs), *(answer for _, answer in answers)])
 
 
-def _validated(run: Run, weights: Arrays, rule: Arrays) -> Arrays:
-    inputs = {"weights": confidence.joined(weights, rule), "split": "validation"}
-    answers = (answer for _, answer in run.backend.gather(asking.TASK, inputs))
-    return trees.total([asking.spec(run.job, None, inputs), *answers])
+def _images(sums: Arrays) -> int:
+    return int(sums["odds"][0].sum())
 
 
 def _operating_point(
@@ -95,7 +91,7 @@ def _operating_point(
 ) -> dict[str, Any]:
     positive = run.backend.scorer.positive or 0
     protected = positive if kind == "sensitivity" else 1 - positive
-    odds = _validated(run, weights, {"scale": scale})["odds"][protected, 1]
+    odds = _summed(run, weights, {"scale": scale})["odds"][protected, 1]
     name, needed = run.config.class_names[protected], math.ceil(round(recall / (1 - recall), 9))
     if not odds.any():
         raise InputError(f"--min_{kind} needs validation images of {name!r}, and there are none.")

@@ -9,10 +9,10 @@ from lct_tf.federated.plan import global_weights
 from lct_tf.federated.tasks import score
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
-from lct_tf.stages.fit_rule import fit_rule, wishes
+from lct_tf.stages.fit_rule import with_rule
 from lct_tf.stages.helper_run import train_helper
+from lct_tf.stages.rule_options import rule_options
 from lct_tf.stages.run import Run
-from lct_tf.training.confidence import joined
 from lct_tf.training.intervals import SCORES
 
 _log = logging.getLogger(__name__)
@@ -45,13 +45,13 @@ def _scores_without(run: Run, site: int, name: str) -> dict[str, Any]:
             folder.create(config, backend.partition)
         folder.save_config(config)  # The run may have been extended.
         fold = run.helper(folder, config)
-        targets = wishes(run.folder, run.export)["target"]
+        targets = rule_options(run.folder, run.export)["target"]
         fold.export = dataclasses.replace(fold.export, **{f"min_{k}": targets[k] for k in targets})
         if fold.rounds_done < config.settings.method.rounds:
             _log.info("Training without %s.", name)
         train_helper(fold)
         weights = global_weights(folder.kept_checkpoint().state)
-        inputs = {"weights": joined(weights, fit_rule(fold, weights, False)), "split": "all"}
+        inputs = {"weights": with_rule(fold, weights, tells_unfamiliar=False), "split": "all"}
         return backend.all_scores(dict(backend.gather(score.TASK, inputs)), inputs)
 
 

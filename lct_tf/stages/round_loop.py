@@ -19,8 +19,8 @@ from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.metrics import Record
 from lct_tf.runs.tensorboard import scalars
 from lct_tf.settings.learning import FINAL_ROUNDS
-from lct_tf.stages.fit_rule import wishes
 from lct_tf.stages.progress import Progress
+from lct_tf.stages.rule_options import rule_options
 from lct_tf.stages.run import OnRound, Run
 from lct_tf.training.metrics import accuracies_of
 
@@ -40,7 +40,7 @@ def run_rounds(run: Run, step: Step, checkpoint: Checkpoint, until: int) -> None
     tests_regularly = run.tested_rounds == "regular"
     records, best = _rewind(folder, checkpoint.round, settings.scoring.is_selective)
     has_warned = bool(divergence(records, settings, classes))
-    shown, has_threshold = run.execution.progress, bool(wishes(folder, run.export)["target"])
+    shown, has_threshold = run.execution.progress, bool(rule_options(folder, run.export)["target"])
     progress = Progress(settings.round_name, checkpoint.round, last, shown, has_threshold)
     with contextlib.closing(progress), contextlib.ExitStack() as stack:
         listeners: list[OnRound] = [run.backend.end_round]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lct_tf.training import intervals, metrics
-from lct_tf.training.odds import areas_of, count_odds, odds_bins
+from lct_tf.training.odds import LEAST_PROBABILITY, areas_of, count_odds, odds_bins
 from lct_tf.training.positive_class import positive_position
 from lct_tf.trees import Arrays
 
@@ -21,6 +21,14 @@ class Predictions(NamedTuple):
     chosen: np.ndarray
     labels: np.ndarray
     patients: np.ndarray  # An image without one has a number of its own.
+
+    @classmethod
+    def of_file(
+        cls, probabilities: np.ndarray, chosen: np.ndarray, labels: np.ndarray, patients: np.ndarray
+    ) -> "Predictions":
+        """Takes an exported file's answers, whose log-probabilities serve as logits."""
+        logits = np.log(probabilities.astype(float).clip(LEAST_PROBABILITY))
+        return cls(logits, chosen, labels, patients)
 
     def part(self, mask: np.ndarray) -> "Predictions":
         return Predictions(*(each[mask] for each in self))

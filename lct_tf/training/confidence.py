@@ -6,6 +6,8 @@ The rule travels with the weights, under `rule/`, and `export/rule.py` puts it i
     shift            Is added to those before the answer is chosen, at an operating point.
     min_confidence   An answer whose probability is below this is unsure.
     gaussians/VIEW   A picture is unfamiliar if its distance under one of these exceeds 1.
+    plain_tests/NAME It is also unfamiliar if it fails one of these, whose values mean nothing.
+    untrained        The positions of the classes that no training image had.
 """
 
 import math
@@ -78,10 +80,15 @@ def gaussian(view: str, count: int, total: np.ndarray, products: np.ndarray) -> 
     return np.column_stack([mean, inverse, leading]).astype(np.float32)
 
 
-def limited(fitted: np.ndarray, distances: np.ndarray, share: float) -> np.ndarray:
-    """Rescales a Gaussian, so that this share of a histogram of its distances lies beyond 1."""
+def limited(
+    fitted: np.ndarray, distances: np.ndarray, share: float, least: float = 0
+) -> np.ndarray:
+    """Rescales a Gaussian, so that this share of a histogram of its distances lies beyond 1.
+
+    A distance under `least` stays within that limit in any case.
+    """
     rescaled = fitted.copy()
-    rescaled[:, 1] /= np.sqrt(DISTANCES[_rank_bin(distances, 1 - share)])
+    rescaled[:, 1] /= np.sqrt(max(DISTANCES[_rank_bin(distances, 1 - share)], least))
     return rescaled
 
 
@@ -112,7 +119,10 @@ def described(rule: Arrays, class_names: Sequence[str]) -> dict[str, Any] | None
         "temperature": float(1 / rule["scale"]),
         "operating_point": point,
         "min_confidence": round(float(rule["min_confidence"]), 6),
-        "unfamiliar_by": sorted(trees.branch(rule, "gaussians")),
+        "unfamiliar_by": sorted(
+            trees.branch(rule, "gaussians") | trees.branch(rule, "plain_tests")
+        ),
+        "untrained_classes": [class_names[n] for n in rule.get("untrained", ())],
         "unfamiliar_share": float(rule["unfamiliar_share"]),
     }
 
@@ -125,6 +135,7 @@ def from_description(description: dict[str, Any] | None, class_names: Sequence[s
         "images": description["validation_images"],
         "scale": np.float32(1 / description["temperature"]),
         "gaussians": dict.fromkeys(description["unfamiliar_by"], ()),
+        "untrained": list(map(class_names.index, description.get("untrained_classes", ()))),
     }
     if point := description["operating_point"]:
         positive = class_names.index(point["positive_class"])

@@ -6,7 +6,7 @@ A phone has no NumPy. Each function takes a batch of one, and a label as a float
 import tensorflow as tf
 
 from lct_tf.training.confidence import DISTANCES, SCALES
-from lct_tf.training.odds import ODDS_SCALE, odds_bin_count
+from lct_tf.training.odds import LEAST_PROBABILITY, ODDS_SCALE, odds_bin_count
 from lct_tf.training.private_head import KEPT_OF_DIRECTION, LENGTHS
 from lct_tf.training.reliability import BINS
 from lct_tf.trees import Tree
@@ -14,7 +14,7 @@ from lct_tf.trees import Tree
 _LEFT_OUT = -1e30
 
 
-def outcomes(logits: tf.Tensor, label: tf.Tensor) -> Tree:
+def outcomes(logits: tf.Tensor, decision: tf.Tensor, label: tf.Tensor) -> Tree:
     """Matches `metrics.count_outcomes`."""
     true = _one_hot(label, logits.shape[1])
     own = tf.reduce_sum(true * logits)
@@ -22,7 +22,7 @@ def outcomes(logits: tf.Tensor, label: tf.Tensor) -> Tree:
     is_ahead = (logits > own) | (tf.equal(logits, own) & is_earlier)
     rank = tf.reduce_sum(tf.cast(is_ahead, tf.float32), axis=1)
     return {
-        "confusion": tf.transpose(true) * _chosen(logits),
+        "confusion": tf.transpose(true) * _chosen(decision),
         "top5_hits": tf.cast(rank < 5, tf.float32),
     }
 
@@ -32,8 +32,20 @@ def apply_rule(logits: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor) -> Tree:
     return {"calibrated": logits * scale, "shifted": logits * scale + shift}
 
 
-def checks(shifted: tf.Tensor, decision: tf.Tensor, label: tf.Tensor) -> Tree:
-    """Matches `checks.tally`, for an exported file's `decision`."""
+def file_logits(probabilities: tf.Tensor) -> Tree:
+    """Matches `Predictions.of_file`."""
+    return {"calibrated": tf.math.log(tf.maximum(probabilities, LEAST_PROBABILITY))}
+
+
+def checks(
+    calibrated: tf.Tensor,
+    shifted: tf.Tensor,
+    novelty: tf.Tensor,
+    probabilities: tf.Tensor,
+    decision: tf.Tensor,
+    label: tf.Tensor,
+) -> Tree:
+    """Matches `checks.tally`. The first three are of the float model, and the next two a file's."""
     true = _one_hot(label, shifted.shape[1])
     in_float, exported = _chosen(shifted), _chosen(decision)
     return {
@@ -41,6 +53,8 @@ def checks(shifted: tf.Tensor, decision: tf.Tensor, label: tf.Tensor) -> Tree:
         "hits": tf.reduce_sum(exported * true, axis=1),
         "agreements": tf.reduce_sum(exported * in_float, axis=1),
         "answers": exported[0],
+        "probability_gap": tf.reduce_sum(tf.abs(probabilities - tf.nn.softmax(calibrated)), 1) / 2,
+        "float_unfamiliar": tf.cast(novelty[0] > 1, tf.float32),
     }
 
 
@@ -53,7 +67,6 @@ def reliability(
     class_hits, reasons = (_chosen(decision) * true)[0], tf.cast(unsure > 0.5, tf.float32)
     is_unsure = tf.reduce_max(reasons, axis=1)
     return {
-        "class_hits": class_hits,
         "binned": place,
         "binned_hits": place * tf.reduce_sum(_chosen(probabilities) * true),
         "binned_confidence": place * top,

@@ -3,6 +3,7 @@
 import numpy as np
 
 ODDS_SCALE = 12
+LEAST_PROBABILITY = 1e-37  # Near the smallest float32 that is not rounded to zero.
 
 
 def count_odds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Scores what an exported file says of its own confidence, from counts that clients can sum."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,7 @@ import numpy as np
 from lct_tf.trees import Arrays
 
 BINS = 15  # Of equal width, as is usual for the expected calibration error.
-COUNTS = (
-    *("class_hits", "binned", "binned_hits", "binned_confidence"),
-    *("unsure", "reasons", "sure_hits"),
-)
+COUNTS = "binned", "binned_hits", "binned_confidence", "unsure", "reasons", "sure_hits"
 
 
 def count_answers(
@@ -21,7 +17,6 @@ def count_answers(
     top, is_unsure = probabilities.max(axis=1), unsure.any(axis=1)
     places = (top * BINS).astype(int).clip(0, BINS - 1)
     return {
-        "class_hits": np.bincount(labels[chosen == labels], minlength=probabilities.shape[1]),
         "binned": np.bincount(places, minlength=BINS),
         "binned_hits": np.bincount(places[probabilities.argmax(axis=1) == labels], minlength=BINS),
         "binned_confidence": np.bincount(places, top, BINS).astype(float),
@@ -31,14 +26,9 @@ def count_answers(
     }
 
 
-def scores(counts: Arrays, known: Mapping[str, Any], can_doubt: bool) -> dict[str, Any]:
-    """`known` are the model's other scores on the same images."""
-    images, sizes, hits, confidences = known["examples"], *(counts[name] for name in COUNTS[1:4])
-    recalls = {
-        each["class"] == known["positive_class"]: _share(right, each["examples"])
-        for each, right in zip(known["by_class"], counts["class_hits"], strict=True)
-        if known["positive_class"] is not None
-    }
+def scores(counts: Arrays, can_doubt: bool) -> dict[str, Any]:
+    sizes, hits, confidences = (counts[name] for name in COUNTS[:3])
+    images = sizes.sum()
     doubts = {
         "unsure_share": _share(counts["unsure"], images),
         "low_confidence_share": _share(counts["reasons"][0], images),
@@ -46,8 +36,6 @@ def scores(counts: Arrays, known: Mapping[str, Any], can_doubt: bool) -> dict[st
         "accuracy_when_sure": _share(counts["sure_hits"], images - counts["unsure"]),
     }
     return {
-        "int8_sensitivity": recalls.get(True),
-        "int8_specificity": recalls.get(False),
         "mean_confidence": _share(confidences.sum(), images),
         "calibration_error": _share(np.abs(hits - confidences).sum(), images),
         "reliability": [

@@ -46,6 +46,15 @@ def softened(head: Arrays) -> Arrays:
     return {path: each / np.float32(_TEMPERATURE) for path, each in head.items()}
 
 
+def without_classes(weights: Arrays, classes: list[int]) -> Arrays:
+    """Makes a model never answer these classes, if its last layer has the usual name."""
+    if not classes or f"trainable/{HEAD}.bias" not in weights:
+        return weights
+    kernel, bias = (weights[f"trainable/{HEAD}.{name}"].copy() for name in ("kernel", "bias"))
+    kernel[:, classes], bias[classes] = 0, _NEVER
+    return weights | as_head(kernel, bias)
+
+
 def as_head(kernel: np.ndarray, bias: np.ndarray) -> Arrays:
     return {
         f"trainable/{HEAD}.kernel": kernel.astype(np.float32),

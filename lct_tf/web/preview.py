@@ -6,6 +6,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from lct_tf.export.labels import read_rule
 from lct_tf.web import refusals
 from lct_tf.web.pages import PROTOCOL, Files
 
@@ -15,7 +16,11 @@ def routes(invitation: str, about: dict[str, Any], model: bytes, golden: bytes) 
     description: dict[str, Any] = about | {
         "protocol": PROTOCOL,
         "state": "preview",
-        "model": {"file": files.add(model), "golden": files.add(golden)},
+        "model": {
+            "file": files.add(model),
+            "golden": files.add(golden),
+            "untrained_classes": (read_rule(model) or {}).get("untrained_classes", []),
+        },
         **{"most_images": 0, "discloses": [], "round": 0, "rounds": None, "phone": None},
     }
 

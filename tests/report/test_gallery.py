@@ -55,7 +55,8 @@ def test_every_kind_of_mistake_among_ten_classes_is_shown(tmp_path):
 def test_a_table_of_predictions_with_somebodys_notes_is_kept(tmp_path):
     for _ in range(2):
         gallery_of(tmp_path, [0], [1], [0.9])
-    assert list(tmp_path.glob("*.csv")) == [table := tmp_path / "predictions.csv"]
+    table = tmp_path / "predictions.csv"
+    assert list(tmp_path.glob("*.csv")) == [table]
     table.write_bytes(edited := table.read_bytes().rstrip() + b",checked\r\n")
 
     gallery_of(tmp_path, [0], [1], [0.9])

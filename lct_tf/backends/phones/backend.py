@@ -44,7 +44,12 @@ from lct_tf.training.metrics import accuracies_of
 from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
-_DISPENSABLE = evaluate.TASK, confidence.TASK, thumbnail_sums.TASK
+
+
+def _is_dispensable(task: Task, inputs: Inputs) -> bool:
+    """Tells whether the run can go on without a single answer."""
+    is_extra = task in (evaluate.TASK, confidence.TASK, thumbnail_sums.TASK)
+    return is_extra or inputs.get("split") == "validation"
 
 
 @dataclasses.dataclass
@@ -105,7 +110,7 @@ class Phones(RemoteBackend):
             return is_wanted and bool(len(self._examples(client, inputs).rows))
 
         def attempt() -> Answers:
-            present = self._wait_for(can_answer, may_be_none=task in _DISPENSABLE)
+            present = self._wait_for(can_answer, may_be_none=_is_dispensable(task, inputs))
             if task is thumbnail_sums.TASK and len(present) == 1:  # It would be all of the sum.
                 present = [
                     n for n in present if self.partition.client_sizes[n] <= self._cap("train")
@@ -136,7 +141,7 @@ class Phones(RemoteBackend):
             answers[client] = bounds.scaled(answers[client], factors[client])
         if task is not train.TASK and len(answers) == len(clients) - len(posting.awaited) - 1:
             # One phone cannot hold up the others by an answer that is refused.
-            needed = min(needed, max(len(clients) - 1, task not in _DISPENSABLE))
+            needed = min(needed, max(len(clients) - 1, not _is_dispensable(task, inputs)))
         require(len(answers), needed, self.kind)
         # In a fixed order, since that of a float sum changes it. Each is freed once it is taken.
         return ((client, answers.pop(client)) for client in sorted(answers))
@@ -223,7 +228,7 @@ class Phones(RemoteBackend):
             changed = iter(())
         for client in changed:
             self._note_cap(client, "sent numbers far beyond the others'")
-        if inputs.get("split") == "test":
+        if inputs.get("split") == "test" and task is not confidence.TASK:
             for client, counts in answers.items():
                 phone = self._phone(client)
                 phone.accuracy = accuracies_of(counts)["accuracy"]

@@ -25,7 +25,7 @@ def hand_out(session: Session, result: Result, seconds: float, is_repeated: bool
     names = {key: session.files.add(path.read_bytes()) for key, path in paths.items()}
     session.result = {key: getattr(result, key) for key in ("int8_accuracy", "int8_bytes")}
     session.result["folder"] = str(folder.path)
-    session.model = names
+    session.model = names | {"untrained_classes": (result.rule or {}).get("untrained_classes", [])}
     session.board.bell.ring()
 
     def lacking() -> list[Phone]:

@@ -9,7 +9,7 @@ import numpy as np
 from lct_tf import trees
 from lct_tf.data.pixels import thumbnail_size
 from lct_tf.export import checks
-from lct_tf.export.interpreter import DECISION, PROBABILITIES, UNSURE, output_names
+from lct_tf.export.interpreter import DECISION, PROBABILITIES, UNSURE, output_names, plain_tests
 from lct_tf.export.ranges import Extremes
 from lct_tf.federated import on_device
 from lct_tf.federated.backend import Backend
@@ -64,7 +64,7 @@ class Scripts:
     def __init__(self, backend: Backend, files: Files, client_file: bytes, inputs: Inputs) -> None:
         self._backend, self._files, self._inputs = backend, files, inputs
         self._job, self._classes = backend.job, len(backend.job.class_shares)
-        self._model = files.add(client_file)
+        self._model, self._rule = files.add(client_file), parted(inputs["weights"])[1]
         self._outcomes = {"confusion": (self._classes, self._classes), "top5_hits": ()}
 
     def train(self) -> Writer:
@@ -89,11 +89,12 @@ class Scripts:
         return write
 
     def evaluate(self) -> Writer:
-        return self._by_image(self._outcomes, lambda row, label: [self._count(label)])
+        logits = {"output": "logits"}
+        return self._by_image(self._outcomes, lambda _, label: [self._count(label, logits, logits)])
 
     def score(self) -> Writer:
         exported, form = self._files.add(self._inputs["file"]), self._inputs["form"]
-        names = output_names(form, parted(self._inputs["weights"])[1])
+        names = output_names(form, self._rule)
         like = score.spec(self._job)
         shapes = {name: np.shape(each) for name, each in like.items() if name != "patients"}
         said = outputs("probabilities") | {
@@ -101,44 +102,38 @@ class Scripts:
             "unsure": {"output": UNSURE} if UNSURE in names else numbers([0, 0]),
         }
         widen = call(self._model, "widen", first=said["probabilities"], second=said["decision"])
-        shifted = {"output": "shifted"}
+        measuring, in_float = self._measuring(False), outputs("calibrated", "shifted", "novelty")
+        answer = {"probabilities": said["probabilities"], "decision": said["decision"]}
 
         def calls(row: Json, label: Json) -> list[Json]:
-            decided = {"shifted": shifted, "decision": said["decision"], "label": label}
             return [
-                *self._count_odds(label),
-                call(self._model, "count", list(self._outcomes), label=label, logits=shifted),
+                self._apply_rule(),
+                *measuring(row),
                 call(exported, "infer", image=row),
                 *[widen] * (form == "integer"),
-                call(self._model, "check", checks.TALLY, **decided),
+                call(self._model, "check", checks.TALLY, label=label, **in_float, **answer),
                 call(self._model, "count_answers", reliability.COUNTS, label=label, **said),
+                call(self._model, "file_logits", [], **outputs("probabilities")),
+                self._count(label, {"output": "calibrated"}, said["decision"]),
+                self._count_odds(label),
             ]
 
         def decode(own: Examples, totals: Arrays) -> Arrays:
-            return _whole(totals, "binned_confidence") | {"patients": np.asarray(len(own.rows))}
+            return _whole(totals, "binned_confidence", "probability_gap") | {
+                "patients": np.asarray(len(own.rows))
+            }
 
         return self._by_image(shapes, calls, decode)
 
     def confidence(self) -> Writer:
-        like, rule = (
-            confidence.spec(self._job, None, self._inputs),
-            parted(self._inputs["weights"])[1],
-        )
-        gaussians = {
-            view: {"file": self._files.add(each.astype("<f4").tobytes())}
-            for view, each in trees.branch(rule, "gaussians").items()
-        }
-        measures = [
-            call(self._model, f"measure_{v}", [f"{v}_distances"], row={"output": v}, gaussian=file)
-            for v, file in gaussians.items()
-        ]
+        like, measuring = confidence.spec(self._job, None, self._inputs), self._measuring(True)
 
         def calls(row: Json, label: Json) -> list[Json]:
             return [
                 call(self._model, "sum_losses", ["losses"], label=label, **outputs("logits")),
-                *self._count_odds(label),
-                call(self._model, "shrink", image=row),
-                *measures,
+                self._apply_rule(),
+                self._count_odds(label),
+                *measuring(row),
             ]
 
         shapes = {name: each.shape for name, each in like.items()}
@@ -153,7 +148,8 @@ class Scripts:
             return thumbnail_sums.message(images, **sums)
 
         def write(own: Examples) -> Script:
-            calls = [call(self._model, "shrink", list(shapes), image=rows(n)) for n in own.rows]
+            shrink = functools.partial(call, self._model, "shrink", list(shapes))
+            calls = [shrink(image=rows(n), tests=numbers(plain_tests({}))) for n in own.rows]
             return Script(calls, shapes, functools.partial(decode, len(own.rows)))
 
         return write
@@ -223,16 +219,29 @@ class Scripts:
 
         return write
 
-    def _count(self, label: Json) -> Json:
-        return call(self._model, "count", list(self._outcomes), label=label, **outputs("logits"))
+    def _count(self, label: Json, logits: Json, decision: Json) -> Json:
+        inputs = {"label": label, "logits": logits, "decision": decision}
+        return call(self._model, "count", list(self._outcomes), **inputs)
 
-    def _count_odds(self, label: Json) -> list[Json]:
-        rule = parted(self._inputs["weights"])[1]
-        scale, shift = rule.get("scale", 1), rule.get("shift", np.zeros(self._classes))
+    def _apply_rule(self) -> Json:
+        scale, shift = self._rule.get("scale", 1), self._rule.get("shift", np.zeros(self._classes))
         terms = {"scale": numbers(scale), "shift": numbers(shift)} | outputs("logits")
-        return [
-            call(self._model, "apply_rule", [], **terms),
-            call(self._model, "count_odds", ["odds"], label=label, **outputs("calibrated")),
+        return call(self._model, "apply_rule", [], **terms)
+
+    def _count_odds(self, label: Json) -> Json:
+        return call(self._model, "count_odds", ["odds"], label=label, **outputs("calibrated"))
+
+    def _measuring(self, is_counted: bool) -> Callable[[Json], list[Json]]:
+        """Returns what writes the calls that find an image's `novelty`, and any counts of it."""
+        tests, measures = numbers(plain_tests(self._rule)), []
+        for view, gaussian in trees.branch(self._rule, "gaussians").items():
+            file = {"file": self._files.add(gaussian.astype("<f4").tobytes())}
+            inputs = {"row": {"output": view}, "gaussian": file} | outputs("novelty")
+            adds = [f"{view}_distances"] * is_counted
+            measures.append(call(self._model, f"measure_{view}", adds, **inputs))
+        return lambda row: [
+            call(self._model, "shrink", ["plain"] * is_counted, image=row, tests=tests),
+            *measures,
         ]
 
     def _on_features(
@@ -259,8 +268,8 @@ class Scripts:
         return write
 
 
-def _whole(totals: Arrays, but: str = "") -> Arrays:
+def _whole(totals: Arrays, *but: str) -> Arrays:
     return {
-        name: each.astype(float) if name == but else np.rint(each).astype(np.int64)
+        name: each.astype(float) if name in but else np.rint(each).astype(np.int64)
         for name, each in totals.items()
     }

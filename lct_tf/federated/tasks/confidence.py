@@ -3,6 +3,7 @@
 import numpy as np
 
 from lct_tf import trees
+from lct_tf.export.interpreter import PLAIN_TESTS
 from lct_tf.federated.client import Client
 from lct_tf.federated.job import Job
 from lct_tf.federated.task import Inputs, Task
@@ -10,35 +11,44 @@ from lct_tf.training.confidence import DISTANCES, SCALES, applied, parted
 from lct_tf.training.odds import count_odds
 from lct_tf.trees import Arrays
 
-_BATCH = 32
+_BATCH = 64
 
 
 def run(client: Client, inputs: Inputs) -> Arrays:
-    rows, labels, *_ = client.shard.held_out
-    worker, total = client.worker, spec(client.worker.job, None, inputs)
-    outputs = worker.held_out_outputs(inputs["weights"], rows) if len(rows) else []
-    _, rule = parted(inputs["weights"])
-    for start in range(0, len(rows), _BATCH):
-        own_rows, *rest = (each[start : start + _BATCH] for each in (rows, labels, *outputs))
-        found = _of_batch(rule, worker.images[own_rows], *rest)
-        total = trees.total([total, found])
-    return total
-
-
-def _of_batch(rule: Arrays, images: np.ndarray, labels: np.ndarray, *outputs: np.ndarray) -> Arrays:
-    from lct_tf.export.rule import distance, thumbnail
+    from lct_tf.export.rule import distance
     from lct_tf.training import counting
 
-    *features, logits = outputs
-    views = dict(zip(("thumbnail", "features"), (thumbnail(images), *features), strict=False))
-    found = {
-        f"{view}_distances": counting.distance_counts(distance(views[view], gaussian)).numpy()
+    labels, rule = client.shard.held_out.labels, parted(inputs["weights"])[1]
+    if not len(labels):
+        return spec(client.worker.job, None, inputs)
+    logits, views = held_out_views(client, inputs["weights"])
+    distances = {
+        f"{view}_distances": counting.distance_counts(distance(views[view], gaussian))
         for view, gaussian in trees.branch(rule, "gaussians").items()
     }
-    return {name: each.astype(np.int64) for name, each in found.items()} | {
-        "losses": counting.losses(logits, labels)["losses"].numpy(),
+    losses = (counting.losses(logits[part], labels[part])["losses"] for part in _batches(labels))
+    return {name: np.array(each, np.int64) for name, each in distances.items()} | {
+        "losses": sum(np.array(each, float) for each in losses),
         "odds": count_odds(applied(rule, logits)[0], labels),
+        "plain": np.sum(views["plainness"] > 1, axis=0),
     }
+
+
+def held_out_views(client: Client, weights: Arrays) -> tuple[np.ndarray, Arrays]:
+    """Returns the float model's logits for the held-out images, and the rule's views of them."""
+    from lct_tf.export.rule import views_of
+
+    worker, rows = client.worker, client.shard.held_out.rows
+    *features, logits = worker.held_out_outputs(weights, rows)
+    parts = [
+        views_of(worker.images[rows[part]], [each[part] for each in features], is_grey_model=False)
+        for part in _batches(rows)
+    ]
+    return logits, {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+
+
+def _batches(rows: np.ndarray) -> list[slice]:
+    return [slice(start, start + _BATCH) for start in range(0, len(rows), _BATCH)]
 
 
 def spec(job: Job, _: object, inputs: Inputs) -> Arrays:
@@ -46,6 +56,7 @@ def spec(job: Job, _: object, inputs: Inputs) -> Arrays:
     return {f"{view}_distances": np.zeros(len(DISTANCES), np.int64) for view in views} | {
         "losses": np.zeros((2, len(SCALES))),
         "odds": count_odds(np.zeros((0, len(job.class_shares))), np.zeros(0, int)),
+        "plain": np.zeros(len(PLAIN_TESTS), np.int64),
     }
 
 

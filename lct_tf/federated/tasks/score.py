@@ -1,4 +1,4 @@
-"""The final scores of the float model, and the check of an exported file against it."""
+"""The final scores of an exported file, and its check against the float model."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from lct_tf.export.interpreter import REASONS, Answers, PhoneModel
 from lct_tf.federated.client import Client, HeldOut
 from lct_tf.federated.job import Job
 from lct_tf.federated.task import Inputs, Task
+from lct_tf.federated.tasks.confidence import held_out_views
 from lct_tf.training.assessment import Predictions
 from lct_tf.training.confidence import applied, parted
 from lct_tf.training.reliability import count_answers
@@ -16,22 +17,37 @@ from lct_tf.trees import Arrays
 
 
 def run(client: Client, inputs: Inputs) -> Arrays:
-    worker, held_out, content = client.worker, client.shard.held_out, inputs.get("file")
-    found = predictions(client, inputs)
-    if "form" in inputs and not content:
-        content = worker.export(inputs["form"], inputs["weights"], inputs["ranges"])
-    images = worker.images[held_out.rows]
-    exported = PhoneModel(content).answers(images) if content else _as_answers(found)
-    if not client.shard.is_simulated:
-        return _of_file(found, exported) | _of_model(found, held_out, worker.job)
-    by_image = {"logits": found.logits, "chosen": found.chosen, "exported": exported._asdict()}
-    return _of_file(found, exported) | trees.flatten(by_image)  # These may not leave a site.
+    held_out, in_float = client.shard.held_out, _float_answers(client, inputs)
+    exported = file_answers(client, inputs) or in_float
+    scored = in_float if inputs.get("simulate") else exported
+    counts = tally(in_float, exported, held_out.labels) | count_answers(*scored, held_out.labels)
+    if client.shard.is_simulated:  # Each image's answer may not leave a site.
+        return counts | trees.flatten({"scored": scored._asdict()})
+    return counts | _outcomes(scored, held_out, client.worker.job)
 
 
 def predictions(client: Client, inputs: Inputs) -> Predictions:
-    held_out, weights = client.shard.held_out, inputs["weights"]
-    logits = client.worker.logits(weights, held_out.rows, inputs.get("simulate"))
-    return Predictions(*applied(parted(weights)[1], logits), held_out.labels, held_out.patients)
+    return _predictions(
+        file_answers(client, inputs) or _float_answers(client, inputs), client.shard.held_out
+    )
+
+
+def file_answers(client: Client, inputs: Inputs) -> Answers | None:
+    """Runs the request's file, if it has one. A site makes its own, of the same `form`."""
+    worker, content = client.worker, inputs.get("file")
+    if "form" in inputs and not content:
+        content = worker.export(inputs["form"], inputs["weights"], inputs["ranges"])
+    return (
+        PhoneModel(content).answers(worker.images[client.shard.held_out.rows]) if content else None
+    )
+
+
+def answers_of(logits: np.ndarray, rule: Arrays) -> Answers:
+    """Applies a rule's temperature and threshold to the float model's logits."""
+    from scipy.special import softmax
+
+    calibrated, chosen = applied(rule, logits.astype(float))
+    return Answers(softmax(calibrated, axis=1), chosen, np.zeros((len(chosen), len(REASONS)), bool))
 
 
 def by_group(found: Predictions, held_out: HeldOut, job: Job) -> dict[str, Predictions]:
@@ -42,27 +58,33 @@ def by_group(found: Predictions, held_out: HeldOut, job: Job) -> dict[str, Predi
 
 
 def spec(job: Job, *_: object) -> Arrays:
-    none = np.zeros(0, int)
-    found = Predictions(np.zeros((0, len(job.class_shares))), none, none, none)
-    return _of_file(found, _as_answers(found)) | _of_model(found, HeldOut(none, none), job)
+    none, answers = np.zeros(0, int), answers_of(np.zeros((0, len(job.class_shares))), {})
+    counts = tally(answers, answers, none) | count_answers(*answers, none)
+    return counts | _outcomes(answers, HeldOut(none, none), job)
 
 
-def _of_file(found: Predictions, exported: Answers) -> Arrays:
-    checks = tally(found.chosen, exported.chosen, found.labels, found.logits.shape[1])
-    return checks | count_answers(*exported, found.labels)
+def _float_answers(client: Client, inputs: Inputs) -> Answers:
+    from lct_tf.export.rule import novelty
+
+    weights, rows = inputs["weights"], client.shard.held_out.rows
+    rule = parted(weights)[1]
+    if "form" not in inputs or not len(rows):  # Only an export has the rule's Gaussians.
+        return answers_of(client.worker.logits(weights, rows, inputs.get("simulate")), rule)
+    logits, views = held_out_views(client, weights)
+    found = answers_of(logits, rule)
+    found.unsure[:, 1] = novelty(rule, views)[:, 0] > 1
+    return found
 
 
-def _of_model(found: Predictions, held_out: HeldOut, job: Job) -> Arrays:
+def _predictions(answers: Answers, held_out: HeldOut) -> Predictions:
+    return Predictions.of_file(*answers[:2], held_out.labels, held_out.patients)
+
+
+def _outcomes(answers: Answers, held_out: HeldOut, job: Job) -> Arrays:
+    found = _predictions(answers, held_out)
     groups = {name: part.counts() for name, part in by_group(found, held_out, job).items()}
     patients = {"patients": np.asarray(len(np.unique(found.patients)))}
     return found.counts() | trees.flatten(groups) | patients
-
-
-def _as_answers(found: Predictions) -> Answers:
-    from scipy.special import softmax
-
-    unsure = np.zeros((len(found.chosen), len(REASONS)), bool)
-    return Answers(softmax(found.logits, axis=1), found.chosen, unsure)
 
 
 TASK = Task(

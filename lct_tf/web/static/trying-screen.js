@@ -56,9 +56,10 @@ function outcomeOf({ phone }) {
   return `${thanks} The model is right on ${percent(phone.accuracy)} of your ${tested}.`;
 }
 
-function knowledgeOf({ classes }) {
-  const rest = classes.length - NAMED_CLASSES;
-  const names = rest > 1 ? [...classes.slice(0, NAMED_CLASSES), `${rest} more`] : classes;
+function knowledgeOf({ classes, model }) {
+  const known = classes.filter((name) => !model.untrained_classes.includes(name));
+  const rest = known.length - NAMED_CLASSES;
+  const names = rest > 1 ? [...known.slice(0, NAMED_CLASSES), `${rest} more`] : known;
   return `The model knows ${new Intl.ListFormat("en-GB").format(names)}.`;
 }
 

@@ -1,10 +1,11 @@
-"""Keeps activations in float where their signal is too faint for int8.
+"""Keeps operators in float where int8 would change the model's answers.
 
-After few steps of training, BatchNorm's moving statistics are still far from the data's. Later
-tensors are then large constants plus a signal below one int8 step, which a solved last layer
-magnifies along with the rounding. Operators on such tensors compute in float, from int8 kernels.
+Two kinds fall back. One is the first layers, as many as the export's check calls for. The other is
+operators on a faint tensor: after few steps of training, BatchNorm's moving statistics are still
+far from the data's, and later tensors are large constants plus a signal below one int8 step.
 """
 
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -24,14 +25,24 @@ _OUTPUT_AXES = {  # Of each operator's kernel.
 }
 
 
-def operators(model: schema.ModelT, ranges: Ranges) -> list[schema.OperatorT]:
-    """Returns the operators that read or write a faint tensor."""
+def operators(
+    model: schema.ModelT, ranges: Ranges, first_share: float, aside: Collection[int]
+) -> list[schema.OperatorT]:
+    """Returns those up to a share of the layers, and those that read or write a faint tensor.
+
+    The operators that write the tensors `aside` are in float already, and are not counted.
+    """
+    [graph] = model.subgraphs
+    own = [each for each in graph.operators if each.outputs[0] not in aside]
+    layers = [each for kind in _OUTPUT_AXES for each in flatbuffer.operators(model, kind, graph)]
+    starts = [n for n, each in enumerate(own) if each in layers]
+    end = [0, *starts[1:], len(own)][math.ceil(first_share * max(len(starts), 1))]
     faint = {
         index
         for index, (low, high, *spread) in ranges.items()
         if spread and spread[0] < _LEAST_STEPS * (max(high, 0) - min(low, 0)) / 255
     }
-    return [each for each in model.subgraphs[0].operators if faint & {*each.inputs, *each.outputs}]
+    return [each for n, each in enumerate(own) if n < end or faint & {*each.inputs, *each.outputs}]
 
 
 def with_int8_kernels(content: bytes, float_model: bytes, outputs: Collection[str]) -> bytes:
@@ -42,7 +53,7 @@ def with_int8_kernels(content: bytes, float_model: bytes, outputs: Collection[st
     [graph] = model.subgraphs
     for kind, axis in _OUTPUT_AXES.items():
         for operator in flatbuffer.operators(model, kind, graph):
-            if (name := graph.tensors[operator.outputs[0]].name.decode()) in outputs:
+            if (name := graph.tensors[operator.outputs[0]].name.decode()) in means.keys() & outputs:
                 _round_kernel(model, operator, axis, means[name])
     return flatbuffer.packed(model)
 
@@ -67,7 +78,7 @@ def _round_kernel(
 
 
 def _input_means(float_model: bytes) -> dict[str, np.ndarray]:
-    """Returns each operator's mean input by output name. Any picture does for a faint tensor."""
+    """Returns each operator's mean input on made-up pictures, by the name of its output."""
     [graph] = flatbuffer.unpacked(float_model).subgraphs
     random, size = np.random.RandomState(0), PhoneModel(float_model).image_size
     pictures = np.stack([made_up_picture(random, size) for _ in range(_PICTURES)])

@@ -1,0 +1,112 @@
+"""Makes a run's TFLite files, and has the clients check each against the float model."""
+
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lct_tf import trees
+from lct_tf.errors import RunError
+from lct_tf.export import checks
+from lct_tf.export.interpreter import UNSURE, PhoneModel
+from lct_tf.export.timing import running_costs
+from lct_tf.federated.task import Inputs
+from lct_tf.federated.tasks import score
+from lct_tf.federated.worker import Worker
+from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import ExportSettings
+from lct_tf.settings.running import FORMATS
+from lct_tf.stages.calibrate import calibrate
+from lct_tf.stages.run import Run
+from lct_tf.training.intervals import SCORES
+from lct_tf.trees import Arrays
+
+_log = logging.getLogger(__name__)
+
+
+class Checked(NamedTuple):
+    contents: dict[str, bytes]  # By format, as are the figures.
+    figures: dict[str, Any]
+    scores: dict[str, Any]  # These and the answers are of the int8 file.
+    answers: dict[int, Arrays]
+    ranges: Arrays
+
+
+class _Trial(NamedTuple):
+    """The request that had one file scored on the test images, and the clients' answers."""
+
+    inputs: Inputs
+    answers: dict[int, Arrays]
+
+    def tally(self) -> Arrays:
+        counts = trees.total({key: a[key] for key in checks.TALLY} for a in self.answers.values())
+        if UNSURE in PhoneModel(self.inputs["file"]).output_names:
+            counts["unfamiliar"] = np.sum([a["reasons"][1] for a in self.answers.values()])
+        return counts
+
+
+def calibration(folder: RunFolder, export: ExportSettings) -> str:
+    return export.calibration or folder.exports().get("int8", {}).get("calibration") or "minmax"
+
+
+def checked_files(run: Run, weights: Arrays) -> Checked:
+    """Makes what was asked for, and again any format that the folder has, so none goes stale."""
+    folder, backend, method = run.folder, run.backend, calibration(run.folder, run.export)
+    forms = [f for f in FORMATS if f in run.export.formats or folder.exported_file(f).exists()]
+    _log.info("Exporting as %s, and checking it in LiteRT on the test images.", ", ".join(forms))
+    float_model = backend.call(Worker.float_model, weights)
+    ranges = calibrate(run, weights, float_model, method)
+
+    def convert(form: str) -> bytes:
+        return backend.call(Worker.export, form, weights, ranges, float_model)
+
+    def trial(form: str) -> _Trial:
+        inputs = {"weights": weights, "ranges": ranges, "form": form, "file": convert(form)}
+        inputs["split"] = "test"
+        return _Trial(inputs, dict(backend.gather(score.TASK, inputs)))
+
+    for fallback in range(len(checks.FALLBACKS)):
+        ranges = ranges | {checks.FALLBACK: np.array(fallback)}
+        if checks.is_close((int8 := trial("int8")).tally(), run.export.max_int8_drop):
+            break
+    trials = {form: int8 if form == "int8" else trial(form) for form in forms}
+    # All figures are of the same images: those of the clients that checked every file.
+    for client in {n for each in trials.values() for n in each.answers}:
+        if not all(client in each.answers for each in trials.values()):
+            for each in trials.values():
+                each.answers.pop(client, None)
+    scores = backend.all_scores(int8.answers, int8.inputs)
+    contents = {form: each.inputs["file"] for form, each in trials.items()}
+    in_float32 = contents.get("float32") or convert("float32")
+    figures = {form: _figures(run, each, in_float32) for form, each in trials.items()}
+    scores["validation"] = _on_validation(run, int8.inputs)
+    return Checked(contents, figures, scores, int8.answers, ranges)
+
+
+def _figures(run: Run, trial: _Trial, in_float32: bytes) -> dict[str, Any]:
+    """Describes a file for exports.json, or refuses it."""
+    form, content, counts = trial.inputs["form"], trial.inputs["file"], trial.tally()
+    if not (model := PhoneModel(content)).takes_plain_pixels:
+        raise RunError(f"The {form} model does not take plain 0-255 pixels. It was not written.")
+    checks.check_tally(form, counts, run.export.max_int8_drop)
+    figures = {
+        "file": run.folder.exported_file(form).name,
+        "bytes": len(content),
+        "accuracy": float(counts["hits"] / counts["answers"].sum()),
+        "agreement": float(counts["agreements"] / counts["answers"].sum()),
+        "calibration": calibration(run.folder, run.export) if form.startswith("int") else None,
+    }
+    if form != "int8":
+        return figures | running_costs(content, b"")
+    figures["fallback"] = int(trial.inputs["ranges"][checks.FALLBACK])
+    figures["int8_layers"] = model.quantized_layers
+    return figures | running_costs(content, in_float32)
+
+
+def _on_validation(run: Run, inputs: Inputs) -> dict[str, Any] | None:
+    backend, inputs = run.backend, {**inputs, "split": "validation"}
+    answers = dict(backend.gather(score.TASK, inputs)) if len(backend.partition.validation) else {}
+    if not any(each["answers"].any() for each in answers.values()):
+        return None
+    scores = backend.scores(answers, inputs)
+    return {key: scores[key] for key in ("examples", *SCORES, "intervals")}
