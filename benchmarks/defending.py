@@ -61,8 +61,8 @@ def operating_point(run: RunFolder) -> str:
     low, high = scores["intervals"]["sensitivity"]
     return (
         f"threshold {scores['rule']['operating_point']['threshold']:.4f}, sensitivity "
-        f"{scores['sensitivity']:.2%} ({low:.2%} to {high:.2%}; int8 "
-        f"{scores['int8_sensitivity']:.2%}), specificity {scores['specificity']:.2%}, "
+        f"{scores['sensitivity']:.2%} ({low:.2%} to {high:.2%}), "
+        f"specificity {scores['specificity']:.2%}, "
         f"unsure of {scores['unsure_share']:.1%}"
     )
 

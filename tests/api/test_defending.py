@@ -10,7 +10,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 from scipy.special import softmax
-from sklearn.metrics import recall_score, roc_auc_score
+from sklearn.metrics import accuracy_score, recall_score, roc_auc_score
 
 import lct_tf
 from lct_tf import InputError
@@ -65,6 +65,19 @@ def test_each_file_has_the_wanted_sensitivity_on_the_validation_images(clinic_ru
     files, labels = scans_of(clinic_run, "val")
     said = [each["label"] for each in lct_tf.predict(clinic_run / f"model_{form}.tflite", files)]
     assert recall_score(labels, said, pos_label="ill") == pytest.approx(0.91, abs=slack)
+
+
+@pytest.mark.parametrize(("split", "key"), [("test", None), ("val", "validation")])
+def test_the_scores_are_those_of_the_shipped_file_at_its_threshold(clinic_run, split, key):
+    files, labels = scans_of(clinic_run, split)
+    said = lct_tf.predict(clinic_run / "model_int8.tflite", files)
+    answers, folder = [each["label"] for each in said], RunFolder(clinic_run)
+    scores = folder.scores()[key] if key else folder.scores()
+
+    assert folder.result()[f"{key or split}_accuracy"] == accuracy_score(labels, answers)
+    assert scores["specificity"] == recall_score(labels, answers, pos_label="normal")
+    odds = [each["probabilities"]["ill"] for each in said]
+    assert scores["auc"] == pytest.approx(roc_auc_score(np.equal(labels, "ill"), odds), abs=1e-4)
 
 
 def test_noise_is_unfamiliar_and_the_test_images_seldom_are(clinic_run, tmp_path):
@@ -176,7 +189,7 @@ def test_new_data_is_scored_without_the_images_that_were_trained_on(
     assert set(scores["trained_on"]) == {row["file"] for row in sheet} & known != set()
     sheet = [row for row in sheet if row["file"] not in known]
     files = [later["new_data"] / row["file"] for row in sheet]
-    said = lct_tf.predict(clinic_run / "model_float32.tflite", files)
+    said = lct_tf.predict(clinic_run / "model_int8.tflite", files)
     is_ill, odds = (
         [row["label"] == "ill" for row in sheet],
         [e["probabilities"]["ill"] for e in said],
@@ -224,7 +237,7 @@ def test_new_images_of_another_size_and_in_colour_are_fitted(clinic_run, tmp_pat
         Image.fromarray(np.uint8(image * [1, 1, 0.9])).save(folder / file.name)
     scores = lct_tf.evaluate_run(clinic_run, new_data=tmp_path / "large", out=tmp_path / "check")
     assert scores["examples"] == 40
-    assert scores["accuracy"] == pytest.approx(scores["int8_accuracy"], abs=0.051)
+    assert scores["accuracy"] == pytest.approx(scores["float_accuracy"], abs=0.051)
     assert "SCAN-" in (tmp_path / "check/local/mistakes.html").read_text()
 
 
@@ -306,7 +319,7 @@ def test_only_the_local_pages_name_or_show_an_image(clinic_run):
     for path in (path for path in clinic_run.iterdir() if path.is_file()):
         assert not re.search(b"SCAN-|PATIENT-", path.read_bytes()), path
     report = (clinic_run / "report.html").read_text()
-    assert re.findall("<h2>(.*?)</h2>", report)[:3] == [
+    assert re.findall("<h2>(.*?)</h2>", report)[1:4] == [
         "By site",
         "By age",
         "At a site that took no part",

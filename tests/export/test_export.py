@@ -12,9 +12,9 @@ from lct_tf import InputError, RunError
 from lct_tf.data.drawing import made_up_picture
 from lct_tf.data.pixels import to_rgb
 from lct_tf.export import flatbuffer, quantize, ranges
-from lct_tf.export.checks import check_tally, tally
+from lct_tf.export.checks import check_tally, is_close, tally
 from lct_tf.export.convert import to_float_model
-from lct_tf.export.interpreter import PhoneModel
+from lct_tf.export.interpreter import Answers, PhoneModel
 from lct_tf.export.labels import read_labels, with_labels
 from lct_tf.export.rule import distance, thumbnail
 from lct_tf.federated.plan import global_weights
@@ -22,7 +22,6 @@ from lct_tf.models.network import Network
 from lct_tf.runs.folder import RunFolder
 from lct_tf.training import confidence
 from lct_tf.training.solved_head import triangle
-from tests.commands import lct
 
 LABELS = np.arange(100) % 4
 IN_ONE_PARTITION = "lct-1/1", "lct-fast", "resnet-20", "mobilenetv2/0.2", "vit-2/4", "cct-2/2"
@@ -117,18 +116,37 @@ def test_an_operation_that_litert_lacks_is_named():
         to_float_model(keras.Model(pixels, odd))
 
 
+def answering(wrong=0, chosen=None, confidence=1.0):
+    """Gives `LABELS`, but for the first few."""
+    chosen = (LABELS + (np.arange(100) < wrong)) % 4 if chosen is None else chosen
+    probabilities = confidence * np.eye(4)[chosen] + (1 - confidence) / 4
+    return Answers(probabilities, chosen, np.zeros((100, 2), bool))
+
+
 def test_a_collapsed_model_fails():
     with pytest.raises(RunError, match="collapsed"):
-        check_tally("int8", tally(LABELS, LABELS * 0, LABELS, 4), max_drop=0.05)
+        check_tally("int8", tally(answering(), answering(chosen=LABELS * 0), LABELS), max_drop=0.05)
 
 
 def test_a_much_worse_model_fails_and_a_slightly_worse_one_passes():
-    def wrong_on(count):
-        return np.where(np.arange(100) < count, (LABELS + 1) % 4, LABELS)
+    check_tally("int8", tally(answering(), answering(5), LABELS), max_drop=0.05)
+    with pytest.raises(RunError, match=r"94\.00% against 100\.00%.* --max_int8_drop=0\.07"):
+        check_tally("int8", tally(answering(), answering(6), LABELS), max_drop=0.05)
 
-    check_tally("int8", tally(LABELS, wrong_on(5), LABELS, 4), max_drop=0.05)
-    with pytest.raises(RunError, match=r"94\.00% against 100\.00%"):
-        check_tally("int8", tally(LABELS, wrong_on(6), LABELS, 4), max_drop=0.05)
+
+def test_every_output_is_checked():
+    check_tally("int8", tally(answering(), answering(confidence=0.97), LABELS), max_drop=0.01)
+    with pytest.raises(RunError, match=r"probabilities 7\.5 points away"):
+        check_tally("int8", tally(answering(), answering(confidence=0.9), LABELS), max_drop=0.01)
+    same = tally(answering(), answering(), LABELS)
+    check_tally("int8", same | {"unfamiliar": 2}, max_drop=0.01)
+    with pytest.raises(RunError, match=r"unfamiliar: 3\.00% against 0\.00%"):
+        check_tally("int8", same | {"unfamiliar": 3}, max_drop=0.01)
+
+
+def test_a_file_that_is_better_by_chance_is_not_close_either():
+    assert is_close(tally(answering(1), answering(), LABELS), max_drop=0.01)
+    assert not is_close(tally(answering(2), answering(), LABELS), max_drop=0.01)
 
 
 def test_every_format_is_checked_described_and_golden(exported_run):
@@ -154,12 +172,15 @@ def test_every_format_is_checked_described_and_golden(exported_run):
         assert np.any(np.abs(swapped - expected).max(axis=1) > tolerances)
 
 
-def test_a_failed_export_leaves_every_earlier_file(run_copy):
+def test_sensitive_layers_stay_in_float_and_a_failed_export_leaves_every_file(
+    run_copy, in_one_process
+):
     def phone_files():
         return {path.name: path.read_bytes() for path in run_copy.glob("model_*")}
 
     folder, before = RunFolder(run_copy), phone_files()
-    checkpoint = folder.checkpoints.latest()
+    assert folder.exports()["int8"]["fallback"] == 0
+    checkpoint, accuracy = folder.checkpoints.latest(), folder.result()["float_accuracy"]
     weights = global_weights(checkpoint.state)
     # The float model is unchanged, but one channel now takes the whole range of int8.
     weights["trainable/conv_1.kernel"][..., 0] *= 3e3
@@ -167,7 +188,11 @@ def test_a_failed_export_leaves_every_earlier_file(run_copy):
     weights["trainable/conv_2.kernel"][:, :, 0] /= 3e3
     folder.checkpoints.save(checkpoint)
 
-    done = lct("export", f"--run={run_copy}", "--format=float16", "--workers=1", status=1)
-
-    assert "It was not written" in done.stderr
+    with pytest.raises(RunError, match="The integer model .* It was not written"):
+        lct_tf.export_run(run_copy, format="integer")
     assert phone_files() == before
+
+    result = lct_tf.export_run(run_copy)
+    assert result.int8_accuracy == pytest.approx(accuracy, abs=0.01)
+    assert result.exports["int8"]["fallback"] > 0
+    assert "in float" in folder.card_file.read_text()

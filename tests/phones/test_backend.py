@@ -120,11 +120,12 @@ def test_phones_fit_the_threshold_and_the_gaussians_of_a_simulation(
     ours = serve(honest, honest, by_class=images, **options)
     theirs = holdings.simulate(images, tmp_path / "simulated", **options)
 
-    assert ours.rule["unfamiliar_by"] == ["features", "thumbnail"]
+    assert ours.rule["unfamiliar_by"] == theirs.rule["unfamiliar_by"]
+    assert {"features", "thumbnail"} < set(ours.rule["unfamiliar_by"])
     assert ours.rule["temperature"] == theirs.rule["temperature"]
     thresholds = (each.rule["operating_point"]["threshold"] for each in (ours, theirs))
     assert next(thresholds) == pytest.approx(next(thresholds), abs=0.01)
-    for name in "confusion", "int8_sensitivity", "unfamiliar_share", "accuracy_when_sure":
+    for name in "confusion", "float_accuracy", "unfamiliar_share", "accuracy_when_sure":
         assert RunFolder(ours.folder).scores()[name] == RunFolder(theirs.folder).scores()[name]
     assert ours.exports["integer"]["accuracy"] == theirs.exports["integer"]["accuracy"]
 

@@ -29,7 +29,7 @@ def scores_of(confusion, rule, positive=None, names=None):
     counts = reliability.count_answers(softmax(logits, axis=1), chosen, unsure, labels)
     return {
         **dict.fromkeys(("simulated", "difference", "report", "by_client", "validation")),
-        **scores | reliability.scores(counts, scores, True),
+        **scores | reliability.scores(counts, True),
         **{"float_accuracy": 0.4321, "int8_accuracy": scores["accuracy"], "rule": rule},
         **{"split": "test", "class_names": names, "warnings": []},
     }
