@@ -21,7 +21,7 @@ _LEAST_TOLERANCE, _LEAST_QUANTIZED_TOLERANCE = 0.001, 0.01
 
 
 def golden_cases(content: bytes) -> dict[str, Any]:
-    """Picks a case per EXIF orientation: the one with most probability outside its top class."""
+    """Picks for each EXIF orientation the case that best shows a mistake, such as BGR for RGB."""
     model, random = PhoneModel(content), np.random.RandomState(0)
     size, max_crop = model.image_size, (read_preparation(content) or Preparation()).max_crop
     orientations = np.arange(_CANDIDATES) % 8 + 1
@@ -30,7 +30,8 @@ def golden_cases(content: bytes) -> dict[str, Any]:
         [_prepared(*pair, size, max_crop) for pair in zip(pictures, orientations, strict=True)]
     )
     outputs, tolerances = model.probabilities(inputs), _tolerances(content, inputs, random)
-    merits = (1 - outputs.max(axis=1) - tolerances).reshape(-1, 8)
+    swapped = np.abs(model.probabilities(inputs[..., ::-1].copy()) - outputs).max(axis=1)
+    merits = (swapped + (1 - outputs.max(axis=1)) / 10 - tolerances).reshape(-1, 8)
     return {
         "format_version": 1,
         "model_sha256": hashlib.sha256(content).hexdigest(),

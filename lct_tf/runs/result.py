@@ -35,7 +35,6 @@ class Result:
     uplink_bytes: int
     train_seconds: float  # The rounds alone, without start-up, evaluation and export.
     epsilon: float | None  # Of a private run, at its --delta.
-    epsilon_unit: str | None = None  # What it protects: each "patient", "image" or "client".
     divergence: str | None = None  # A warning, if the training loss ended far above its lowest.
     sites: list[dict[str, Any]] | None = None  # At real sites: the rounds and images that counted.
     intervals: dict[str, list[float] | None] | None = None  # Of 95%, by the name of the score.

@@ -38,7 +38,6 @@ def with_rule(run: Run, weights: Arrays, tells_unfamiliar: bool = True) -> Array
     is_private = (aggregation := run.config.settings.aggregation).privacy_flag
     # A private model must not depend on the class counts.
     untrained = [] if is_private else [*map(names.index, untrained_classes(run.config, run.folder))]
-    weights = without_classes(weights, untrained)
     rule: dict[str, Any] = options | {
         "images": 0,
         "scale": np.float32(1),
@@ -56,6 +55,7 @@ def with_rule(run: Run, weights: Arrays, tells_unfamiliar: bool = True) -> Array
             "images": _images(sums),
             "scale": confidence.best_scale(sums["losses"], _images(sums)),
         }
+    weights = without_classes(weights, untrained, rule["scale"])
     for kind, recall in options["target"].items():
         rule |= _operating_point(run, weights, rule["scale"], kind, recall)
     rule |= _limits(gaussians, sums, share, _UNVALIDATED_LIMIT * (split == "test")) if share else {}

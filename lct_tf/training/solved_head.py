@@ -46,12 +46,15 @@ def softened(head: Arrays) -> Arrays:
     return {path: each / np.float32(_TEMPERATURE) for path, each in head.items()}
 
 
-def without_classes(weights: Arrays, classes: list[int]) -> Arrays:
-    """Makes a model never answer these classes, if its last layer has the usual name."""
+def without_classes(weights: Arrays, classes: list[int], scale: float) -> Arrays:
+    """Makes a model never answer these classes, if its last layer has the usual name.
+
+    Its logits will be multiplied by `scale`.
+    """
     if not classes or f"trainable/{HEAD}.bias" not in weights:
         return weights
     kernel, bias = (weights[f"trainable/{HEAD}.{name}"].copy() for name in ("kernel", "bias"))
-    kernel[:, classes], bias[classes] = 0, _NEVER
+    kernel[:, classes], bias[classes] = 0, _NEVER / scale
     return weights | as_head(kernel, bias)
 
 

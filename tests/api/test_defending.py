@@ -109,7 +109,10 @@ def test_an_export_keeps_the_operating_point_until_it_is_changed(
     [
         ({"dataset": "digits"}, "is for two classes, and there are 10"),
         ({"validation_fraction": 0}, "needs at least 10 validation images, and this run has 0"),
-        ({"noise_multiplier": 1, "clipping_norm": 1}, "cannot go with --noise_multiplier"),
+        (
+            {"noise_multiplier": 1, "clipping_norm": 1, "patient_column": "none"},
+            "cannot go with --noise_multiplier",
+        ),
         ({"min_specificity": 0.5}, "one threshold sets both"),
     ],
 )

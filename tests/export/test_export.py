@@ -188,7 +188,7 @@ def test_sensitive_layers_stay_in_float_and_a_failed_export_leaves_every_file(
     weights["trainable/conv_2.kernel"][:, :, 0] /= 3e3
     folder.checkpoints.save(checkpoint)
 
-    with pytest.raises(RunError, match="The integer model .* It was not written"):
+    with pytest.raises(RunError, match=r"The integer model .* It was not written"):
         lct_tf.export_run(run_copy, format="integer")
     assert phone_files() == before
 

@@ -92,7 +92,7 @@ def test_a_private_model_is_exported_without_looking_at_training_images(photos, 
     result = lct_tf.federate(**photos, epsilon=50, secure_sum=True)
     assert result.int8_accuracy > 0.8
     assert result.epsilon <= 50
-    assert json.loads((result.folder / "result.json").read_text())["epsilon_unit"] == "image"
+    assert json.loads((result.folder / "result.json").read_text())["privacy"]["unit"] == "image"
     assert "private for each image," in (result.folder / "model_card.md").read_text()
     with pytest.raises(InputError, match="would void --epsilon"):
         lct_tf.federate(
