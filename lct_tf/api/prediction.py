@@ -9,7 +9,6 @@ from tqdm import tqdm
 
 from lct_tf import files
 from lct_tf.api.model_file import ModelFile, read_model_file
-from lct_tf.api.overwriting import check_replaceable, record_written
 from lct_tf.data import pixels
 from lct_tf.data.decoding import UnreadableImageError, read_picture
 from lct_tf.data.depth import Depth
@@ -18,6 +17,7 @@ from lct_tf.data.pictures.listing import list_folder
 from lct_tf.errors import InputError
 from lct_tf.files import reading
 from lct_tf.options import accept
+from lct_tf.report.overwriting import check_replaceable, record_written
 from lct_tf.report.tables import writing_csv
 from lct_tf.settings import PREDICT_OPTIONS
 
