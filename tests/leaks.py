@@ -26,7 +26,7 @@ def build(shape, classes):
 # What a run may let others read. Any other file that it writes has to be its owner's alone.
 _SHAREABLE = re.compile(
     r"(teacher/|held_out/\d+/)?(copies/|checkpoints/)?"
-    r"((config|result|scores|exports|personal_scores|privacy)\.json|(metrics|personal)\.jsonl"
+    r"((config|result|scores|exports|personal_scores|privacy|rule_options)\.json|(metrics|personal)\.jsonl"
     r"|(partition|round-\d+|best|frozen-\w+)\.npz|(scores_by_\w+|personal\w*)\.csv"
     r"|report\.html|model_card\.md|model_\w+\.(tflite|golden\.json)|tensorboard/events.*)(\.gz)?"
 )

@@ -24,6 +24,7 @@ def test_no_name_leaves_a_sites_local_folder(threads, tmp_path):
             each.result()
 
     assert leaks.marked_files(tmp_path / "run", private=()) == []
+    assert leaks.open_to_others(tmp_path / "run") == []
     assert any(leaks.MARKER in warning for warning in sites[0].result()["warnings"])
     assert leaks.open_to_others(tmp_path / "cache", False) == []
     for folder in tmp_path / "a", tmp_path / "b":
