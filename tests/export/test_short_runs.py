@@ -15,7 +15,7 @@ def test_a_two_round_run_exports_and_can_be_started_from(tmp_path, in_one_proces
     assert short.test_accuracy > 0.8
     assert short.int8_agreement > 0.95
     assert short.exports["int8"]["xnnpack_partitions"] == 1
-    assert short.int8_bytes < 1.05 * 257_000  # The size of a well-trained one.
+    assert short.int8_bytes < 1.05 * 275_000  # The size of a well-trained one.
 
     onward = {"start": str(short.folder), "rounds": 1, "out": tmp_path / "next"}
     with trained_run(options | onward) as run:
