@@ -23,11 +23,18 @@ def verdicts(scores: Scores | None, rule: Mapping[str, Any] | None) -> list[Verd
     if scores:
         found += [_target(scores, point)] if point else []
         found += _against_guessing(scores, has_threshold=bool(point))
+        if capped := list(dict.fromkeys(n["client"] for n in scores.get("capped_clients", ()))):
+            heading = f"The influence of {_listed(capped)} is capped."
+            found.append(Verdict(heading, "Sizes or numbers far beyond the others' count less."))
     if untrained := (rule or {}).get("untrained_classes"):
-        names = ", ".join(untrained[:_MOST_NAMES])
-        names += f" and {len(untrained) - _MOST_NAMES:,} more" * (len(untrained) > _MOST_NAMES)
-        found.append(Verdict(f"No training image of {names}.", "The model never answers that."))
+        heading = f"No training image of {_listed(untrained)}."
+        found.append(Verdict(heading, "The model never answers that."))
     return found
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
+    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def _target(scores: Scores, point: Mapping[str, Any]) -> Verdict:

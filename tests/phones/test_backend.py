@@ -15,11 +15,13 @@ from benchmarks.phones.coordinator import free_address
 from benchmarks.phones.scripted import ScriptedPhone
 from lct_tf import files
 from lct_tf.backends.phones.backend import Phones
+from lct_tf.backends.phones.roster import Phone
 from lct_tf.data import pixels
 from lct_tf.federated.job import Job
 from lct_tf.federated.tasks import thumbnail_sums
 from lct_tf.federated.worker import Worker
 from lct_tf.runs.folder import RunFolder
+from lct_tf.settings import SplitSettings
 from lct_tf.stages import export
 from lct_tf.training import private_head
 from tests.inline import InlineRunner
@@ -173,8 +175,16 @@ def test_sums_for_epsilon_are_numpys_and_get_their_noise_once(
     assert 3.9 < result.epsilon <= 4
 
     folder, weights = RunFolder(result.folder), holdings.weights_of(result.folder)
-    images = [own[: len(own) - int(0.2 * len(own) + 0.5)] for own in DIGITS]
-    one_hot = np.eye(5).repeat(list(map(len, images)), axis=0)
+    images, labels, splits = [], [], folder.config().settings.splits
+    assert splits.independent_splits
+    stored = json.loads((folder.path / "phones.json").read_text())["phones"]
+    for phone, classes in zip(
+        (Phone(**each) for each in stored), holdings.OWN_CLASSES, strict=True
+    ):
+        rows = phone.rows(splits)["train"]
+        images.append(holdings.holding(DIGITS, classes)[0][rows])
+        labels.extend(phone.labels[rows])
+    one_hot = np.eye(5)[labels]
     worker = Worker(np.concatenate(images), Job(folder.config(), [0.2] * 5), None)
     features, ones = worker.features(weights, np.arange(len(one_hot))), np.ones(len(one_hot))
     direction = files.read_arrays(folder.clients_folder / "all/kept_direction.npz")["direction"]
@@ -187,6 +197,23 @@ def test_sums_for_epsilon_are_numpys_and_get_their_noise_once(
     backend.job = worker.job
     again = backend.noisy_total({"keep_as": "direction", "once": True})
     assert (again.sums["direction"] == direction).all()
+
+
+def test_in_a_private_run_no_photograph_moves_another_between_splits():
+    settings = SplitSettings(validation_fraction=0.1, independent_splits=True)
+
+    def splits(*counts, secret="a"):
+        rows = Phone(1, secret, list(counts)).rows(settings)
+        by_row = {row: split for split, each in rows.items() for row in each.tolist()}
+        return [by_row[row] for row in range(sum(counts))]
+
+    for size in range(1, 30):
+        larger = splits(size + 1, 9)
+        assert larger[:size] + larger[size + 1 :] == splits(size, 9)
+    many = splits(10_000)
+    shares = [many.count(split) / len(many) for split in ("train", "validation", "test")]
+    assert shares == pytest.approx([0.72, 0.08, 0.2], abs=0.015)
+    assert many != splits(10_000, secret="b")
 
 
 def test_a_round_that_was_scored_before_a_phone_joined_is_not_kept_for_that(serve):

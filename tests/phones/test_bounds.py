@@ -8,6 +8,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from benchmarks.phones.scripted import Refused
+from lct_tf.backends.phones import bounds
 from lct_tf.export.ranges import Extremes, widest
 from lct_tf.federated import validation
 from lct_tf.runs.folder import RunFolder
@@ -18,13 +19,6 @@ from tests.phones import holdings, test_backend
 from tests.phones.test_backend import DIGITS, TRAINING, honest
 
 serve = test_backend.serve
-
-
-@pytest.fixture
-def bounds():
-    from lct_tf.backends.phones import bounds
-
-    return bounds
 
 
 def predictions(seed, images=40, classes=2, margin=2.0):
@@ -66,8 +60,8 @@ def test_copies_on_one_phone_and_false_losses_on_another_decide_nothing(serve, m
     def lying(phone, task):
         vector, scales = phone.perform(task), confidence.SCALES
         if task["name"] == "confidence":
-            assert task["sends"][-2] == "losses"
-            start = len(vector) - 5 * 2 * 512 - 2 * len(scales)
+            from_losses = task["sends"][task["sends"].index("losses") :]
+            start = len(vector) - len(phone.perform(task | {"sends": from_losses}))
             vector[start : start + 2 * len(scales)] = np.tile(1e6 * abs(scales - 30), 2)
         with contextlib.suppress(Refused):
             phone.answer(task, vector)
@@ -87,6 +81,7 @@ def test_copies_on_one_phone_and_false_losses_on_another_decide_nothing(serve, m
     assert sum("Phone 5 has over twice the photographs" in line for line in caplog.messages) == 1
     assert "Phone 4 sent impossible losses." in caplog.messages
     assert result.rule["temperature"] > 0.1
+    assert "The influence of Phone 5 is capped." in (result.folder / "report.html").read_text()
 
 
 @pytest.mark.parametrize("size", [1e-3, 1, 1e4])
@@ -119,8 +114,15 @@ def test_possible_losses_move_the_temperature_by_at_most_a_factor_of_two():
     assert list(validation.limit_losses(answers)) == [3]
     assert expected < temperature(answers) < 2.2 * expected
 
+    # These losses are never wrong, and fall for as long as the temperature does.
+    labels = np.arange(240) % 2
+    answers[3] = answer_of(0.6 * np.eye(2)[labels], labels)
+    assert temperature(answers) < expected / 2.2
+    assert list(validation.limit_losses(answers)) == [3]
+    assert expected / 2.2 < temperature(answers) < expected
 
-def test_one_image_sets_neither_the_threshold_nor_the_limit_for_unfamiliar_ones(bounds):
+
+def test_one_image_sets_neither_the_threshold_nor_the_limit_for_unfamiliar_ones():
     def usual(seed):
         distances = np.zeros(len(confidence.DISTANCES), int)
         distances[np.searchsorted(confidence.DISTANCES, 1 + seed / 2)] = 40
@@ -136,7 +138,7 @@ def test_one_image_sets_neither_the_threshold_nor_the_limit_for_unfamiliar_ones(
     assert confidence.shift_for(sum(a["odds"][1, 1] for a in answers.values()), 1, 0.99)[1] < 6
 
 
-def test_one_phone_cannot_stretch_the_int8_ranges(bounds):
+def test_one_phone_cannot_stretch_the_int8_ranges():
     def report(low, high, change):
         ranges = {0: np.array([low, high], float), 1: np.array([0.0, 1])}
         return Extremes(ranges, ranges, {0: np.array(change), 1: np.array(1.0)}, 5).to_arrays()
@@ -149,7 +151,7 @@ def test_one_phone_cannot_stretch_the_int8_ranges(bounds):
     assert (found[0].tolist(), found[1].tolist(), answers[2]["changes/0"]) == ([-6, 6], [0, 1], 60)
 
 
-def test_feature_sums_must_be_possible_and_are_held_near_the_others(bounds):
+def test_feature_sums_must_be_possible_and_are_held_near_the_others():
     def sums(features):
         found = solved_head.feature_sums(features, np.arange(len(features)) % 2, 3)
         return {"counts": found.pop("counts")} | {f"message/{n}": a for n, a in found.items()}
@@ -165,7 +167,7 @@ def test_feature_sums_must_be_possible_and_are_held_near_the_others(bounds):
     assert (answers[2]["message/by_class"] <= 2 * answers[0]["message/by_class"]).all()
 
 
-def test_one_phone_cannot_make_a_run_look_diverged(bounds):
+def test_one_phone_cannot_make_a_run_look_diverged():
     answers = {n: {"metrics/loss": 9.0 * n, "metrics/examples": 10} for n in range(3)}
     assert not list(bounds.limit_training_loss(answers, 2))
     answers[0]["metrics/loss"] = 1e9
@@ -176,5 +178,5 @@ def test_one_phone_cannot_make_a_run_look_diverged(bounds):
 @pytest.mark.parametrize(
     ("sizes", "cap"), [([40, 50, 2000], 100), ([3, 100, 100], 200), ([40, 2000], 80), ([1, 9], 10)]
 )
-def test_the_cap_follows_the_median_phone(bounds, sizes, cap):
+def test_the_cap_follows_the_median_phone(sizes, cap):
     assert bounds.cap_of(sizes) == cap
