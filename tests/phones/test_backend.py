@@ -14,9 +14,9 @@ import lct_tf
 from benchmarks.phones.coordinator import free_address
 from benchmarks.phones.scripted import ScriptedPhone
 from lct_tf import files
-from lct_tf.backends.phones.backend import Phones
 from lct_tf.backends.phones.roster import Phone
 from lct_tf.data import pixels
+from lct_tf.federated import privacy
 from lct_tf.federated.job import Job
 from lct_tf.federated.tasks import thumbnail_sums
 from lct_tf.federated.worker import Worker
@@ -177,10 +177,8 @@ def test_sums_for_epsilon_are_numpys_and_get_their_noise_once(
     folder, weights = RunFolder(result.folder), holdings.weights_of(result.folder)
     images, labels, splits = [], [], folder.config().settings.splits
     assert splits.independent_splits
-    stored = json.loads((folder.path / "phones.json").read_text())["phones"]
-    for phone, classes in zip(
-        (Phone(**each) for each in stored), holdings.OWN_CLASSES, strict=True
-    ):
+    phones = [Phone(**n) for n in json.loads((folder.path / "phones.json").read_text())["phones"]]
+    for phone, classes in zip(phones, holdings.OWN_CLASSES, strict=True):
         rows = phone.rows(splits)["train"]
         images.append(holdings.holding(DIGITS, classes)[0][rows])
         labels.extend(phone.labels[rows])
@@ -193,9 +191,7 @@ def test_sums_for_epsilon_are_numpys_and_get_their_noise_once(
     assert holdings.largest_difference(first | second, expected) < 1e-2
     assert np.abs(direction - first["direction"]).mean() > 1
 
-    backend = Phones(folder, None, folder.partition(), None, None)  # As after a restart.
-    backend.job = worker.job
-    again = backend.noisy_total({"keep_as": "direction", "once": True})
+    again = privacy.total_once(folder, folder.config().settings, "direction", pytest.fail)
     assert (again.sums["direction"] == direction).all()
 
 
