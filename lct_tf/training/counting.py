@@ -59,7 +59,7 @@ def checks(
 
 
 def reliability(
-    probabilities: tf.Tensor, decision: tf.Tensor, unsure: tf.Tensor, label: tf.Tensor
+    probabilities: tf.Tensor, decision: tf.Tensor, label: tf.Tensor, unsure: tf.Tensor
 ) -> Tree:
     """Matches `reliability.count_answers`."""
     true, top = _one_hot(label, decision.shape[1]), tf.reduce_max(probabilities, axis=1)

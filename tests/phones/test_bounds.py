@@ -98,7 +98,11 @@ def test_true_losses_are_taken_and_invented_ones_are_not(size, classes):
 def test_a_histogram_cannot_hold_more_images_than_its_client():
     true = answer_of(*predictions(0)) | {"features_distances": np.array([40, 0])}
     assert validation.false_claim(true, 40, 1, 40) is None
-    for false in {"odds": np.full_like(true["odds"], 40)}, {"features_distances": np.full(2, 40)}:
+    for false in (
+        {"odds": np.full_like(true["odds"], 40)},
+        {"features_distances": np.full(2, 40)},
+        {"probability_gap": np.array(41.0)},
+    ):
         assert validation.false_claim(true | false, 40, 1, 40) == "sent absurd counts"
 
 
