@@ -16,7 +16,6 @@ from tests.release.weights import assert_same_model, sampled_model
 
 HAS_TFF = bool(importlib.util.find_spec("tensorflow_federated"))
 _COUNTS = "rounds", "kept_round", "examples_trained"
-_SOLVED = "resume-default", "resume-photos_last"  # Their last layer is solved, not trained.
 
 
 def engine_for(release, name):
@@ -35,7 +34,7 @@ def resuming(recording, run, name):
 
     yield expected
 
-    assert_same_model(run, recording.weights_file(name), before, name in _SOLVED)
+    assert_same_model(run, recording.weights_file(name), before)
     assert rounds_done(run, expected) == done, "It began again."
     assert missing(expected.get("folder", []), folder_keys(run)) == []
     if "test_images" in expected:

@@ -9,7 +9,14 @@ TOLERANCE = 1e-4
 # Solving magnifies the features' rounding a thousandfold: on another kind of processor, the first
 # release misses its own solved layer by 2e-4, and all other tensors by 1e-7.
 SOLVED_TOLERANCE = 1e-3
-BODY_TOLERANCE = 1e-5  # For such a run's other tensors, which its short rounds move but little.
+BODY_TOLERANCE = 1e-5  # For runs whose short rounds move most tensors but little.
+# These runs are held to that, except for their last few tensors and the logits.
+_LAST_LIMITS = {
+    "resume-default": [SOLVED_TOLERANCE] * 3,
+    "resume-fast_model": [TOLERANCE],
+    # The first is the pooling's bias. Softmax ignores it, so Adam makes its steps from rounding.
+    "resume-photos_last": [1e-3, BODY_TOLERANCE, BODY_TOLERANCE, TOLERANCE],
+}
 _MOST_VALUES = 256  # Of one tensor, so that the default model's record stays small.
 
 
@@ -43,13 +50,14 @@ def distances(expected, found):
     }
 
 
-def assert_same_model(run, weights_file, before=None, is_solved=False):
+def assert_same_model(run, weights_file, before=None):
     """Checks the run's model, and that the model `before` is far from passing for it."""
     expected, found = dict(np.load(weights_file)), sampled_model(run)
     assert sorted(map(_shape, found)) == sorted(map(_shape, expected))
     errors = distances(expected, found)
-    limits = dict.fromkeys(errors, tolerance := BODY_TOLERANCE if is_solved else TOLERANCE)
-    limits |= dict.fromkeys(list(errors)[-3:] * is_solved, SOLVED_TOLERANCE)  # With the logits.
+    last = _LAST_LIMITS.get(weights_file.stem, [])
+    limits = dict.fromkeys(errors, tolerance := BODY_TOLERANCE if last else TOLERANCE)
+    limits |= zip(reversed(errors), reversed(last), strict=False)
     assert {name: error for name, error in errors.items() if not error < limits[name]} == {}
     if before:
         moved = [each for each in distances(expected, before).values() if each]  # Not the frozen.
