@@ -1,5 +1,6 @@
 """The keys of JSON output, and the commands whose output is recorded."""
 
+import re
 import shutil
 
 from tests.release.commands import flags
@@ -30,7 +31,9 @@ def folder_keys(run):
 
 
 def missing(recorded, found):
-    return sorted(set(recorded) - set(found))
+    """Since format 3 all scores are the int8 file's, so two keys have lost that prefix."""
+    renamed = {re.sub(r"\.int8_(sensitivity|specificity)\b", r".\1", key) for key in recorded}
+    return sorted(renamed - set(found))
 
 
 def arguments(command, recording, scratch):

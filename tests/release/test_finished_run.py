@@ -68,11 +68,24 @@ def test_predict_gives_the_same_answers(recording, printed):
 
 
 def test_evaluate_gives_the_same_scores(printed):
-    assert_same(*printed("evaluate"), "split", "kept_round", "class_names", "examples", "confusion")
+    ours, theirs = printed("evaluate")
+    assert_same(ours, theirs, "split", "kept_round", "class_names", "examples")
+    assert ours["float_accuracy"] == pytest.approx(theirs["accuracy"])
+    if "int8_sensitivity" in theirs:  # The matrix was the float model's, and is the int8 file's.
+        positives, negatives = map(sum, theirs["confusion"])
+        found = round(theirs["int8_sensitivity"] * positives)
+        cleared = round(theirs["int8_specificity"] * negatives)
+        assert ours["confusion"] == [[found, positives - found], [negatives - cleared, cleared]]
+    else:
+        assert_same(ours, theirs, "confusion")
 
 
 def test_export_writes_a_model_that_gives_the_same_answers(recording, printed, tmp_path):
-    assert_same(*printed("export"), "rounds", "kept_round", "test_accuracy", "examples_trained")
+    ours, theirs = printed("export")
+    assert_same(ours, theirs, "rounds", "kept_round", "examples_trained")
+    # Before format 3, `test_accuracy` was the float model's. It is now the int8 file's.
+    assert ours["float_accuracy"] == theirs["test_accuracy"]
+    assert ours["test_accuracy"] == theirs["int8_accuracy"]
     theirs = recording.expected("printed")["predict"]
     ours = lct_tf.predict(tmp_path / "run" / "model_int8.tflite", [each["file"] for each in theirs])
     assert [each["label"] for each in ours] == [each["label"] for each in theirs]
