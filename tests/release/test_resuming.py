@@ -36,6 +36,7 @@ def resuming(recording, run, name):
 
     assert_same_model(run, recording.weights_file(name), before)
     assert rounds_done(run, expected) == done, "It began again."
+    assert read_json(run / "config.json")["format_version"] == 3
     assert missing(expected.get("folder", []), folder_keys(run)) == []
     if "test_images" in expected:
         assert read_json(run / "scores.json")["examples"] == expected["test_images"]
