@@ -44,8 +44,9 @@ def with_rule(run: Run, weights: Arrays, tells_unfamiliar: bool = True) -> Array
         "untrained": np.array(untrained, int),
     }
     share = options["unfamiliar_share"] * tells_unfamiliar
-    # The Gaussians' sums would get past a bound on updates.
-    gaussians = _gaussians(run, weights) if share and not aggregation.is_guarded else {}
+    # The Gaussians' sums have no noise, and would get past a bound on updates.
+    may_sum = not (is_private or aggregation.is_guarded)
+    gaussians = _gaussians(run, weights) if share and may_sum else {}
     fitted, split = trees.flatten({"gaussians": gaussians}), "validation"
     sums = _summed(run, weights, fitted, split)
     if _images(sums) < FEWEST_VALIDATION_IMAGES and not options["target"]:

@@ -13,6 +13,7 @@ from scipy.stats import norm
 
 import lct_tf
 from lct_tf import InputError
+from lct_tf.backends.simulated import Simulated
 from lct_tf.data.loading import load_dataset
 from lct_tf.data.splits import patient_shares
 from lct_tf.federated.client import Client
@@ -89,7 +90,16 @@ def test_the_noise_is_what_epsilon_needs_and_is_never_drawn_twice(photos, withou
 
 def test_a_private_model_is_exported_without_looking_at_training_images(photos, monkeypatch):
     monkeypatch.setattr("lct_tf.stages.run.Run.ask_sample", None)
+    asked, gather = set(), Simulated.gather
+
+    def noting(backend, task, *more, **named):
+        asked.add(task.name)
+        return gather(backend, task, *more, **named)
+
+    monkeypatch.setattr(Simulated, "gather", noting)
     result = lct_tf.federate(**photos, epsilon=50, secure_sum=True)
+    assert "score" in asked
+    assert asked <= {"private_sums", "evaluate", "confidence", "score", "patient_sums"}
     assert result.int8_accuracy > 0.8
     assert result.epsilon <= 50
     assert json.loads((result.folder / "result.json").read_text())["privacy"]["unit"] == "image"

@@ -54,7 +54,7 @@ def disclosures(aggregation: AggregationSettings) -> dict[str, str]:
         "ranges": "How high and low the numbers in the model go.",
     }
     withheld = dict.fromkeys(("sums", "shapes"), aggregation.is_guarded)
-    withheld["ranges"] = bool(aggregation.privacy_flag)
+    withheld |= dict.fromkeys(("shapes", "ranges"), True) if aggregation.privacy_flag else {}
     return {kind: sentence for kind, sentence in sentences.items() if not withheld.get(kind)}
 
 
