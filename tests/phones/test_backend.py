@@ -22,7 +22,7 @@ from lct_tf.federated.tasks import thumbnail_sums
 from lct_tf.federated.worker import Worker
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import SplitSettings
-from lct_tf.stages import export
+from lct_tf.stages import checked_files
 from lct_tf.training import private_head
 from tests.inline import InlineRunner
 from tests.phones import holdings
@@ -82,9 +82,9 @@ def honest(phone, task):
 
 
 def test_every_task_gives_what_it_gives_in_a_simulation(serve, monkeypatch, tmp_path):
-    ranges, calibrate = [], export.calibrate
+    ranges, calibrate = [], checked_files.calibrate
     monkeypatch.setattr(
-        export, "calibrate", lambda *given: ranges.append(calibrate(*given)) or ranges[-1]
+        checked_files, "calibrate", lambda *given: ranges.append(calibrate(*given)) or ranges[-1]
     )
     options = TRAINING | {"solve_head": True, "format": "integer", "evaluate_every": 1}
     options["unfamiliar_share"] = 0  # No phone has the 100 images for that.
