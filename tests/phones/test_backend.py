@@ -137,7 +137,7 @@ def test_a_phone_whose_numbers_dwarf_the_others_is_named_and_left_out(serve, cap
         vector = phone.perform(task)
         if task["name"] in ("train", "feature_sums", "extremes"):
             vector[2:] *= 1e5
-        phone.answer(task, vector)
+        phone.answer(task, vector.clip(-1e11, 1e11))  # More is refused unread.
 
     result = serve(
         honest, honest, honest, inflating, **TRAINING, solve_head=True, validation_fraction=0
@@ -145,6 +145,7 @@ def test_a_phone_whose_numbers_dwarf_the_others_is_named_and_left_out(serve, cap
     assert [each["rounds"] for each in result.sites] == [4, 4, 4, 0]
     assert caplog.messages.count("Phone 4 sent an update of an absurd size.") == 3
     assert caplog.messages.count("Phone 4 sent sums of an absurd size.") == 2
+    assert not RunFolder(result.folder).scores()["capped_clients"]
     assert result.int8_accuracy > 0.8
 
 

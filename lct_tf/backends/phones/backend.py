@@ -19,6 +19,7 @@ from lct_tf.backends.phones.tasks import Examples, Scripts
 from lct_tf.backends.remote import RemoteBackend
 from lct_tf.data.partitions import Partition
 from lct_tf.errors import RunError
+from lct_tf.export.ranges import rule_tensors
 from lct_tf.federated import sampling, validation
 from lct_tf.federated.attempts import persist, require
 from lct_tf.federated.backend import Answers, Own, Value, summed
@@ -213,7 +214,13 @@ class Phones(RemoteBackend):
         """Drops absurd sums, draws in what reaches far, and notes each phone's accuracy."""
         has_products = task in (feature_sums.TASK, thumbnail_sums.TASK)
         false = {n for n in answers if has_products and not validation.are_sums(answers[n])}
-        for client in sorted(false.union(validation.outsized_sums(answers))):
+        # The rule's tensors differ too much among honest phones to judge one by.
+        aside = set(map(str, rule_tensors(inputs["float_model"]) if task is extremes.TASK else ()))
+        judged = {
+            client: {path: a for path, a in answer.items() if path.split("/")[-1] not in aside}
+            for client, answer in answers.items()
+        }
+        for client in sorted(false.union(validation.outsized_sums(judged))):
             self.leave_out(client, "sent sums of an absurd size")
             del answers[client]
         if task is train.TASK:
@@ -221,7 +228,7 @@ class Phones(RemoteBackend):
         elif task is feature_sums.TASK:
             changed = bounds.limit_features(answers)
         elif task is extremes.TASK:
-            changed = bounds.limit_ranges(answers)
+            changed = bounds.limit_ranges(answers, aside)
         elif task is confidence.TASK:
             changed = bounds.limit_tails(answers, inputs["weights"])
         else:

@@ -7,7 +7,7 @@ answers in place, and yield the phones that they have changed.
 
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -52,9 +52,13 @@ def limit_training_loss(answers: Mapping[int, Arrays], classes: int) -> Iterator
         yield client
 
 
-def limit_ranges(answers: Mapping[int, Arrays]) -> Iterator[int]:
-    """Clips each tensor's range, and its mean squared change from image to image."""
-    for path in (path for path in next(iter(answers.values()), ()) if "/" in path):
+def limit_ranges(answers: Mapping[int, Arrays], aside: Collection[str] = ()) -> Iterator[int]:
+    """Clips each tensor's range, and its mean squared change from image to image.
+
+    The tensors whose numbers are in `aside` are left as they are.
+    """
+    paths = next(iter(answers.values()), ())
+    for path in (path for path in paths if "/" in path and path.split("/")[-1] not in aside):
         is_squared = path.startswith("changes/")
         terms = {n: max(a["images"] - 1, 1) if is_squared else 1 for n, a in answers.items()}
         reaches = {n: np.abs(a[path]).max() / terms[n] for n, a in answers.items()}
