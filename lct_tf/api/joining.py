@@ -54,7 +54,8 @@ def join(invitation: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
     with contextlib.closing(runner), folder.locked():
         migration.upgrade(folder)
         site = Site(node, settings, own, folder.path, runner)
-        result = {"site": invited.site, "alone": None, "federated": None} | site.take_part()
+        result: dict[str, Any] = {"site": invited.site, "alone": None, "federated": None}
+        result |= site.take_part()
         warnings = local.store_warnings(folder.local_folder, result["warnings"])
         files.write_json(folder.result_file, result | {"warnings": warnings}, mode=files.SHARED)
         try:

@@ -98,6 +98,7 @@ def _is_published(folder: RunFolder) -> bool:
         return False
     settings = (config := folder.config()).settings
     has_more = settings.start.start or settings.extra_data.teacher or config.at_sites
-    has_more = has_more or _unknown_weights(config)
+    if has_more or _unknown_weights(config):
+        return False
     # That pattern fits every published name but the Hub's, which also has private repositories.
-    return not has_more and bool(tfds.NAME.fullmatch(settings.data.dataset))
+    return bool(tfds.NAME.fullmatch(settings.data.dataset))
