@@ -116,7 +116,7 @@ def _add_up(answer: Arrays, most: int) -> bool:
     images = max(totals := histogram_totals(answer), default=most)
     hits = (answer[name].sum(axis=-1).max() for name in ("class_hits", "hits") if name in answer)
     in_bins = (answer[name] for name in ("binned_hits", "binned_confidence") if name in answer)
-    return (
+    return bool(
         len(totals) <= 1
         and max(hits, default=0) <= images <= most
         and 0 <= answer.get("probability_gap", 0) <= (1 + _ROUNDING) * images
