@@ -50,7 +50,7 @@ _POSSIBLE_IN_PATH = (
     r"([^/]+)/[^/]+/[^/]+$",  # ill/mueller/march/2.png.
     r"([^/]+)[-_ ][^/]+$",  # mueller_anna_2.png, mueller (2).png.
     r"(?:^|/)([^/_ ]+)[_ ][^/]+$",  # mueller_left_2.png.
-    r"[-_ ]([^\W\d_]+-?[0-9]+)[^/]*$",  # scan3_MRN70002.png.
+    r"[-_ ]([^\W\d_]+-?[0-9]+)[-_ .][^/]*$",  # scan3_MRN70002.png.
 )
 
 
