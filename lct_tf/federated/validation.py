@@ -119,7 +119,7 @@ def _add_up(answer: Arrays, most: int) -> bool:
     return bool(
         len(totals) <= 1
         and max(hits, default=0) <= images <= most
-        and 0 <= answer.get("probability_gap", 0) <= (1 + _ROUNDING) * images
+        and 0 <= float(answer.get("probability_gap", 0)) <= (1 + _ROUNDING) * images
         and all(((a >= 0) & (a <= (1 + _ROUNDING) * answer["binned"])).all() for a in in_bins)
     )
 
