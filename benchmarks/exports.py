@@ -65,7 +65,7 @@ def measure(folder: RunFolder, strangers: Path) -> list[str]:
     images, labels = dataset.image_file.map()[rows], dataset.labels[rows]
     files = [folder.exported_file(form).read_bytes() for form in ("float32", "int8")]
     said = [PhoneModel(content).answers(images) for content in files]
-    doubts = [lct_tf.predict(folder.model_file, strangers / kind.__name__) for kind in KINDS]
+    doubts = [lct_tf.predict(folder.model_file, [strangers / kind.__name__]) for kind in KINDS]
     int8 = folder.exports()["int8"]
     return [
         f"{len(rows):,}",

@@ -13,6 +13,7 @@ TALLY = "float_hits", "hits", "agreements", "answers", "probability_gap", "float
 # Ever closer forms of the int8 file: the share of its first layers that compute in float, and
 # whether their kernels are still stored in int8. Rounding in the first layers does the most harm.
 FALLBACKS = (0, True), (1 / 8, True), (1 / 4, True), (1 / 2, True), (1, True), (1, False)
+ALL_IN_FLOAT = FALLBACKS.index((1, True))
 FALLBACK = "fallback"  # The key, among the calibrated ranges, of a position in that list.
 # How far these may be off, as multiples of --max_int8_drop.
 _UNFAMILIAR_SHARE, _PROBABILITIES = 2, 3

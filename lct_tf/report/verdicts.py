@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from lct_tf.report.wording import score, with_interval
 
-_MOST_NAMES = 10
+_MOST_NAMES, _MOST_UNFAMILIAR = 10, 0.5
 _ROUNDING = 1e-6  # A target may have been stored as float32.
 
 Scores = Mapping[str, Any]
@@ -23,6 +23,9 @@ def verdicts(scores: Scores | None, rule: Mapping[str, Any] | None) -> list[Verd
     if scores:
         found += [_target(scores, point)] if point else []
         found += _against_guessing(scores, has_threshold=bool(point))
+        if (unfamiliar := scores.get("unfamiliar_share") or 0) > _MOST_UNFAMILIAR:
+            reason = "If they are what it is for, export it with --unfamiliar_share=0."
+            found.append(Verdict(f"It finds {unfamiliar:.0%} of these images unfamiliar.", reason))
         if capped := list(dict.fromkeys(n["client"] for n in scores.get("capped_clients", ()))):
             heading = f"The influence of {_listed(capped)} is capped."
             found.append(Verdict(heading, "Sizes or numbers far beyond the others' count less."))

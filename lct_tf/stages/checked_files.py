@@ -65,7 +65,9 @@ def checked_files(run: Run, weights: Arrays) -> Checked:
         inputs["split"] = "test"
         return _Trial(inputs, dict(backend.gather(score.TASK, inputs)))
 
-    for fallback in range(len(checks.FALLBACKS)):
+    # A private file must not follow the test images, so it begins at a form that seldom fails.
+    first = checks.ALL_IN_FLOAT if run.config.settings.aggregation.privacy_flag else 0
+    for fallback in range(first, len(checks.FALLBACKS)):
         ranges = ranges | {checks.FALLBACK: np.array(fallback)}
         if checks.is_close((int8 := trial("int8")).tally(), run.export.max_int8_drop):
             break

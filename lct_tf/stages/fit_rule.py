@@ -35,31 +35,28 @@ def with_rule(run: Run, weights: Arrays, tells_unfamiliar: bool = True) -> Array
     check_target(run)
     run.backend.load(run.job)
     names, options = run.config.class_names, rule_options(run.folder, run.export)
-    is_private = (aggregation := run.config.settings.aggregation).privacy_flag
-    # A private model must not depend on the class counts.
-    untrained = [] if is_private else [*map(names.index, untrained_classes(run.config, run.folder))]
-    rule: dict[str, Any] = options | {
-        "images": 0,
-        "scale": np.float32(1),
-        "untrained": np.array(untrained, int),
-    }
+    aggregation = run.config.settings.aggregation
     share = options["unfamiliar_share"] * tells_unfamiliar
-    # The Gaussians' sums have no noise, and would get past a bound on updates.
-    may_sum = not (is_private or aggregation.is_guarded)
-    gaussians = _gaussians(run, weights) if share and may_sum else {}
-    fitted, split = trees.flatten({"gaussians": gaussians}), "validation"
-    sums = _summed(run, weights, fitted, split)
-    if _images(sums) < FEWEST_VALIDATION_IMAGES and not options["target"]:
-        sums = _summed(run, weights, fitted, split := "test") if share else sums
-    elif not is_private:
-        rule |= {
-            "images": _images(sums),
-            "scale": confidence.best_scale(sums["losses"], _images(sums)),
-        }
+    rule: dict[str, Any] = options | {"images": 0, "scale": np.float32(1)}
+    if aggregation.privacy_flag:  # No count without noise may reach the file.
+        return _joined(weights, rule | {"plain_tests": dict.fromkeys(PLAIN_TESTS * bool(share), 1)})
+    # The Gaussians' sums would get past a bound on updates.
+    gaussians = _gaussians(run, weights) if share and not aggregation.is_guarded else {}
+    fitted, least = trees.flatten({"gaussians": gaussians}), 0
+    sums = _summed(run, weights, fitted)
+    if (images := _images(sums)) >= FEWEST_VALIDATION_IMAGES or options["target"]:
+        rule |= {"images": images, "scale": confidence.best_scale(sums["losses"], images)}
+    elif share:
+        sums, least = _summed(run, weights, fitted, "test"), _UNVALIDATED_LIMIT
+    untrained = [*map(names.index, untrained_classes(run.config, run.folder))]
     weights = without_classes(weights, untrained, rule["scale"])
     for kind, recall in options["target"].items():
         rule |= _operating_point(run, weights, rule["scale"], kind, recall)
-    rule |= _limits(gaussians, sums, share, _UNVALIDATED_LIMIT * (split == "test")) if share else {}
+    rule |= _limits(gaussians, sums, share, least) if share else {}
+    return _joined(weights, rule | {"untrained": np.array(untrained, int)})
+
+
+def _joined(weights: Arrays, rule: dict[str, Any]) -> Arrays:
     return confidence.joined(weights, {p: np.asarray(v) for p, v in trees.flatten(rule).items()})
 
 
