@@ -17,6 +17,7 @@ from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import ExportSettings
 from lct_tf.settings.running import FORMATS
 from lct_tf.stages.calibrate import calibrate
+from lct_tf.stages.fit_rule import stricter_threshold
 from lct_tf.stages.run import Run
 from lct_tf.training.intervals import SCORES
 from lct_tf.trees import Arrays
@@ -30,6 +31,7 @@ class Checked(NamedTuple):
     scores: dict[str, Any]  # These and the answers are of the int8 file.
     answers: dict[int, Arrays]
     ranges: Arrays
+    weights: Arrays  # With the rule that the files have.
 
 
 class _Trial(NamedTuple):
@@ -65,11 +67,18 @@ def checked_files(run: Run, weights: Arrays) -> Checked:
         inputs["split"] = "test"
         return _Trial(inputs, dict(backend.gather(score.TASK, inputs)))
 
+    def is_close(int8: _Trial) -> bool:
+        return checks.is_close(int8.tally(), run.export.max_int8_drop)
+
     # A private file must not follow the test images, so it begins at a form that seldom fails.
     first = checks.ALL_IN_FLOAT if run.config.settings.aggregation.privacy_flag else 0
     for fallback in range(first, len(checks.FALLBACKS)):
         ranges = ranges | {checks.FALLBACK: np.array(fallback)}
-        if checks.is_close((int8 := trial("int8")).tally(), run.export.max_int8_drop):
+        int8 = trial("int8")
+        if is_close(int8) and (threshold := stricter_threshold(run, int8.inputs)):
+            float_model = backend.call(Worker.float_model, weights := weights | threshold)
+            int8 = trial("int8")
+        if is_close(int8):
             break
     trials = {form: int8 if form == "int8" else trial(form) for form in forms}
     # All figures are of the same images: those of the clients that checked every file.
@@ -82,7 +91,7 @@ def checked_files(run: Run, weights: Arrays) -> Checked:
     in_float32 = contents.get("float32") or convert("float32")
     figures = {form: _figures(run, each, in_float32) for form, each in trials.items()}
     scores["validation"] = _on_validation(run, int8.inputs)
-    return Checked(contents, figures, scores, int8.answers, ranges)
+    return Checked(contents, figures, scores, int8.answers, ranges, weights)
 
 
 def _figures(run: Run, trial: _Trial, in_float32: bytes) -> dict[str, Any]:

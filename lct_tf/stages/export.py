@@ -43,13 +43,12 @@ def export(run: Run) -> Result:
     folder.history(), folder.privacy()  # A damaged record is refused before any work.
     try:
         held_out = held_out_sites(run)
-        weights = with_rule(run, global_weights(kept.state))
-        checked = checked_files(run, weights)
+        checked = checked_files(run, with_rule(run, global_weights(kept.state)))
     except LctError:
         with contextlib.suppress(InputError):
             write_report(folder)
         raise
-    scores: dict[str, Any] = checked.scores | {"held_out_sites": held_out}
+    weights, scores = checked.weights, checked.scores | {"held_out_sites": held_out}
     result = _result(folder, scores, checked.figures["int8"])
     for form, content in checked.contents.items():
         folder.save_model(form, content, golden_cases(content))

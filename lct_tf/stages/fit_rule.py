@@ -10,8 +10,9 @@ from lct_tf import seeds, trees
 from lct_tf.errors import InputError
 from lct_tf.export.interpreter import PLAIN_TESTS
 from lct_tf.federated.backend import summed
+from lct_tf.federated.task import Inputs
 from lct_tf.federated.tasks import confidence as asking
-from lct_tf.federated.tasks import feature_sums, thumbnail_sums
+from lct_tf.federated.tasks import feature_sums, score, thumbnail_sums
 from lct_tf.stages.rule_options import (
     FEWEST_VALIDATION_IMAGES,
     check_target,
@@ -56,6 +57,28 @@ def with_rule(run: Run, weights: Arrays, tells_unfamiliar: bool = True) -> Array
     return _joined(weights, rule | {"untrained": np.array(untrained, int)})
 
 
+def stricter_threshold(run: Run, file: Inputs) -> Arrays:
+    """Returns a new shift if this file misses the target on the validation images, or else nothing.
+
+    The threshold lies a hair from one image, which the file's rounding can move across it.
+    """
+    rule = confidence.parted(file["weights"])[1]
+    for kind, recall in trees.branch(rule, "target").items():
+        protected = _protected(kind, int(rule["positive"]))
+        answers = run.backend.gather(score.TASK, {**file, "split": "validation"})
+        odds = np.sum([each["odds"][protected, 1] for _, each in answers], axis=0)
+        shift = (
+            confidence.shift_for(odds, protected, float(recall)) if odds.any() else rule["shift"]
+        )
+        if shift[protected] > rule["shift"][protected]:
+            return confidence.joined({}, {"shift": shift})
+    return {}
+
+
+def _protected(kind: str, positive: int) -> int:
+    return positive if kind == "sensitivity" else 1 - positive
+
+
 def _joined(weights: Arrays, rule: dict[str, Any]) -> Arrays:
     return confidence.joined(weights, {p: np.asarray(v) for p, v in trees.flatten(rule).items()})
 
@@ -87,8 +110,7 @@ def _images(sums: Arrays) -> int:
 def _operating_point(
     run: Run, weights: Arrays, scale: np.ndarray, kind: str, recall: float
 ) -> dict[str, Any]:
-    positive = run.backend.scorer.positive or 0
-    protected = positive if kind == "sensitivity" else 1 - positive
+    protected = _protected(kind, positive := run.backend.scorer.positive or 0)
     odds = _summed(run, weights, {"scale": scale})["odds"][protected, 1]
     name, needed = run.config.class_names[protected], math.ceil(round(recall / (1 - recall), 9))
     if not odds.any():

@@ -59,7 +59,8 @@ def shift_for(odds: np.ndarray, protected: int, recall: float) -> np.ndarray:
     """
     from_top = _rank_bin(odds[::-1], recall)
     shift = np.zeros(2, np.float32)
-    shift[protected] = -odds_edges(2)[len(odds) - 1 - from_top]
+    # The converter would drop a shift of zero, and the graph must not depend on its value.
+    shift[protected] = -odds_edges(2)[len(odds) - 1 - from_top] or 1e-6
     return shift
 
 

@@ -67,6 +67,19 @@ def test_an_update_keeps_the_target_and_its_class(quick, add_photos, tmp_path):
         lct_tf.federate(**quick, start=first.folder, validation_fraction=0, out=tmp_path / "no")
 
 
+@pytest.mark.parametrize("target", ["sensitivity", "specificity"])
+def test_the_int8_file_itself_meets_the_target_on_the_validation_images(target, quick, tmp_path):
+    images, digits = digits_of_32_pixels(10, 400)
+    np.savez(data := tmp_path / "data.npz", images=images, labels=digits % 2)
+    options = {"dataset": data, "max_int8_drop": 1, f"min_{target}": 0.99}
+    hidden = "    features = keras.layers.Dense(4, name='hidden')(features)\n    return"
+    (code := tmp_path / "linear.py").write_text(code.read_text().replace("    return", hidden))
+
+    result = lct_tf.federate(**quick | options, out=tmp_path / "run")
+
+    assert lct_tf.evaluate_run(result.folder, split="validation")[target] == 1
+
+
 @pytest.mark.parametrize(("classes", "smoothing"), [(2, 0), (3, 0.1)])
 def test_two_classes_get_no_label_smoothing(classes, smoothing, backbone, tmp_path):
     images, labels = digits_of_32_pixels(classes, 200)

@@ -223,13 +223,14 @@ class Phones(RemoteBackend):
         for client in sorted(false.union(validation.outsized_sums(judged))):
             self.leave_out(client, "sent sums of an absurd size")
             del answers[client]
+        is_validation = inputs.get("split") == "validation"
         if task is train.TASK:
             changed = bounds.limit_training_loss(answers, len(self.job.class_shares))
         elif task is feature_sums.TASK:
             changed = bounds.limit_features(answers)
         elif task is extremes.TASK:
             changed = bounds.limit_ranges(answers, aside)
-        elif task is confidence.TASK:
+        elif task is confidence.TASK or (is_validation and "rule/shift" in inputs["weights"]):
             changed = bounds.limit_tails(answers, inputs["weights"])
         else:
             changed = iter(())

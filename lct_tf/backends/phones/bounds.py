@@ -84,7 +84,8 @@ def limit_features(answers: Mapping[int, Arrays]) -> Iterator[int]:
 def limit_tails(answers: Mapping[int, Arrays], weights: Arrays) -> Iterator[int]:
     """Draws in the tails that set the limit for unfamiliar images, and the threshold."""
     for view in trees.branch(weights, "rule/gaussians"):
-        histograms = {n: a[f"{view}_distances"] for n, a in answers.items()}
+        name = f"{view}_distances"
+        histograms = {n: a[name] for n, a in answers.items() if name in a}
         yield from _limit_tail(histograms, np.log(DISTANCES), math.log(_TIMES_NEXT))
     # Only calibrated odds, of two classes, are used for a threshold.
     if "rule/scale" in weights and all(len(a["odds"]) == 2 for a in answers.values()):

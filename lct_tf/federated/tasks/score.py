@@ -22,6 +22,8 @@ def run(client: Client, inputs: Inputs) -> Arrays:
     scored = in_float if inputs.get("simulate") else exported
     counts = tally(in_float, exported, held_out.labels) | count_answers(*scored, held_out.labels)
     if client.shard.is_simulated:  # Each image's answer may not leave a site.
+        if "rule/shift" in inputs["weights"]:  # The threshold is checked against the file's odds.
+            counts |= _predictions(scored, held_out).counts()
         return counts | trees.flatten({"scored": scored._asdict()})
     return counts | _outcomes(scored, held_out, client.worker.job)
 
