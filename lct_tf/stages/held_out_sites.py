@@ -45,7 +45,8 @@ def _scores_without(run: Run, site: int, name: str) -> dict[str, Any]:
             folder.create(config, backend.partition)
         folder.save_config(config)  # The run may have been extended.
         fold = run.helper(folder, config)
-        targets = rule_options(run.folder, run.export)["target"]
+        # Without the zero, a fold would keep a target that the run has given up.
+        targets = rule_options(run.folder, run.export)["target"] or {"sensitivity": 0}
         fold.export = dataclasses.replace(fold.export, **{f"min_{k}": targets[k] for k in targets})
         if fold.rounds_done < config.settings.method.rounds:
             _log.info("Training without %s.", name)

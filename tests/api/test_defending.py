@@ -281,6 +281,8 @@ def test_a_fold_that_fails_does_not_cost_the_model(quick, tmp_path):
 
     assert [row["examples"] for row in result.held_out_sites] == [0, 100, 100]
     assert "The run without a has no scores" in result.report_file.read_text()
+    without_target = lct_tf.export_run(result.folder, min_sensitivity=0)
+    assert [row["examples"] for row in without_target.held_out_sites] == [100] * 3
     np.savez(tmp_path / "square.npz", images=images[:, :3], labels=labels)
     with pytest.raises(InputError, match="takes images of 6x3"):
         lct_tf.evaluate_run(None, model_file=result.model_file, new_data=tmp_path / "square.npz")
