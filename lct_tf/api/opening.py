@@ -19,6 +19,7 @@ from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import DataSettings, MovedData
 from lct_tf.training.confidence import from_description, joined
+from lct_tf.training.solved_head import without_classes
 from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
@@ -103,7 +104,10 @@ def _open_folder(folder: RunFolder, moved: MovedData) -> Model:
         weights, sites = global_weights(kept.state), partition.client_names.tolist()
         history = _history_of(folder)
         if (exported := (folder.result() or {}).get("kept_round", kept_round)) == kept_round:
-            weights = joined(weights, from_description(folder.rule(), config.class_names))
+            rule = from_description(folder.rule(), names := config.class_names)
+            if rule:
+                weights = without_classes(weights, [*rule["untrained"]], len(names), rule["scale"])
+            weights = joined(weights, rule)
         else:
             message = "The int8 model is of round %d, and the float one of round %d."
             _log.warning(message, exported, kept_round)

@@ -50,7 +50,7 @@ def with_rule(run: Run, weights: Arrays, tells_unfamiliar: bool = True) -> Array
     elif share:
         sums, least = _summed(run, weights, fitted, "test"), _UNVALIDATED_LIMIT
     untrained = [*map(names.index, untrained_classes(run.config, run.folder))]
-    weights = without_classes(weights, untrained, rule["scale"])
+    weights = without_classes(weights, untrained, len(names), rule["scale"])
     for kind, recall in options["target"].items():
         rule |= _operating_point(run, weights, rule["scale"], kind, recall)
     rule |= _limits(gaussians, sums, share, least) if share else {}

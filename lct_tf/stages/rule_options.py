@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from lct_tf import files
+from lct_tf.configuration.resolving import is_backbone
 from lct_tf.errors import InputError
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
@@ -49,18 +50,17 @@ def check_target(run: Run) -> None:
 
 
 def untrained_classes(config: RunConfig, folder: RunFolder) -> list[str]:
-    """Lists the classes that neither this run nor the one that it started from has an image of."""
+    """Lists the classes that neither this run nor one that it learned from has an image of."""
     counts = folder.partition().class_counts.sum(axis=0)
     absent = [name for name, count in zip(config.class_names, counts, strict=True) if not count]
-    if not absent or config.settings.extra_data.teacher:
-        return []
-    if not config.settings.start.start:
-        return absent
-    if not (start := RunFolder(config.settings.start.start)).holds_run():
-        return (folder.rule() or {}).get("untrained_classes", [])
-    if (earlier := start.config()).class_names != config.class_names:  # The last layer is new.
-        return absent
-    return [name for name in absent if name in untrained_classes(earlier, start)]
+    for path in config.settings.start.start, config.settings.extra_data.teacher:
+        if not (absent and path) or is_backbone(path):  # A backbone's last layer is trained here.
+            continue
+        if not (earlier := RunFolder(path)).holds_run():
+            return (folder.rule() or {}).get("untrained_classes", [])
+        if (theirs := earlier.config()).class_names == config.class_names:
+            absent = [name for name in untrained_classes(theirs, earlier) if name in absent]
+    return absent
 
 
 def _last_options(folder: RunFolder) -> dict[str, Any]:

@@ -46,16 +46,19 @@ def softened(head: Arrays) -> Arrays:
     return {path: each / np.float32(_TEMPERATURE) for path, each in head.items()}
 
 
-def without_classes(weights: Arrays, classes: list[int], scale: float) -> Arrays:
-    """Makes a model never answer these classes, if its last layer has the usual name.
+def without_classes(weights: Arrays, classes: list[int], count: int, scale: float) -> Arrays:
+    """Makes a model never answer these classes, whose logits will be multiplied by `scale`.
 
-    Its logits will be multiplied by `scale`.
+    The last layer is the one of the usual name, or else the only one with an output for each class.
     """
-    if not classes or f"trainable/{HEAD}.bias" not in weights:
+    kernels = {p.removesuffix(".kernel"): a for p, a in weights.items() if p.endswith(".kernel")}
+    fitting = [layer for layer, each in kernels.items() if each.shape[-1] == count]
+    last, *others = [f"trainable/{HEAD}"] if f"trainable/{HEAD}" in fitting else fitting or [""]
+    if not classes or others or f"{last}.bias" not in weights:
         return weights
-    kernel, bias = (weights[f"trainable/{HEAD}.{name}"].copy() for name in ("kernel", "bias"))
-    kernel[:, classes], bias[classes] = 0, _NEVER / scale
-    return weights | as_head(kernel, bias)
+    kernel, bias = kernels[last].copy(), weights[f"{last}.bias"].copy()
+    kernel[..., classes], bias[classes] = 0, _NEVER / scale
+    return weights | {f"{last}.kernel": kernel, f"{last}.bias": bias}
 
 
 def as_head(kernel: np.ndarray, bias: np.ndarray) -> Arrays:

@@ -42,9 +42,13 @@ def test_a_class_without_training_images_is_never_answered_and_is_named(quick, t
         test_labels=labels[is_test],
     )
 
-    result = lct_tf.federate(**quick | {"dataset": data}, out=tmp_path / "run")
+    (code := tmp_path / "linear.py").write_text(code.read_text().replace("head", "last"))
+    teacher = lct_tf.federate(**quick | {"dataset": data}, out=tmp_path / "teacher")
+    taught = {"dataset": data, "algorithm": "distill", "teacher": teacher.folder}
 
-    assert result.rule["untrained_classes"] == ["1"]
+    result = lct_tf.federate(**quick | taught, out=tmp_path / "run")
+
+    assert result.rule["untrained_classes"] == teacher.rule["untrained_classes"] == ["1"]
     write_strangers(tmp_path / "strangers", count=2, seed=0)
     for each in lct_tf.predict(result.model_file, tmp_path / "strangers"):
         assert each["probabilities"]["1"] < 1e-6
