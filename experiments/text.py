@@ -53,7 +53,8 @@ def describe_result(result: "Result") -> str:
         for title, ending in ("Mean at a client", ""), ("Worst tenth", "_worst_tenth"):
             rows.append((title, _in_float({n: own[n + ending] for n in ("global", "personal")})))
     if own := result.personal_model:
-        rows.append(("Personal model", f"{own['model_file']} ({number(own['int8_accuracy'])})"))
+        accuracy = f"{number(own['int8_accuracy'])}, without a threshold"
+        rows.append(("Personal model", f"{own['model_file']} ({accuracy})"))
     if result.kept_round != result.rounds:
         rows.append(("Kept round", f"{result.kept_round} of {result.rounds}"))
     for form, each in result.exports.items():

@@ -22,6 +22,7 @@ from lct_tf.settings import (
     MovedData,
 )
 from lct_tf.stages.export import calibration, export
+from lct_tf.stages.rule_options import rule_options
 from lct_tf.stages.run import Run
 from lct_tf.stages.score_personal import personal_plan, recalled
 
@@ -51,6 +52,7 @@ def _export_personal(run: Run, backend: Simulated, name: str) -> dict[str, Any]:
     backend.load(run.job.fitted_to(run.latest_weights), plan)
     inputs = {"weights": run.latest_weights, "max_int8_drop": run.export.max_int8_drop}
     inputs["calibration"] = calibration(run.folder, run.export)
+    inputs["rule"] = rule_options(run.folder, run.export)
     client, out = names.index(name), run.folder.personal_folder / folder_name(name, name)
     return backend.export_personal(client, {**inputs, **recalled(run, client)}, out)
 

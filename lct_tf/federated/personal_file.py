@@ -1,5 +1,6 @@
 """Exports a client's personal model, with nothing but that client's own images."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from lct_tf.federated.tasks.score import answers_of
 from lct_tf.federated.tasks.score_personal import own_weights
 from lct_tf.federated.worker import Worker
 from lct_tf.runs.folder import RunFolder
+from lct_tf.training import confidence
 from lct_tf.trees import Arrays
 
 
@@ -24,9 +26,10 @@ def export_personal(
 ) -> dict[str, Any]:
     """Writes the int8 file into `out`, once it has passed its check on the client's test images."""
     client, (rows, labels, shares, *_) = Client(worker, shard, kept), shard.held_out
-    float_model = worker.float_model(weights := own_weights(client, inputs))
     sample = np.random.RandomState(0).permutation(len(shard.own.rows))[:CALIBRATION_IMAGES]
-    found = ranges.of_images(float_model, inputs["calibration"], client.examples(sample)[0])
+    images = client.examples(sample)[0]
+    weights = confidence.joined(own_weights(client, inputs), _rule(inputs["rule"], images))
+    found = ranges.of_images(worker.float_model(weights), inputs["calibration"], images)
     in_float, max_drop = answers_of(worker.logits(weights, rows), {}), inputs["max_int8_drop"]
     for fallback in range(len(checks.FALLBACKS)):
         content = worker.export("int8", weights, found | {checks.FALLBACK: np.array(fallback)})
@@ -39,3 +42,16 @@ def export_personal(
         out.mkdir(parents=True, exist_ok=True)
     (folder := RunFolder(out)).save_model("int8", content, golden_cases(content))
     return {"client": shard.name, "model_file": str(folder.model_file), "int8_accuracy": accuracy}
+
+
+def _rule(options: Mapping[str, Any], images: np.ndarray) -> Arrays:
+    """Takes the run's limits for `unsure`. Its temperature and threshold fit only its own model."""
+    from lct_tf.export.rule import views_of
+
+    rule = {name: options.get(name, 0) for name in ("min_confidence", "unfamiliar_share")}
+    rule |= {"images": 0, "scale": np.float32(1)}
+    if rule["unfamiliar_share"]:
+        failures = np.sum(views_of(images, [], is_grey_model=False)["plainness"] > 1, axis=0)
+        passed = confidence.passed_plain_tests(failures, len(images))
+        rule |= {f"plain_tests/{name}": 1 for name in passed}
+    return {path: np.asarray(each) for path, each in rule.items()}

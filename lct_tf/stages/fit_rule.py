@@ -28,7 +28,6 @@ _log = logging.getLogger(__name__)
 
 _FEWEST_FOR_A_GAUSSIAN, _MOST_CLIENTS = 30, 200
 _UNVALIDATED_LIMIT = 6  # Times the training images' mean distance. About 1% of new ones lie beyond.
-_MOST_PLAIN_SHARE, _MOST_PLAIN_IMAGES = 0.04, 2  # Added up; with more, such pictures are the task.
 
 
 def with_rule(run: Run, weights: Arrays, tells_unfamiliar: bool = True) -> Arrays:
@@ -86,8 +85,7 @@ def _joined(weights: Arrays, rule: dict[str, Any]) -> Arrays:
 def _limits(gaussians: Arrays, sums: Arrays, share: float, least: float) -> dict[str, Any]:
     """Keeps the plain tests that the run's own images pass, and gives the Gaussians the rest."""
     images = max(_images(sums), 1)
-    most = min(_MOST_PLAIN_IMAGES + _MOST_PLAIN_SHARE * images, images / 2)
-    failing = {name: n for name, n in zip(PLAIN_TESTS, sums["plain"], strict=True) if n <= most}
+    failing = confidence.passed_plain_tests(sums["plain"], images)
     left = max(share - sum(failing.values()) / images, share / 2) / max(len(gaussians), 1)
     limited = {
         view: confidence.limited(each, sums[f"{view}_distances"], left, least)

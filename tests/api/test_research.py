@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import lct_tf
 from lct_tf import InputError
@@ -179,6 +180,8 @@ def test_a_clients_personal_model_is_exported_and_scored_as_it_was(quick, tmp_pa
     assert exported["int8_accuracy"] == pytest.approx(rows[best, 1], abs=0.05)
     assert exported["int8_accuracy"] > rows[best, 0] + 0.05
     assert json.loads(next(folder.personal_folder.glob("*/*.golden.json")).read_text())["cases"]
+    Image.new("L", (32, 32), 128).save(blank := tmp_path / "blank.png")
+    assert "unfamiliar" in lct_tf.predict(exported["model_file"], blank)[0]["unsure"]
     with pytest.raises(InputError, match="no client 'nobody'"):
         lct_tf.export_run(folder.path, client="nobody")
 

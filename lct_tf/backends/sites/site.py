@@ -94,6 +94,7 @@ class Site:
                 "weights": store.recall({"recall": [PERSONAL]}),
                 "max_int8_drop": ExportSettings.max_int8_drop,
                 "calibration": "minmax",
+                "rule": trees.branch(weights, "rule"),
             }
             call: tuple[Any, ...] = shard, {}, inputs, RunFolder(self.folder).personal_folder
             try:
