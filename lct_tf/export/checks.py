@@ -45,7 +45,9 @@ def check_tally(form: str, counts: Arrays, max_drop: float) -> None:
     """Refuses a file that is further from the float model than the noise of two images."""
     if not (excesses := _excesses(_gaps(counts), counts, max_drop, spare_images=2)):
         return
-    remedy = "Export without this --format" if form != "int8" else "Train for longer"
+    remedy = "Train for longer"
+    if form != "int8":  # A format that the folder has is always exported again.
+        remedy = f"Export without this format, after removing any earlier {form} file"
     raise RunError(
         f"The {form} model {next(iter(excesses))}. It was not written, and the checkpoints are "
         f"intact. {remedy}, or accept the difference with "

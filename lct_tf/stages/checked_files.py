@@ -68,7 +68,9 @@ def checked_files(run: Run, weights: Arrays) -> Checked:
         return _Trial(inputs, dict(backend.gather(score.TASK, inputs)))
 
     def is_close(int8: _Trial) -> bool:
-        return checks.is_close(int8.tally(), run.export.max_int8_drop)
+        # A drop that is accepted for the integer file, which has no fallback, is for that alone.
+        most = ExportSettings.max_int8_drop if "integer" in forms else 1
+        return checks.is_close(int8.tally(), min(run.export.max_int8_drop, most))
 
     # A private file must not follow the test images, so it begins at a form that seldom fails.
     first = checks.ALL_IN_FLOAT if run.config.settings.aggregation.privacy_flag else 0

@@ -192,7 +192,7 @@ def test_sensitive_layers_stay_in_float_and_a_failed_export_leaves_every_file(
         lct_tf.export_run(run_copy, format="integer")
     assert phone_files() == before
 
-    result = lct_tf.export_run(run_copy)
+    result = lct_tf.export_run(run_copy, format="integer", max_int8_drop=1)
     assert result.int8_accuracy == pytest.approx(accuracy, abs=0.01)
     assert result.exports["int8"]["fallback"] > 0
     assert "in float" in folder.card_file.read_text()
