@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lct_tf import trees
+from lct_tf import files, trees
 from lct_tf.errors import InputError, LctError
 from lct_tf.export import checks
 from lct_tf.export.golden import golden_cases
@@ -58,7 +58,7 @@ def export(run: Run) -> Result:
         (folder.class_table, scores["by_class"]),
         (folder.client_table, scores["by_client"]),
     ):
-        write_csv(path, list(rows[0]), (row.values() for row in rows))
+        write_csv(path, list(rows[0]), (row.values() for row in rows), files.SHARED)
     folder.save_json(folder.result_file, result.to_json())
     folder.rule_options_file.unlink(missing_ok=True)
     folder.metrics.rewind(result.rounds)  # Puts back a log that was edited or removed.
