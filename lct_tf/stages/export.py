@@ -48,7 +48,8 @@ def export(run: Run) -> Result:
         with contextlib.suppress(InputError):
             write_report(folder)
         raise
-    weights, scores = checked.weights, checked.scores | {"held_out_sites": held_out}
+    weights = checked.weights
+    scores: dict[str, Any] = checked.scores | {"held_out_sites": held_out}
     result = _result(folder, scores, checked.figures["int8"])
     for form, content in checked.contents.items():
         folder.save_model(form, content, golden_cases(content))

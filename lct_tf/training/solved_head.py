@@ -46,7 +46,7 @@ def softened(head: Arrays) -> Arrays:
     return {path: each / np.float32(_TEMPERATURE) for path, each in head.items()}
 
 
-def without_classes(weights: Arrays, classes: list[int], count: int, scale: float) -> Arrays:
+def without_classes(weights: Arrays, classes: list[int], count: int, scale: np.ndarray) -> Arrays:
     """Makes a model never answer these classes, whose logits will be multiplied by `scale`.
 
     The last layer is the one of the usual name, or else the only one with an output for each class.
