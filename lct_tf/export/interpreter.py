@@ -15,6 +15,7 @@ OUTPUTS = PROBABILITIES, DECISION, UNSURE  # In a file's order. It may lack the 
 REASONS = "low confidence", "unfamiliar"  # Those of `unsure`.
 # Tests for unfamiliar pictures that need no training image: for blanks and noise, and for text.
 PLAIN_TESTS = "flat", "page"
+_MOST_PLAIN_SHARE, _MOST_PLAIN_IMAGES = 0.04, 2  # Added up; with more, such pictures are the task.
 
 
 class Answers(NamedTuple):
@@ -32,6 +33,12 @@ def reasons_of(unsure: np.ndarray) -> list[str]:
 def plain_tests(rule: Arrays) -> np.ndarray:
     """Returns 1 for each of `PLAIN_TESTS` that the rule applies, and else 0."""
     return np.array([f"plain_tests/{name}" in rule for name in PLAIN_TESTS], np.float32)
+
+
+def passed_plain_tests(failures: np.ndarray, images: int) -> dict[str, int]:
+    """Maps each plain test that nearly all of a run's own images pass to the number that fail."""
+    most = min(_MOST_PLAIN_IMAGES + _MOST_PLAIN_SHARE * images, images / 2)
+    return {name: n for name, n in zip(PLAIN_TESTS, failures, strict=True) if n <= most}
 
 
 def output_names(form: str, rule: Arrays) -> list[str]:

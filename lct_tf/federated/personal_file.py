@@ -9,7 +9,7 @@ import numpy as np
 from lct_tf import files
 from lct_tf.export import checks, ranges
 from lct_tf.export.golden import golden_cases
-from lct_tf.export.interpreter import PhoneModel
+from lct_tf.export.interpreter import PhoneModel, passed_plain_tests
 from lct_tf.federated.client import Client, Shard
 from lct_tf.federated.sampling import CALIBRATION_IMAGES
 from lct_tf.federated.task import Inputs
@@ -52,6 +52,6 @@ def _rule(options: Mapping[str, Any], images: np.ndarray) -> Arrays:
     rule |= {"images": 0, "scale": np.float32(1)}
     if rule["unfamiliar_share"]:
         failures = np.sum(views_of(images, [], is_grey_model=False)["plainness"] > 1, axis=0)
-        passed = confidence.passed_plain_tests(failures, len(images))
+        passed = passed_plain_tests(failures, len(images))
         rule |= {f"plain_tests/{name}": 1 for name in passed}
     return {path: np.asarray(each) for path, each in rule.items()}

@@ -8,7 +8,7 @@ import numpy as np
 
 from lct_tf import seeds, trees
 from lct_tf.errors import InputError
-from lct_tf.export.interpreter import PLAIN_TESTS
+from lct_tf.export.interpreter import PLAIN_TESTS, passed_plain_tests
 from lct_tf.federated.backend import summed
 from lct_tf.federated.task import Inputs
 from lct_tf.federated.tasks import confidence as asking
@@ -85,7 +85,7 @@ def _joined(weights: Arrays, rule: dict[str, Any]) -> Arrays:
 def _limits(gaussians: Arrays, sums: Arrays, share: float, least: float) -> dict[str, Any]:
     """Keeps the plain tests that the run's own images pass, and gives the Gaussians the rest."""
     images = max(_images(sums), 1)
-    failing = confidence.passed_plain_tests(sums["plain"], images)
+    failing = passed_plain_tests(sums["plain"], images)
     left = max(share - sum(failing.values()) / images, share / 2) / max(len(gaussians), 1)
     limited = {
         view: confidence.limited(each, sums[f"{view}_distances"], left, least)

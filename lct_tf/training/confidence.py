@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 
 from lct_tf import trees
-from lct_tf.export.interpreter import PLAIN_TESTS
 from lct_tf.training.odds import odds_edges
 from lct_tf.training.solved_head import from_triangle
 from lct_tf.trees import Arrays
@@ -25,7 +24,6 @@ from lct_tf.trees import Arrays
 SCALES = 2 ** np.arange(-12, 5, 1 / 16, np.float32)  # The candidates.
 DISTANCES = 2 ** np.arange(-4, 12, 1 / 16, np.float32)  # The upper edges of a histogram.
 DIRECTIONS = {"thumbnail": 32, "features": 16}  # In which a Gaussian has a variance of its own.
-_MOST_PLAIN_SHARE, _MOST_PLAIN_IMAGES = 0.04, 2  # Added up; with more, such pictures are the task.
 
 
 def joined(weights: Arrays, rule: Arrays) -> Arrays:
@@ -93,12 +91,6 @@ def limited(
     rescaled = fitted.copy()
     rescaled[:, 1] /= np.sqrt(max(DISTANCES[_rank_bin(distances, 1 - share)], least))
     return rescaled
-
-
-def passed_plain_tests(failures: np.ndarray, images: int) -> dict[str, int]:
-    """Maps each plain test that nearly all of a run's own images pass to the number that fail."""
-    most = min(_MOST_PLAIN_IMAGES + _MOST_PLAIN_SHARE * images, images / 2)
-    return {name: n for name, n in zip(PLAIN_TESTS, failures, strict=True) if n <= most}
 
 
 def _rank_bin(counts: np.ndarray, share: float) -> int:
