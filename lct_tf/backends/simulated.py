@@ -84,7 +84,8 @@ class Simulated(Backend):
         by_client = score_clients(
             scored.exported.chosen, scored.rows, self.dataset, self.partition, is_natural
         )
-        return scored.scores(self.scorer, settings.scoring.group_names) | by_client
+        scores = scored.scores(self.scorer, settings.scoring.group_names)
+        return scores | by_client | {"capped_clients": []}
 
     def scored(self, answers: Mapping[int, Arrays], inputs: Inputs) -> Scored:
         are_local = self.job.config.settings.splits.local_patient_ids
