@@ -10,6 +10,7 @@ from typing import Any
 from lct_tf import files
 from lct_tf.api.model_file import read_model_file
 from lct_tf.errors import InputError
+from lct_tf.export.labels import read_rule
 from lct_tf.files import reading
 from lct_tf.options import accept
 from lct_tf.runs.folder import RunFolder
@@ -38,6 +39,7 @@ def preview(run: str | os.PathLike[str], **options: Any) -> None:
         "classes": class_names,
         "image_size": model.image_size,
         "preparation": preparation._asdict(),
+        "model": {"untrained_classes": (read_rule(content) or {}).get("untrained_classes", [])},
     }
     server = Server(settings, files.cache_folder("certificates") / "preview.pem")
     invitation = secrets.token_hex(16)

@@ -6,7 +6,6 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from lct_tf.export.labels import read_rule
 from lct_tf.web import refusals
 from lct_tf.web.pages import PROTOCOL, Files
 
@@ -16,11 +15,7 @@ def routes(invitation: str, about: dict[str, Any], model: bytes, golden: bytes) 
     description: dict[str, Any] = about | {
         "protocol": PROTOCOL,
         "state": "preview",
-        "model": {
-            "file": files.add(model),
-            "golden": files.add(golden),
-            "untrained_classes": (read_rule(model) or {}).get("untrained_classes", []),
-        },
+        "model": about["model"] | {"file": files.add(model), "golden": files.add(golden)},
         **{"most_images": 0, "discloses": [], "round": 0, "rounds": None, "phone": None},
     }
 
