@@ -1,6 +1,7 @@
 """Turns options into flags and help, and handles every command's output and exit status."""
 
 import dataclasses
+import functools
 import itertools
 import json
 import logging
@@ -13,7 +14,8 @@ from typing import Any, NoReturn
 from absl import app, flags
 
 from lct_tf import recipes
-from lct_tf.errors import InputError, LctError
+from lct_tf.data.names import printable
+from lct_tf.errors import InputError, LctError, Question, Reading
 from lct_tf.options import Option, Rule, suggestion, with_aliases
 
 _DEFINE: dict[type, Callable[..., Any]] = {
@@ -60,6 +62,9 @@ class Command:
             parts = _json_parts(self.to_json(outcome)) if as_json else [self.describe(outcome)]
             sys.stdout.writelines(parts)
             print(flush=True)
+        except Question as question:
+            lines = question.worded(functools.partial(self._answer, arguments)).split("\n")
+            self._exit("\n".join(map(printable, lines)), 2)
         except LctError as error:
             self._exit(str(error), 2 if isinstance(error, InputError) else 1)
         except MemoryError:
@@ -68,6 +73,18 @@ class Command:
             self._exit("Interrupted." + " The same command resumes the run." * self.resumes, 130)
         except BrokenPipeError:  # As in `lct data | head`.
             os._exit(141)
+
+    def _answer(self, arguments: list[str], reading: Reading) -> list[str]:
+        """Returns the whole command, with those of a reading's flags that it has."""
+        own = {
+            n: each for n, each in reading.options.items() if any(o.name == n for o in self.options)
+        }
+        kept = [
+            each
+            for each in arguments
+            if each.lstrip("-").partition("=")[0] not in own or "=" not in each
+        ]
+        return ["lct", self.name, *kept, *Reading(own, "").flags]
 
     def _parse(self, arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
         given, operands = parse_flags([*self.options, _JSON], arguments)

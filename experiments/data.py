@@ -6,11 +6,12 @@ import lct_tf
 from lct_tf.settings import DATA_OPTIONS
 
 from .command import Command, path_flag
-from .text import table
+from .text import listing, table
 
 _NOTES = """\
   lct data --dataset=digits --clients=10 --beta=0.1"""
 
+_ROLES = "label", "client", "patient", "split"
 _MOST_CLIENTS = 20
 _MOST_CLASSES = 12
 
@@ -33,6 +34,12 @@ def describe(data: dict[str, Any]) -> str:
     ]
     if len(sizes) > _MOST_CLIENTS or len(classes) > _MOST_CLASSES:
         lines.append("Only the first clients and classes are shown; --json gives all.")
+    if data["sheet"]:
+        sources = [(role, data["sources"].get(role, "nothing, so it is blank")) for role in _ROLES]
+        lines += ["", listing([("Column", "From"), *sources]), ""]
+        lines.append(
+            f"--labels={data['sheet']} reads that table back, with no other flag about labels."
+        )
     return "\n".join([*lines, "", f"Contact sheet: {data['contact_sheet']}"])
 
 
@@ -42,13 +49,18 @@ COMMAND = Command(
     [
         *DATA_OPTIONS,
         path_flag("save", "Output", "Also write what was read to this npz file."),
+        path_flag(
+            "save_sheet",
+            "Output",
+            "Write each file's label, client, patient and split as CSV, to mend and give as --labels.",
+        ),
         path_flag("save_partition", "Output", "Write the partition as JSON, for --partition_file."),
         path_flag(
             "contact_sheet", "Output", "Draw sample images to this PNG file instead of the cache."
         ),
     ],
     notes=_NOTES,
-    common="dataset labels image_size layout test_fraction partition clients beta save json",
+    common="dataset labels image_size layout test_fraction partition clients beta save save_sheet json",
     call=lambda **flags: lct_tf.describe_data(**flags),
     describe=describe,
 )

@@ -12,7 +12,9 @@ from lct_tf.data.partition_file import write_partition
 from lct_tf.data.saving import save_npz
 from lct_tf.options import accept
 from lct_tf.recipes import held_out_for_confidence
+from lct_tf.report import overwriting
 from lct_tf.report.contact_sheet import write_contact_sheet
+from lct_tf.report.sheet import write_sheet
 from lct_tf.settings import DATA_OPTIONS, Settings
 
 
@@ -21,6 +23,7 @@ def describe_data(
     save: str | os.PathLike[str] | None = None,
     contact_sheet: str | os.PathLike[str] | None = None,
     save_partition: str | os.PathLike[str] | None = None,
+    save_sheet: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Reads, splits and partitions as `federate` would. Each option is a flag of `lct data`."""
@@ -29,7 +32,12 @@ def describe_data(
     npz_file = files.destination(save, ".npz") if save else None
     sheet_file = files.destination(contact_sheet, ".png") if contact_sheet else None
     json_file = files.destination(save_partition, ".json") if save_partition else None
+    if table_file := files.destination(save_sheet, ".csv") if save_sheet else None:
+        overwriting.check_replaceable(table_file, "--save_sheet")
     dataset = load_dataset(settings.data)
+    if table_file:  # Before the splits, which may be refused for what is to be mended in it.
+        write_sheet(table_file, dataset, settings.data.group_column)
+        overwriting.record_written(table_file)
     splits, partition, _, warnings = divide(dataset, settings)
     if npz_file:
         save_npz(npz_file, dataset, splits)
@@ -49,6 +57,8 @@ def describe_data(
         "client_sizes": partition.client_sizes.tolist(),
         "client_class_counts": partition.class_counts.tolist(),
         "ks_statistic": partition.ks_statistic(),
+        "sources": dict(dataset.sources),
+        "sheet": table_file and str(table_file),
         "skipped": [{"file": file, "reason": reason} for file, reason in dataset.skipped],
         "duplicates": duplicates.conflicts(dataset, splits),
         "warnings": warnings,

@@ -1,5 +1,6 @@
 """What a private run needs before it begins, so that its guarantee is true."""
 
+import itertools
 import logging
 import os
 from collections.abc import Mapping
@@ -7,9 +8,9 @@ from typing import Any
 
 from lct_tf.configuration import earlier_runs
 from lct_tf.data.dataset import Dataset
-from lct_tf.data.names import printable
+from lct_tf.data.pictures.groups import NO_PATIENTS
 from lct_tf.data.sources import tfds
-from lct_tf.errors import InputError
+from lct_tf.errors import InputError, Question, Reading
 from lct_tf.models.pretrained import backbones
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
@@ -55,11 +56,10 @@ def check(folder: RunFolder | None, config: RunConfig, dataset: Dataset | None =
 
 def ask_about_groups(dataset: Dataset) -> None:
     """Refuses data whose patients may be named somewhere that was not read as such."""
-    if readings := "".join(f"\n  {printable(each)}" for each in dataset.suspected_groups):
-        raise InputError(
-            f"Several images of {dataset.name} may be of one patient, and a private run has to "
-            f"know. Give one of:{readings}\n"
-            "  --patient_column=none   if there are no patients; each image then counts by itself"
+    if dataset.suspected_groups:
+        raise Question(
+            f"Several images of {dataset.name} may be of one patient, and a private run has to know.",
+            [*itertools.starmap(Reading, dataset.suspected_groups), NO_PATIENTS],
         )
 
 

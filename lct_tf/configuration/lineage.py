@@ -75,7 +75,7 @@ def resized(
     """Reads the same rows again at another size, or with another crop."""
     max_crop = data.max_crop if max_crop is None else max_crop
     data = dataclasses.replace(data, image_size=side, max_crop=max_crop)
-    return load_dataset(data, dataset.release)
+    return load_dataset(data)
 
 
 def _earlier_runs(settings: Settings) -> Iterator[tuple[str, RunFolder]]:

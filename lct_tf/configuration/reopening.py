@@ -13,7 +13,6 @@ from lct_tf.data.aliases import client_aliases
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.history import SplitHistory
 from lct_tf.data.loading import load_dataset, locate
-from lct_tf.data.source import FirstRelease
 from lct_tf.errors import InputError
 from lct_tf.files import reading
 from lct_tf.report.tables import write_csv
@@ -30,8 +29,8 @@ def dataset_of(folder: RunFolder, data: DataSettings, without: tuple[str, ...] =
     Where the reader has since been corrected, the run goes on with the corrected pixels.
     """
     config = folder.config()
-    dataset = load_dataset(data, release_of(folder, data, without))
-    is_revised = config.reader_version == 1 and dataset.revisions
+    dataset = load_dataset(data)
+    is_revised = False
     if dataset.fingerprint == config.data_fingerprint or not is_revised:
         return dataset
     why = (
@@ -75,9 +74,7 @@ def record_splits(folder: RunFolder, dataset: Dataset) -> None:
         migration.rename_clients(folder, aliases)
 
 
-def release_of(
-    folder: RunFolder, data: DataSettings, without: tuple[str, ...] = ()
-) -> FirstRelease | None:
+def release_of(folder: RunFolder, data: DataSettings, without: tuple[str, ...] = ()) -> None:
     """Says how to read a folder of images for a run of the first release."""
     if folder.config().reader_version == 1 and os.path.isdir(locate(data).dataset):
         return FirstRelease(skipped_files(folder) + without)

@@ -63,6 +63,7 @@ class Part:
     split: Split
     clients: StoredArray | None = None
     patients: StoredArray | None = None
+    client: str = ""  # Of all its images, where it has no `clients`.
 
 
 def raw_batches(parts: Sequence[Part]) -> Iterator[tuple[Batch, float]]:
@@ -74,8 +75,8 @@ def raw_batches(parts: Sequence[Part]) -> Iterator[tuple[Batch, float]]:
         brightest = _scale(part.images.dtype, peak, max(peaks))
         labels = layouts.as_labels(part.labels.whole(), part.labels.name)
         clients, patients = (
-            layouts.as_text(ids.whole()) if ids else np.full(len(labels), "")
-            for ids in (part.clients, part.patients)
+            layouts.as_text(ids.whole()) if ids else np.full(len(labels), usual)
+            for ids, usual in ((part.clients, part.client), (part.patients, ""))
         )
         start = 0
         for chunk in part.images.chunks():

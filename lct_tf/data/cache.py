@@ -15,25 +15,25 @@ from filelock import FileLock
 from lct_tf import files
 from lct_tf.data.aliases import check_groups
 from lct_tf.data.dataset import ABOUT_FILE, IMAGES_FILE, NAMES_FILE, Dataset
-from lct_tf.data.source import FirstRelease, Source
+from lct_tf.data.source import Source
 from lct_tf.data.storing import store
 from lct_tf.settings import DataSettings
 
 _log = logging.getLogger(__name__)
 
-READER_VERSION = 2  # Raise it whenever a reader would give another result for the same files.
+READER_VERSION = 3  # Raise it whenever a reader would give another result for the same files.
 _CHECKSUM_FILE = "names.sha256"
 
 
-def cached(source: Source, settings: DataSettings, release: FirstRelease | None = None) -> Dataset:
+def cached(source: Source, settings: DataSettings) -> Dataset:
     """Gives the dataset of `source`. Earlier versions are removed once no run uses them."""
-    dataset = _stored(source, settings, release)
+    dataset = _stored(source, settings)
     check_groups(dataset, settings.group_column)
     return dataclasses.replace(dataset, client_column=settings.client_column or "")
 
 
-def _stored(source: Source, settings: DataSettings, release: FirstRelease | None) -> Dataset:
-    home = files.cache_folder("data") / _digest((settings, release))
+def _stored(source: Source, settings: DataSettings) -> Dataset:
+    home = files.cache_folder("data") / _digest(settings)
     folder = home / _digest((READER_VERSION, source.version))
     with files.writing(home), FileLock(home.with_suffix(".lock"), mode=files.PRIVATE):
         for other in set(home.glob("*")) - {folder}:
@@ -43,7 +43,7 @@ def _stored(source: Source, settings: DataSettings, release: FirstRelease | None
         if folder.exists():
             _log.warning("The cached copy of %s is damaged, so it is read again.", source.name)
         with _incoming(home) as incoming:
-            store(source, settings, incoming, first_release=bool(release))
+            store(source, settings, incoming)
             files.write_bytes(incoming / _CHECKSUM_FILE, _names_checksum(incoming))
             _replace(folder, incoming)
         return Dataset.open(folder)

@@ -3,17 +3,26 @@
 import collections
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from lct_tf.data import limits
 from lct_tf.data.names import canonical, folded, lookalikes, natural_order, tidy
-from lct_tf.data.source import Revised
-from lct_tf.errors import InputError
+from lct_tf.errors import InputError, Question, Reading
 
 _LOOKALIKES_SHOWN = 5
+_NO_LABEL = re.compile("|no.?labels?|(un|not.?)(labell?ed|annotated)(.?(data|images))?")
+
+
+def no_labels(labels: Collection[Any]) -> set[Any]:
+    """Picks out the labels that say that there is none. Beside 1 alone, -1 is a class."""
+    is_signed = {tidy(str(label)) for label in labels} <= {"-1", "1", ""}
+    texts = {label: folded(str(label)) for label in labels}
+    return {
+        n for n in labels if _NO_LABEL.fullmatch(texts[n]) or (texts[n] == "-1" and not is_signed)
+    }
 
 
 class Column:
@@ -48,13 +57,12 @@ def number_names(
     *,
     notes: list[str] | None = None,
     noun: str = "site",
-    first_release: bool = False,
 ) -> tuple[np.ndarray, list[str], list[list[str]]]:
     """Returns positions in a list of names (-1 for a blank), that list, and each name's spellings.
 
     Given `notes`, it also merges `north.` with `north`, and reports what it merged or suspects.
     """
-    cleaned = tidy if notes is None or first_release else canonical
+    cleaned = tidy if notes is None else canonical
     spellings: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for value, count in column.counts().items():
         spellings[key(cleaned(value))][tidy(value)] += count
@@ -77,8 +85,7 @@ def number_names(
 
 def _merge_note(spellings: list[str], noun: str) -> str:
     first, *others = spellings
-    note = f"{' and '.join(map(repr, others))} counted as the {noun} {first!r}."
-    return note if len(set(map(folded, spellings))) == 1 else Revised(note)
+    return f"{' and '.join(map(repr, others))} counted as the {noun} {first!r}."
 
 
 def _lookalike_notes(sizes: dict[str, int], noun: str) -> list[str]:
@@ -94,40 +101,41 @@ def number_classes(
     class_names: Sequence[str] | None,
     label_case: str | None,
     notes: list[str],
-    first_release: bool,
 ) -> tuple[np.ndarray, list[str]]:
     """Each label as a position in the one list of classes, and that list."""
     limits.CLASSES.check(len(class_names or labels.values), "The number of different labels")
     if class_names and len(set(class_names)) < len(class_names):
         twice, _ = collections.Counter(class_names).most_common(1)[0]
         raise InputError(f"Two classes are called {twice!r}.")
+    if (count := sum(labels.counts().values())) >= 10 and len(labels.values) > 0.9 * count:
+        raise InputError(
+            f"Nearly every image has a label of its own, such as {labels.values[0]!r}. Labels must "
+            "be classes, not ids or measurements."
+        )
     are_text = {isinstance(value, str) for value in labels.values}
     if len(are_text) > 1:
         raise InputError("Some labels are numbers and others are names.")
     if are_text == {False}:
         return _from_numbers(labels, class_names)
     if class_names is None:
-        return _from_names(labels, label_case, notes, first_release)
+        return _from_names(labels, label_case, notes)
     if unknown := [name for name in labels.values if name not in class_names]:
         raise InputError(f"The label {unknown[0]!r} is not among the class names.")
     return labels.numbered(class_names.index), list(class_names)
 
 
 def _from_names(
-    labels: Column, label_case: str | None, notes: list[str], first_release: bool
+    labels: Column, label_case: str | None, notes: list[str]
 ) -> tuple[np.ndarray, list[str]]:
     key = tidy if label_case == "respect" else folded
-    positions, names, spellings = number_names(
-        labels, key, notes=notes, noun="class", first_release=first_release
-    )
-    if positions.min() < 0:
-        raise InputError(f"{np.sum(positions < 0)} images have a blank label.")
+    positions, names, spellings = number_names(labels, key, notes=notes, noun="class")
     for first, *others in spellings:
         other_case = [other for other in others if canonical(other) != canonical(first)]
         if other_case and len(first) == 1 and label_case is None:
-            raise InputError(
-                f"Are the labels {first!r} and {other_case[0]!r} one class or two? "
-                "Give --label_case=ignore or --label_case=respect."
+            readings = {"ignore": "they are one", "respect": "they are two"}
+            raise Question(
+                f"Are the labels {first!r} and {other_case[0]!r} one class or two?",
+                (Reading({"label_case": case}, said) for case, said in readings.items()),
             )
     _refuse_several_labels(names)
     return positions, names
@@ -138,7 +146,7 @@ def _refuse_several_labels(names: list[str]) -> None:
     for name in names:
         parts = [folded(part) in known for part in re.split("[;,]", name)]
         words = [folded(word) in known for word in re.split("[ +/&]+", name)]
-        is_list = "|" in name or (name.startswith("[") and "," in name)
+        is_list = "|" in name or (name.startswith(("[", "{")) and "," in name)
         if is_list or (len(parts) > 1 and any(parts)) or (len(words) > 1 and all(words)):
             raise InputError(
                 f"The label {name!r} names several classes. This is multi-label data, and the "

@@ -5,19 +5,23 @@ import fcntl
 import functools
 import hashlib
 import json
+import re
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lct_tf import files
 from lct_tf.data.names import folded, tidy
 from lct_tf.data.pixels import without_idle_channels
-from lct_tf.data.source import FirstRelease, Split
+from lct_tf.data.source import Split
 
 IMAGES_FILE, COLUMNS_FILE, ABOUT_FILE = "images.u8", "columns.npz", "about.json"
 NAMES_FILE = "files.jsonl"
+
+PARQUET_ROW = re.compile(r"(.*\.parquet), row \d+(?::.*)?", re.IGNORECASE)
 
 _FINGERPRINTED = "labels", "splits", "clients", "patients"
 
@@ -64,12 +68,11 @@ class Dataset:
     notes: list[str]  # What the reader had to decide.
     fingerprint: str  # Of the contents, wherever and however they were stored.
     warnings: Sequence[str] = ()  # What looks wrong with the images.
-    revisions: Sequence[str] = ()  # Those notes on which the first release differed.
-    release: FirstRelease | None = None  # If it was read for a run of that release.
+    sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Of the table's columns.
     client_column: str = ""  # The heading that was given for the clients, if any.
     groups: np.ndarray | None = None  # As `clients`, in `group_names`, for --group_column.
     group_names: Sequence[str] = ()
-    suspected_groups: Sequence[str] = ()  # The notes that are `Suspected`.
+    suspected_groups: Sequence[Any] = ()  # Each has the fields of a `Reading`.
     bit_depths: Sequence[int] = ()  # For reading further 16-bit images as these were, if any were.
     max_crop: float = 1  # As it was read.
 
@@ -92,6 +95,12 @@ class Dataset:
         return dataclasses.replace(self, labels=labels, class_names=list(wanted)), unknown
 
     @property
+    def has_files(self) -> bool:
+        """Tells whether each image is a file of its own, and not a row of an array or a shard."""
+        first = next(self.image_file.names(), "")
+        return bool(first) and not PARQUET_ROW.fullmatch(first)
+
+    @property
     def image_shape(self) -> tuple[int, int, int]:
         return self.image_file.shape[1:]
 
@@ -109,6 +118,7 @@ class Dataset:
             raise ValueError("its checksum is wrong")
         if "digests" not in columns:  # The first release stored none.
             columns["digests"] = np.array([digest_of(image) for image in images], np.uint64)
+        about.pop("revisions", None)
         return cls(image_file=image_file, **columns, **about)
 
 

@@ -15,8 +15,7 @@ from lct_tf.data import dicom, limits, pixels
 from lct_tf.data.depth import Depth
 from lct_tf.data.formats import pillow, png, profiles
 from lct_tf.data.formats.picture import NotReadError, StoredPicture
-from lct_tf.data.revisions import Revision
-from lct_tf.data.transparency import on_white, white_strokes
+from lct_tf.data.transparency import opaque
 from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
 
@@ -50,7 +49,6 @@ class UnreadableImageError(InputError):
 class Shown(NamedTuple):
     image: Image.Image  # Grey or RGB.
     patient: str
-    revisions: tuple[Revision, ...]
 
 
 class Decoded(NamedTuple):
@@ -58,7 +56,6 @@ class Decoded(NamedTuple):
     patient: str = ""
     problem: str = ""
     bit_depth: int | None = None  # That a 16-bit file was read at.
-    revisions: tuple[Revision, ...] = ()
 
 
 def decode_files(files: Sequence[File], settings: DataSettings) -> list[Decoded]:
@@ -83,9 +80,9 @@ def _decode(file: File, settings: DataSettings) -> Decoded:
         size = pixels.target_size(plain.shape[0], plain.shape[1], side)
         return Decoded(pixels.without_idle_channels(pixels.fit(plain, size, max_crop)))
     depth = Depth(*settings.bit_depths)
-    image, patient, revisions = _read(content, file, depth)
+    image, patient = _read(content, file, depth)
     fitted = pixels.fit_image(image, pixels.target_size(image.height, image.width, side), max_crop)
-    return Decoded(pixels.without_idle_channels(fitted), patient, "", depth.used, revisions)
+    return Decoded(pixels.without_idle_channels(fitted), patient, "", depth.used)
 
 
 def _content(file: File) -> bytes:
@@ -132,20 +129,16 @@ def _reason(error: Exception, content: bytes) -> str:
 
 
 def _shown(picture: StoredPicture) -> Shown:
-    image, revisions = _in_plain_mode(picture.image), picture.revisions
+    image = _in_plain_mode(picture.image)
     if picture.profile and (converted := profiles.to_srgb(image, picture.profile)):
         image = converted
-        revisions.add(Revision.PROFILE)
     if image.mode in ("LA", "RGBA"):
-        shown = on_white(image)
-        if strokes := white_strokes(image, shown):
-            revisions.add(Revision.WHITE_STROKES)
-        image = strokes or shown
+        image = opaque(image)
     elif image.mode == "CMYK":
         image = image.convert("RGB")
     if picture.orientation in _TO_UPRIGHT:
         image = image.transpose(_TO_UPRIGHT[picture.orientation])
-    return Shown(image, picture.patient, tuple(revisions))
+    return Shown(image, picture.patient)
 
 
 def _in_plain_mode(image: Image.Image) -> Image.Image:

@@ -40,7 +40,7 @@ def read(content: bytes, name: object, depth: Depth) -> StoredPicture:
         return StoredPicture(image, dataset.get("ICCProfile"), patient=patient)
     greys = Greys(dataset, depth)
     image = Image.fromarray(greys.shown(values))
-    return StoredPicture(image, patient=patient, revisions=greys.revisions)
+    return StoredPicture(image, patient=patient)
 
 
 def _parsed(content: bytes) -> Any:

@@ -1,17 +1,14 @@
 """Images and labels in the layouts that people give to arrays, brought to one."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from PIL import Image
 
 from lct_tf.data import limits, pixels
 from lct_tf.data.depth import UNDERSHOOT, UNIT_RANGE_END, bits_for, stretched, to_8_bits
-from lct_tf.data.revisions import Revision, notes_on
 from lct_tf.data.source import Batch
-from lct_tf.data.transparency import on_white, white_strokes
+from lct_tf.data.transparency import opaque
 from lct_tf.errors import InputError
 
 
@@ -41,24 +38,18 @@ def brightest_of(chunks: Iterable[np.ndarray], name: str) -> float:
     return high
 
 
-def in_pixels(raw: Iterable[tuple[Batch, float]], notes: list[str]) -> Iterator[Batch]:
-    """Converts batches, each given with its dataset's brightest value, and notes any revisions."""
-    revisions: Counter[Revision] = Counter()
+def in_pixels(raw: Iterable[tuple[Batch, float]]) -> Iterator[Batch]:
+    """Converts batches, each given with its dataset's brightest value."""
     for batch, brightest in raw:
-        images = as_pixels(np.asarray(batch.images), brightest, revisions)
         depths = [bits_for(brightest)] if brightest > 255 else []
-        yield batch._replace(images=images, bit_depths=depths)
-    notes += notes_on(revisions)
+        yield batch._replace(
+            images=as_pixels(np.asarray(batch.images), brightest), bit_depths=depths
+        )
 
 
-def as_pixels(
-    images: np.ndarray, brightest: float, revisions: Counter[Revision] | None = None
-) -> np.ndarray:
+def as_pixels(images: np.ndarray, brightest: float) -> np.ndarray:
     """Returns uint8 `[count, height, width, 1 or 3]`, given the brightest value of the dataset."""
-    revisions = Counter() if revisions is None else revisions
     if brightest < UNIT_RANGE_END:
-        if images.dtype.kind in "ui" and brightest:
-            revisions[Revision.ZERO_AND_ONE] += len(images)
         images = stretched(images, 0, 1)
     elif images.dtype != np.uint8:
         images = to_8_bits(images, bits_for(brightest))
@@ -68,14 +59,7 @@ def as_pixels(
         return images
     if images.shape[1] in (1, 3):
         return images.transpose(0, 2, 3, 1)
-    return np.stack([_opaque(pixels.as_image(image), revisions) for image in images])
-
-
-def _opaque(image: Image.Image, revisions: Counter[Revision]) -> np.ndarray:
-    shown = on_white(image)
-    if strokes := white_strokes(image, shown):
-        revisions[Revision.WHITE_STROKES] += 1
-    return np.asarray(strokes or shown)
+    return np.stack([np.asarray(opaque(pixels.as_image(image))) for image in images])
 
 
 def as_labels(labels: np.ndarray, name: str) -> np.ndarray:

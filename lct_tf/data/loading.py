@@ -12,7 +12,7 @@ from lct_tf.data import cache
 from lct_tf.data.dataset import ABOUT_FILE, IMAGES_FILE, Dataset
 from lct_tf.data.names import printable
 from lct_tf.data.partition_file import with_partition
-from lct_tf.data.source import FirstRelease
+from lct_tf.data.pictures.discovery import given_paths
 from lct_tf.data.sources import in_memory
 from lct_tf.data.sources.choosing import source_of
 from lct_tf.errors import InputError
@@ -50,18 +50,22 @@ def locate(settings: DataSettings) -> DataSettings:
     dataset, labels = os.path.expanduser(settings.dataset), settings.labels
     if dataset != "digits" and os.path.exists(dataset):
         dataset = os.path.abspath(dataset)
-    if labels:
-        places = os.path.expanduser(labels), os.path.join(dataset, labels)
-        found = [os.path.abspath(place) for place in places if os.path.isfile(place)]
-        if not found and not dataset.lower().endswith(".zip"):  # It may lie in the archive.
-            raise InputError(f"--labels={labels}: there is no such file.")
-        labels = found[0] if found else labels
+    if paths := given_paths(labels, os.curdir if labels and os.path.isfile(labels) else dataset):
+        labels = ",".join(_located(path, dataset) for path in paths)
     dealt = settings.partition_file and os.path.abspath(os.path.expanduser(settings.partition_file))
     return dataclasses.replace(settings, dataset=dataset, labels=labels, partition_file=dealt)
 
 
-def load_dataset(settings: DataSettings, release: FirstRelease | None = None) -> Dataset:
-    dataset = load_part(dataclasses.replace(settings, partition_file=None), release)
+def _located(sheet: str, dataset: str) -> str:
+    places = os.path.expanduser(sheet), os.path.join(dataset, sheet)
+    found = [os.path.abspath(place) for place in places if os.path.isfile(place)]
+    if not found and not dataset.lower().endswith(".zip"):  # It may lie in the archive.
+        raise InputError(f"--labels={sheet}: there is no such file.")
+    return found[0] if found else sheet
+
+
+def load_dataset(settings: DataSettings) -> Dataset:
+    dataset = load_part(dataclasses.replace(settings, partition_file=None))
     if file := locate(settings).partition_file:
         dataset = with_partition(dataset, Path(file))
     if dataset.labels.min() == dataset.labels.max():
@@ -71,16 +75,15 @@ def load_dataset(settings: DataSettings, release: FirstRelease | None = None) ->
     return dataset
 
 
-def load_part(settings: DataSettings, release: FirstRelease | None = None) -> Dataset:
+def load_part(settings: DataSettings) -> Dataset:
     """One site's images, which may all be of one class."""
     settings = locate(settings)
     path = Path(settings.dataset)
     with reading(path):
         if (path / ABOUT_FILE).exists() and (path / IMAGES_FILE).exists():
             return _stored_object(path, settings)
-        source = source_of(settings, release)
-    dataset = cache.cached(source, settings, release)
-    return dataclasses.replace(dataset, release=release, max_crop=settings.max_crop)
+        source = source_of(settings)
+    return dataclasses.replace(cache.cached(source, settings), max_crop=settings.max_crop)
 
 
 def _stored_object(path: Path, settings: DataSettings) -> Dataset:
@@ -94,6 +97,10 @@ def _stored_object(path: Path, settings: DataSettings) -> Dataset:
 
 def announce(dataset: Dataset) -> None:
     """Says what the reader decided and left out, also when the dataset comes from the cache."""
+    if sources := [f"{role}s from {source}" for role, source in dataset.sources.items()]:
+        _log.info(
+            "Taking %s.", printable("; ".join(sorted(sources, key=lambda each: each[0] != "l")))
+        )
     for note in dataset.notes:
         _log.info("%s", printable(note))
     for warning in dataset.warnings:

@@ -3,7 +3,7 @@
 import collections
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 _DIGITS = re.compile("([0-9]{1,18})")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\xad"))
@@ -33,10 +33,21 @@ def folded(text: str) -> str:
     return tidy(text).casefold()
 
 
+def plain(heading: str) -> str:
+    """Leaves only letters and digits, so that headings compare however they are punctuated."""
+    return re.sub(r"[\W_]", "", folded(heading)) or heading
+
+
+def listed(names: Sequence[str], most: int = 30) -> str:
+    names = [name for name in dict.fromkeys(names) if name]
+    more = f" and {len(names) - most:,} more" * (len(names) > most)
+    return ", ".join(map(repr, names[:most])) + more or "no other column"
+
+
 def canonical(text: str) -> str:
-    """Also undoes full-width letters and drops a stray full stop or comma at the end."""
+    """Also undoes full-width letters, a stray full stop or comma at the end, and leading zeros."""
     text = _OTHER_WIDTH.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
-    return _STRAY_END.sub("", tidy(text))
+    return re.sub(r"^0+(?=\d+$)", "", _STRAY_END.sub("", tidy(text)))
 
 
 def lookalikes(counts: Mapping[str, int]) -> Iterator[tuple[str, str]]:

@@ -21,11 +21,10 @@ import numpy as np
 
 from lct_tf import files
 from lct_tf.data import limits
-from lct_tf.data.dataset import Dataset
-from lct_tf.data.names import natural_order
+from lct_tf.data.dataset import PARQUET_ROW, Dataset
+from lct_tf.data.names import natural_order, plain
 from lct_tf.data.partitions import Partition
 from lct_tf.data.pictures.cells import split_of, split_of_file
-from lct_tf.data.pictures.header import plain
 from lct_tf.data.source import SPLIT_NAMES, Split
 from lct_tf.errors import InputError
 from lct_tf.files import reading
@@ -34,7 +33,6 @@ _HELD_OUT = {"validation": Split.VALIDATION, "test": Split.TEST}
 _SPLIT_KEY = re.compile(
     f"({'|'.join(SPLIT_NAMES)}|holdout|heldout)(?:set|split|data|images|ids|idxs?|indices|index)*"
 )
-_PARQUET_ROW = re.compile(r"(.*\.parquet), row \d+(?::.*)?", re.IGNORECASE)
 
 
 class _Stored(NamedTuple):
@@ -101,14 +99,12 @@ def with_partition(dataset: Dataset, path: Path) -> Dataset:
 
 def _rows(stored: _Stored, dataset: Dataset, counted: np.ndarray, path: Path) -> np.ndarray:
     """Gives the dataset's row for each of the file's positions, or -1 for a skipped image."""
-    listed, is_parquet = stored.positions, _is_parquet(dataset)
+    listed, is_folder = stored.positions, dataset.has_files
     if stored.ids is not None:
         row_of = dict(zip(_ids(dataset, counted), counted.tolist(), strict=True))
         rows = np.array([row_of.get(each, -1) for each in stored.ids], int)
     else:
-        rows = (
-            _with_skipped_rows(dataset, counted) if is_parquet and not stored.is_ours else counted
-        )
+        rows = counted if stored.is_ours else _with_skipped_rows(dataset, counted)
     if wrong := [each for each in listed if not 0 <= each < len(rows)]:
         raise InputError(
             f"{path} lists image {wrong[0]}, but {dataset.name} has {len(rows):,} to deal."
@@ -122,7 +118,6 @@ def _rows(stored: _Stored, dataset: Dataset, counted: np.ndarray, path: Path) ->
                 f"in {dataset.name}, or were renamed or moved. Put them back, or save it anew."
             )
     elif len(listed) < len(rows):
-        is_folder = not is_parquet and any(dataset.image_file.names())
         if max(listed) == len(listed) - 1 and (stored.is_ours or is_folder):
             raise InputError(
                 f"{path} deals all of {len(listed):,} images, but {dataset.name} now has "
@@ -143,16 +138,11 @@ def _ids(dataset: Dataset, rows: np.ndarray) -> list[str]:
     Pixels would not do, since they change with --image_size.
     """
     keys: Sequence[object] = dataset.file_names(rows.tolist())
-    has_files = any(dataset.image_file.names()) and not _is_parquet(dataset)
-    if not has_files or len(set(keys)) < len(keys):
+    if not dataset.has_files or len(set(keys)) < len(keys):
         keys = [(n, dataset.class_names[label]) for n, label in enumerate(dataset.labels[rows])]
     else:  # macOS and Linux may spell the same accent in two ways.
         keys = [unicodedata.normalize("NFC", str(key)) for key in keys]
     return [hashlib.sha256(json.dumps(key).encode()).hexdigest()[:16] for key in keys]
-
-
-def _is_parquet(dataset: Dataset) -> bool:
-    return bool(_PARQUET_ROW.fullmatch(next(dataset.image_file.names(), "")))
 
 
 def _with_skipped_rows(dataset: Dataset, counted: np.ndarray) -> np.ndarray:
@@ -161,7 +151,7 @@ def _with_skipped_rows(dataset: Dataset, counted: np.ndarray) -> np.ndarray:
     skipped = [
         name
         for name, _ in dataset.skipped
-        if (row := _PARQUET_ROW.fullmatch(name)) and split_of_file(row[1]) in (None, Split.TRAIN)
+        if (row := PARQUET_ROW.fullmatch(name)) and split_of_file(row[1]) in ("", "train")
     ]
     names = sorted([*row_of, *skipped], key=natural_order) if skipped else row_of
     return np.array([row_of.get(name, -1) for name in names], int)
@@ -190,7 +180,11 @@ def _read(path: Path) -> _Stored:
         clients = {"": clients}
     for name, positions in clients.items():
         _positions(positions, "each client", path)
-        is_unclear = _split_keyed(name) and not has_held_out if group else split_of(name, "")
+        is_unclear = (
+            _split_keyed(name) and not has_held_out
+            if group
+            else split_of(name) not in ("", "train")
+        )
         if is_unclear:
             raise InputError(
                 f"In {path}, is {name!r} a client or held out? Write the file as "
@@ -225,7 +219,7 @@ def _parsed(path: Path) -> Any:
 def _split_keyed(key: str) -> Split | None:
     """Returns the split for a key such as `val` or `test_idx`, but not for `Test Hospital`."""
     found = _SPLIT_KEY.fullmatch(plain(key))
-    return split_of(found[1], "") if found else None
+    return SPLIT_NAMES[split_of(found[1])] if found else None
 
 
 def _are_positions(value: Any) -> bool:

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lct_tf.errors import Reading
+
 
 class Split(enum.IntEnum):
     UNASSIGNED = -1
@@ -49,24 +51,6 @@ class Batch(NamedTuple):
     bit_depths: Sequence[int | None] = ()  # That any images of over 8 bits were read at.
 
 
-class Revised(str):
-    """A note on something that the first release read in another way.
-
-    It explains why a run of that release no longer finds the very data that it began with.
-    """
-
-
-class Suspected(str):
-    """A note that only a private run shows: flags that would make patients of some ids, and why."""
-
-
-@dataclasses.dataclass(frozen=True)
-class FirstRelease:
-    """Asks for the rows, classes, patients and splits that a run of the first release had."""
-
-    left_out: tuple[str, ...] = ()  # Files that it did not have, or could not read.
-
-
 class Skipped(NamedTuple):
     file: str
     reason: str
@@ -79,6 +63,10 @@ class Contents:
     class_names: Sequence[str] | None = None  # What numeric labels stand for, where known.
     skipped: list[Skipped] = dataclasses.field(default_factory=list)  # Grows as batches are read.
     notes: list[str] = dataclasses.field(default_factory=list)  # What the reader had to decide.
+    sources: dict[str, str] = dataclasses.field(default_factory=dict)  # Of each column, in words.
+    suspected: Sequence[
+        Reading
+    ] = ()  # Of ids that may be patients', which a private run asks about.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,16 +5,16 @@ import collections
 import itertools
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from lct_tf import files
 from lct_tf.data import limits, pixels
 from lct_tf.data.blanks import blank_notes
-from lct_tf.data.columns import Column, number_classes, number_names
+from lct_tf.data.columns import Column, no_labels, number_classes, number_names
 from lct_tf.data.dataset import (
     ABOUT_FILE,
     COLUMNS_FILE,
@@ -25,7 +25,7 @@ from lct_tf.data.dataset import (
     fingerprint_of,
 )
 from lct_tf.data.depth import depths_to_keep
-from lct_tf.data.source import Contents, Revised, Source, Suspected
+from lct_tf.data.source import Batch, Contents, Skipped, Source
 from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
 
@@ -33,15 +33,16 @@ Shape = tuple[int, ...]
 
 
 def store(
-    source: Source, settings: DataSettings, folder: Path, first_release: bool = False
+    source: Source, settings: DataSettings, folder: Path, blanks: Collection[Any] = ()
 ) -> None:
+    """Leaves out the examples whose labels are among `blanks`."""
     contents = source.read()
     labels, splits, clients, patients, groups = columns = [Column() for _ in range(5)]
     bit_depths: set[int] = set()
 
     def images(names: IO[bytes]) -> Iterator[np.ndarray]:
         count = 0
-        for batch in contents.batches:
+        for batch in _without(blanks, contents) if blanks else contents.batches:
             count += len(batch.images)
             limits.EXAMPLES.check(count, source.name)
             for column, values in zip(columns, (*batch[1:5], batch.group), strict=True):
@@ -57,18 +58,14 @@ def store(
 
     with files.replacing(folder / NAMES_FILE) as names:
         shape, digests = _write_images(folder / IMAGES_FILE, images(names), settings.max_crop)
+    if not blanks and (blanks := no_labels(labels.values)):  # Only all labels together tell that.
+        store(source, settings, folder, blanks)
+        return
     image_file = ImageFile(folder / IMAGES_FILE, (len(digests), shape[0], shape[1], shape[2]))
     numbers, class_names = number_classes(
-        labels, contents.class_names, settings.label_case, contents.notes, first_release
+        labels, contents.class_names, settings.label_case, contents.notes
     )
-    if len(numbers) >= 10 and len(np.unique(numbers)) > 0.9 * len(numbers):
-        raise InputError(
-            f"Nearly every image of {source.name} has a label of its own, such as "
-            f"{class_names[0]!r}. Labels must be classes, not ids or measurements."
-        )
-    owners, client_names, _ = number_names(
-        clients, notes=contents.notes, first_release=first_release
-    )
+    owners, client_names, _ = number_names(clients, notes=contents.notes)
     persons, patient_names, _ = number_names(patients)
     if len(patient_names) == 1:
         contents.notes.append("All patient ids are the same, so they are not used.")
@@ -101,14 +98,36 @@ def store(
         "group_names": group_names,
         "skipped": [(file, f"{why} {detail}".strip()) for file, why, detail in contents.skipped],
         "skipped_counts": collections.Counter(each.reason for each in contents.skipped),
-        "notes": [note for note in contents.notes if not isinstance(note, Suspected)],
-        "suspected_groups": [note for note in contents.notes if isinstance(note, Suspected)],
+        "notes": contents.notes,
+        "suspected_groups": contents.suspected
+        if persons.min() < 0 or "own ids" not in contents.sources.get("patient", "")
+        else [],
+        "sources": contents.sources,
         "bit_depths": depths_to_keep(bit_depths, settings.bit_depths),
         "warnings": blank_notes(image_file.map(), image_file.names()),
-        "revisions": [note for note in contents.notes if isinstance(note, Revised)],
         "fingerprint": fingerprint_of(image_file, class_names, arrays),
     }
     files.write_json(folder / ABOUT_FILE, about, indent=None)
+
+
+def _without(blanks: Collection[Any], contents: Contents) -> Iterator[Batch]:
+    numbers = itertools.count(1)
+    for batch in contents.batches:
+        is_kept = ~np.isin(np.broadcast_to(batch.label, len(batch.images)), list(blanks))
+        dropped = [number for kept, number in zip(is_kept, numbers, strict=False) if not kept]
+        contents.skipped.extend(Skipped(f"image {number}", "no label") for number in dropped)
+        has_rows = (
+            isinstance(n, Sequence | np.ndarray)
+            and not isinstance(n, str)
+            and n is not batch.bit_depths
+            for n in batch
+        )
+        yield Batch(
+            *(
+                list(itertools.compress(n, is_kept)) if rows else n
+                for n, rows in zip(batch, has_rows, strict=True)
+            )
+        )
 
 
 def _write_images(

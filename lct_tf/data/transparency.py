@@ -12,12 +12,12 @@ def on_white(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
 
 
-def white_strokes(image: Image.Image, shown: Image.Image) -> Image.Image | None:
-    """Returns the image on black if all of it vanished when it was `shown` on white."""
-    if np.min(shown.getextrema()) < _NEARLY_WHITE:
-        return None
+def opaque(image: Image.Image) -> Image.Image:
+    """Shows the image on white, or on black if all of it would vanish, as white strokes do."""
+    if np.min((shown := on_white(image)).getextrema()) < _NEARLY_WHITE:
+        return shown
     image = image.convert("RGBA")
     alpha = np.asarray(image.getchannel("A"))
     if alpha.all() or not alpha.any():
-        return None
+        return shown
     return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image).convert("RGB")

@@ -41,7 +41,11 @@ def load_unlabelled(
     settings = DataSettings(
         listing.root, image_size=side, max_crop=like.max_crop, bit_depth=bit_depth, layout="*"
     )
-    announce(dataset := cache.cached(pictures.without_labels(listing, settings), settings))
+    announce(
+        dataset := cache.cached(
+            pictures.source(listing, settings, pictures.all_as_one_class), settings
+        )
+    )
     is_leak = np.isin(dataset.digests, like.digests[held_out])
     if leaks := is_leak.sum():
         _log.warning("%s unlabelled images are held-out ones, and are left out.", f"{leaks:,}")

@@ -50,7 +50,7 @@ def as_markdown_text(text: str) -> str:
 
 
 def _as_text(cell: str) -> str:
-    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)
+    return "'" * cell.lstrip().startswith(("=", "+", "-", "@", "'")) + printable(cell)
 
 
 def as_markdown(table: list[list[str]], bold: Cells = (), note: str = "") -> str:

@@ -15,7 +15,14 @@ from lct_tf.errors import InputError, RunError
 FOLDER = "local"
 WITHHELD = "(in local/)"  # Stands in config.json for a setting that is stored there.
 
-_NAMING_SETTINGS = "dataset", "labels", "partition_file", "patient_pattern", "unlabelled"
+_NAMING_SETTINGS = (
+    "dataset",
+    "labels",
+    "partition_file",
+    "patient_pattern",
+    "label_pattern",
+    "unlabelled",
+)
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 # The forms in which a warning may name a file or a patient.
 _EXAMPLE = re.compile(

@@ -19,7 +19,9 @@ class DataSettings(Options):
         "(see docs/published.md).",
     )
     labels: str | None = option(
-        None, "A CSV, TSV, xlsx, JSON Lines or space-separated file with a row for each image."
+        None,
+        "A spreadsheet or list with a row for each image, or a labelling tool's JSON or XML; or "
+        "several, with commas. By default those among the images are used; none ignores them.",
     )
     image_size: int | None = option(
         None,
@@ -58,8 +60,16 @@ class DataSettings(Options):
     client_column: str | None = option(None, "The column of clients or sites, or none.")
     patient_column: str | None = option(None, "The column of patient ids, or none.")
     split_column: str | None = option(None, "The column of train, val and test, or none.")
+    split_codes: str | None = option(
+        None, "The splits that the codes in that column stand for, in their order: train,val,test."
+    )
     group_column: str | None = option(
         None, "Also give scores for each value in this column of the sheet, such as sex or age."
+    )
+    label_pattern: str | None = option(
+        None,
+        "A regular expression that finds the class in an image's path, such as '(cat|dog)'. If it "
+        "has parentheses, the first pair holds the class.",
     )
     patient_pattern: str | None = option(
         None,

@@ -38,42 +38,39 @@ ENHANCED = {
 FALLING = lut(range(4095, -1, -1), 12)
 # The tags, what VALUES must look like, and whether the first release showed something else.
 CASES = {
-    "linear": (window(101, 4), [0, 85, 170, 255, 255, 255], False),
-    "threshold": (window(101, 1), [0, 0, 255, 255, 255, 255], True),
-    "exact": (window(100.5, 4, "LINEAR_EXACT"), [0, 96, 159, 223, 255, 255], True),
-    "narrow exact": (window(101.1, 0.5, "LINEAR_EXACT"), [0, 0, 76.5, 255, 255, 255], True),
-    "sigmoid": (window(101, 200, "SIGMOID"), 255 / (1 + np.exp((101.0 - VALUES[0]) / 50)), True),
-    "inverse": ({"PresentationLUTShape": "INVERSE"}, INVERSE, True),
-    "inverted once": ({"kind": "MONOCHROME1", "PresentationLUTShape": "INVERSE"}, INVERSE, False),
-    "table": ({"PresentationLUTSequence": FALLING}, INVERSE, True),
-    "table, once": ({"kind": "MONOCHROME1", "PresentationLUTSequence": FALLING}, INVERSE, True),
-    "enhanced": (ENHANCED, [0, 100, 102, 104, 255, 255], True),
-    "empty slope": ({"RescaleSlope": "", "RescaleIntercept": ""}, VALUES[0], False),
-    "no slope": ({"RescaleIntercept": -100} | window(1, 4), [0, 85, 170, 255, 255, 255], True),
-    "padding": ({"PixelPaddingValue": 255}, [0, 100, 101, 102, 200, 0], True),
-    "black padding": ({"PixelPaddingValue": 0}, VALUES[0], False),
+    "linear": (window(101, 4), [0, 85, 170, 255, 255, 255]),
+    "threshold": (window(101, 1), [0, 0, 255, 255, 255, 255]),
+    "exact": (window(100.5, 4, "LINEAR_EXACT"), [0, 96, 159, 223, 255, 255]),
+    "narrow exact": (window(101.1, 0.5, "LINEAR_EXACT"), [0, 0, 76.5, 255, 255, 255]),
+    "sigmoid": (window(101, 200, "SIGMOID"), 255 / (1 + np.exp((101.0 - VALUES[0]) / 50))),
+    "inverse": ({"PresentationLUTShape": "INVERSE"}, INVERSE),
+    "inverted once": ({"kind": "MONOCHROME1", "PresentationLUTShape": "INVERSE"}, INVERSE),
+    "table": ({"PresentationLUTSequence": FALLING}, INVERSE),
+    "table, once": ({"kind": "MONOCHROME1", "PresentationLUTSequence": FALLING}, INVERSE),
+    "enhanced": (ENHANCED, [0, 100, 102, 104, 255, 255]),
+    "empty slope": ({"RescaleSlope": "", "RescaleIntercept": ""}, VALUES[0]),
+    "no slope": ({"RescaleIntercept": -100} | window(1, 4), [0, 85, 170, 255, 255, 255]),
+    "padding": ({"PixelPaddingValue": 255}, [0, 100, 101, 102, 200, 0]),
+    "black padding": ({"PixelPaddingValue": 0}, VALUES[0]),
     "padding range": (
         {"kind": "MONOCHROME1", "PixelPaddingValue": 100, "PixelPaddingRangeLimit": 0},
         [0, 0, 154, 153, 55, 0],
-        True,
     ),
     "8-bit table": (
         {"RescaleSlope": 2, "RescaleIntercept": 0}
         | {"VOILUTSequence": lut(np.arange(512) // 2, 8)},
         VALUES[0],
-        True,
     ),
-    "packed table": ({"VOILUTSequence": lut(range(255, -1, -1), 8, packed=True)}, INVERSE, False),
+    "packed table": ({"VOILUTSequence": lut(range(255, -1, -1), 8, packed=True)}, INVERSE),
 }
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_greys_follow_the_standard(tmp_path, case):
-    tags, expected, is_revised = CASES[case]
+    tags, expected = CASES[case]
     save_dicom(tmp_path / "a.dcm", VALUES, bits=16, **tags)
     result = decoded(tmp_path / "a.dcm")
     np.testing.assert_allclose(result.pixels.ravel(), expected, atol=0.51)
-    assert bool(result.revisions) == is_revised
 
 
 def test_padding_is_left_out_of_the_range(tmp_path):

@@ -62,7 +62,7 @@ def test_a_competitions_test_images_get_no_labels(tmp_path):
     pictures = ["train_images/a.png", "train_images/b.png", "test_images/c.png"]
     dataset = folder_of(tmp_path, pictures, sheets)
     assert dataset.class_names == ["0", "4"]
-    assert dict(dataset.skipped) == {"test_images/c.png": "no row in the spreadsheet"}
+    assert dict(dataset.skipped) == {"test_images/c.png": "no label"}
 
 
 @pytest.mark.parametrize("labels", [None, "trainLabels.csv"])
@@ -84,11 +84,10 @@ def test_folders_and_a_sheet_that_disagree_are_not_chosen_between(tmp_path):
         folder_of(tmp_path, pictures, {"HAM.csv": "image_id,dx\na,nv\nb,mel\nc,nv\nd,mel"})
     agreeing = folder_of(tmp_path, pictures, {"HAM.csv": "image_id,dx\na,0\nb,0\nc,1\nd,1"})
     assert agreeing.class_names == ["part_1", "part_2"]
-    assert "'HAM.csv' are not used" in agreeing.notes[0]
 
 
 def test_a_broken_json_line_is_named(tmp_path):
-    with pytest.raises(InputError, match="row 2 is not a JSON object"):
+    with pytest.raises(InputError, match="m.jsonl: .* line 2"):
         folder_of(tmp_path, ["a.png"], {"m.jsonl": jsonl(a="x") + "{"}, labels="m.jsonl")
 
 

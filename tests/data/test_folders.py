@@ -2,9 +2,6 @@ import numpy as np
 import pytest
 
 from lct_tf import InputError
-from lct_tf.data.loading import load_dataset
-from lct_tf.data.source import FirstRelease
-from lct_tf.settings import DataSettings
 from tests.data.samples import IMAGES, assert_holds, load, names_of, save_pictures
 
 CLASSES = ["cat", "cat", "dog", "dog"]
@@ -162,7 +159,7 @@ def test_masks_are_left_out_with_a_notice(tmp_path, files):
 @pytest.mark.parametrize("masks", ["masks/1 masks/2", "cat_masks/1 dog_masks/2"])
 def test_folders_that_may_hold_masks_are_asked_about(tmp_path, masks):
     save_pictures(tmp_path, [f"{file}.png" for file in f"cat/1 dog/2 {masks}".split()])
-    with pytest.raises(InputError, match=r"seem to hold masks.*--layout=class"):
+    with pytest.raises(InputError, match=r"(?s)seem to hold masks.*--layout=class"):
         load(tmp_path)
     assert len(load(tmp_path, layout="class").labels) == 4
 
@@ -189,12 +186,6 @@ def test_folders_that_only_wrap_others_are_no_classes(tmp_path, folders, splits)
     assert len(dataset.skipped) == len(folders.split()) - 2
 
 
-def test_the_first_release_keeps_its_masks_and_its_names(tmp_path):
-    save_pictures(tmp_path, ["ant/1.png", "ant/1_mask.png", "ant./2.png"])
-    dataset = load_dataset(DataSettings(dataset=tmp_path), FirstRelease())
-    assert names_of(dataset, "labels") == ["ant", "ant", "ant."]
-
-
 @pytest.mark.parametrize(
     ("train", "test"), [("TrainData", "TestData"), ("train", "holdout"), ("trainval", "test")]
 )
@@ -208,8 +199,6 @@ def test_classes_may_hold_the_words_train_and_test(tmp_path):
     assert folder_of(tmp_path, " ".join(classes)).class_names == classes
     (tmp_path / "a.csv").write_text("file,label\n0,x\n1,x\n2,y\n3,y")
     assert load(tmp_path, labels="a.csv").splits.tolist() == [-1] * 4
-    as_released = load_dataset(DataSettings(dataset=tmp_path, labels="a.csv"), FirstRelease())
-    assert as_released.splits.tolist() == [0, -1, -1, 2]
 
 
 @pytest.mark.parametrize(("train", "test"), [("seg_train", "seg_test"), ("train", "test_images")])

@@ -1,12 +1,9 @@
 """Patients and splits that a sheet or a path gives under no usual heading."""
 
-import re
-import shlex
-
-import numpy as np
 import pytest
 
 from lct_tf import InputError
+from lct_tf.errors import Question
 from tests.data.samples import load, save_pictures
 
 PAIRS = [n // 2 for n in range(12)]  # Twelve images of six patients.
@@ -28,10 +25,11 @@ def read(folder, columns, **settings):
     return load(folder, labels=sheet, **settings)
 
 
-def advised(dataset):
-    """The option that a notice names, as the shell would pass it."""
-    [flag] = re.findall(r"--((?:patient|split)_\w+=(?:'[^']*'|\S+))", " ".join(dataset.notes))
-    return dict([shlex.split(flag)[0].split("=", 1)])
+def readings(read, *arguments, **settings):
+    """The options of each reading that is offered, once the data has been refused."""
+    with pytest.raises(Question) as asked:
+        read(*arguments, **settings)
+    return [each.options for each in asked.value.readings]
 
 
 @pytest.mark.parametrize("heading", ["lesion_id", "StudyInstanceUID", "anon_patient_code"])
@@ -52,10 +50,11 @@ def test_patients_go_before_their_studies(pictures):
 
 
 @pytest.mark.parametrize("ids", [[f"K-{n}" for n in PAIRS], [700 + n for n in PAIRS]])
-def test_ids_under_any_heading_get_a_notice_whose_flag_works(pictures, ids):
-    dataset = read(pictures, {"Fall Nr": ids})
-    assert dataset.patient_names == []
-    assert read(pictures, {"Fall Nr": ids}, **advised(dataset)).patients.tolist() == PAIRS
+def test_ids_under_any_heading_are_asked_about(pictures, ids):
+    offered = readings(read, pictures, {"Fall Nr": ids})
+    as_patients, as_clients, unused = (read(pictures, {"Fall Nr": ids}, **n) for n in offered)
+    assert as_patients.patients.tolist() == as_clients.clients.tolist() == PAIRS
+    assert unused.patient_names == unused.client_names == []
 
 
 def test_ordinary_columns_raise_no_alarm(pictures):
@@ -67,16 +66,29 @@ def test_ordinary_columns_raise_no_alarm(pictures):
         "method": ["blood test", "biopsy"] * 6,
     }
     dataset = read(pictures, columns)
-    assert (dataset.patient_names, dataset.splits.max(), dataset.notes[1:]) == ([], -1, [])
+    assert (dataset.patient_names, dataset.splits.max(), dataset.notes) == ([], -1, [])
 
 
-def test_given_splits_that_share_a_lesion_are_kept_with_a_warning(pictures):
-    dataset = read(pictures, {"lesion_id": PAIRS, "split": ["train"] * 9 + ["test"] * 3})
-    assert "1 lie in two of the given splits" in dataset.notes[-1]
-    assert "--patient_column=lesion_id --resplit" in dataset.notes[-1]
+def test_given_splits_that_share_a_lesion_are_asked_about(pictures):
+    columns = {"lesion_id": PAIRS, "split": ["train"] * 9 + ["test"] * 3}
+    first, *_, last = readings(read, pictures, columns)
+    assert first == {"patient_column": "lesion_id", "resplit": True}
+    assert read(pictures, columns, **last).splits.tolist() == [0] * 9 + [2] * 3
 
 
-@pytest.mark.parametrize("path", ["{label}/patient0{id}/study1/{n}", "{label}/person{id}_x_{n}"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "{label}/patient0{id}/study1/{n}",
+        "{label}/person{id}_x_{n}",
+        "{label}/SOB_B_A-14-2{id}AB-40-{n}",
+        "{label}/TCGA-A1-{id}0SK-01Z_{n}",
+        "{label}/take{id}_frame_{n}",
+        "{label}/take{id}/frame{n}",
+        "{label}/video{id}_{n}",
+        "{label}/take{id}_jpg.rf.{n}",
+    ],
+)
 def test_patients_named_in_the_path_are_used(tmp_path, path):
     files = [path.format(label=LABELS[n], id=PAIRS[n], n=n) + ".png" for n in range(12)]
     save_pictures(tmp_path / "p", files)
@@ -86,21 +98,23 @@ def test_patients_named_in_the_path_are_used(tmp_path, path):
 
 
 @pytest.mark.parametrize(
-    "path",
-    [
-        *("0000{id}_00{n}", "CNV-10{id}-{n}", "q{id}/{n}", "SOB_B_A-14-2{id}AB-40-{n}"),
-        *("OAS1_002{id}_MR1_mpr-1_{n}", "TCGA-A1-{id}0SK-01Z_{n}"),
-    ],
+    "path", ["0000{id}_00{n}", "CNV-10{id}-{n}", "q{id}/{n}", "OAS1_002{id}_MR1_mpr-1_{n}"]
 )
-def test_likely_ids_in_the_path_get_a_notice_whose_flag_works(tmp_path, path):
+def test_likely_ids_in_the_path_are_asked_about(tmp_path, path):
     files = [f"{LABELS[n]}/{path.format(id=PAIRS[n], n=n)}.png" for n in range(12)]
     save_pictures(tmp_path, files)
-    flag = advised(load(tmp_path, layout="class"))
+    flag, *_ = readings(load, tmp_path, layout="class")
     assert load(tmp_path, layout="class", **flag).patients.tolist() == PAIRS
 
 
 @pytest.mark.parametrize(
-    "path", ["n0{label}/n0{label}_{n}", "subject{label}/{n}", "{label}/IMG_{n}"]
+    "path",
+    [
+        "n0{label}/n0{label}_{n}",
+        "subject{label}/{n}",
+        "{label}/IMG_{n}",
+        "{label}/IMG_2020010{label}_{n}",
+    ],
 )
 def test_ordinary_file_names_raise_no_alarm(tmp_path, path):
     save_pictures(tmp_path, [path.format(label=PAIRS[n], n=n) + ".png" for n in range(12)])
@@ -126,6 +140,5 @@ def test_splits_are_recognised_by_their_content(pictures, heading, train, test):
 
 def test_two_columns_of_splits_are_not_chosen_between(pictures):
     columns = {"first": ["train", "test"] * 6, "second": ["test", "train"] * 6}
-    dataset = read(pictures, columns)
-    np.testing.assert_array_equal(dataset.splits, -1)
-    assert sum("--split_column" in note for note in dataset.notes) == 2
+    splits = [read(pictures, columns, **n).splits[0] for n in readings(read, pictures, columns)]
+    assert splits == [0, 2, -1]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import shlex
 import shutil
 
 import numpy as np
@@ -12,6 +11,7 @@ import lct_tf
 from lct_tf import InputError, files
 from lct_tf.configuration.resolving import configure
 from lct_tf.configuration.splitting import divide
+from lct_tf.errors import Question
 from lct_tf.models.pretrained.backbones import BACKBONES
 from lct_tf.runs.folder import RunFolder
 from tests.data.samples import save_pictures
@@ -145,12 +145,6 @@ def write_scans(folder, paths, columns=None):
         (folder / "scans" / "sheet.csv").write_text("".join(lines), "utf-8")
 
 
-def readings(error):
-    """Lists the options that a question offers, as the shell would pass them."""
-    flags = (shlex.split(line)[0] for line in str(error).splitlines()[1:])
-    return [dict([flag.removeprefix("--").split("=", 1)]) for flag in flags]
-
-
 NUMBERED = [f"{n}.png" for n in range(60)]
 NAMES = [f"{'bcdfghjklmnpqrstvwxz'[n]}eyer" for n in PATIENTS]
 
@@ -173,11 +167,11 @@ NAMES = [f"{'bcdfghjklmnpqrstvwxz'[n]}eyer" for n in PATIENTS]
 def test_a_private_run_asks_about_ids_that_repeat(begin, paths, columns, tmp_path):
     write_scans(tmp_path, paths, columns)
     reading = {"labels": "sheet.csv"} if columns else {"layout": "class"}
-    with pytest.raises(InputError, match="may be of one patient") as asked:
+    with pytest.raises(Question, match="patient") as asked:
         begin("run", "scans", **reading, **PRIVATE)
 
     found = []
-    for number, answer in enumerate(readings(asked.value)):
+    for number, (answer, _) in enumerate(asked.value.readings):
         data = begin(str(number), "scans", **reading, **answer, **PRIVATE).config().settings.data
         patients = configure({name: each for name, each in vars(data).items() if each})[1].patients
         found.append(np.bincount(patients + 1)[1:].tolist())
@@ -187,7 +181,7 @@ def test_a_private_run_asks_about_ids_that_repeat(begin, paths, columns, tmp_pat
 
 def test_it_asks_about_a_sheet_that_lies_unused_beside_the_folders(begin, tmp_path):
     write_scans(tmp_path, [f"{LABELS[n]}/{n}.png" for n in range(60)], {"Fall": PATIENTS})
-    with pytest.raises(InputError, match=r"--labels=sheet\.csv"):
+    with pytest.raises(InputError, match="--patient_column=Fall"):
         begin("run", "scans", **PRIVATE)
 
 

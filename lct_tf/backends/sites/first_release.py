@@ -14,7 +14,6 @@ from lct_tf.backends.sites.audit_log import descriptions_sent
 from lct_tf.backends.sites.local_data import LocalData, load
 from lct_tf.configuration.reopening import skipped_files
 from lct_tf.data.loading import load_part
-from lct_tf.data.source import FirstRelease
 from lct_tf.errors import InputError
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import DataSettings
@@ -71,7 +70,7 @@ class Replay:
     def _read(self, terms: Mapping[str, Any], left_out: tuple[str, ...]) -> LocalData:
         return LocalData.drawn(load(self.data, terms, self._release(left_out)), self.resplit, terms)
 
-    def _release(self, left_out: tuple[str, ...]) -> FirstRelease | None:
+    def _release(self, left_out: tuple[str, ...]) -> None:
         return FirstRelease(left_out) if os.path.isdir(self.data.dataset) else None
 
 

@@ -11,7 +11,6 @@ from lct_tf.data.dataset import Dataset
 from lct_tf.data.history import SplitHistory
 from lct_tf.data.loading import load_part
 from lct_tf.data.partitions import Partition, partition_dataset
-from lct_tf.data.source import FirstRelease
 from lct_tf.data.splits import Splits, patient_shares, patients_of, split_dataset
 from lct_tf.federated.client import HeldOut, Shard
 from lct_tf.settings import DataSettings, PartitionSettings, SplitSettings
@@ -86,13 +85,11 @@ class LocalData:
         }
 
 
-def load(
-    data: DataSettings, terms: Mapping[str, Any], release: FirstRelease | None = None
-) -> Dataset:
+def load(data: DataSettings, terms: Mapping[str, Any], release: None = None) -> Dataset:
     data = dataclasses.replace(data, max_crop=terms.get("max_crop", 1))  # Older runs lack it.
-    dataset, size = load_part(data, release), terms["image_size"]
+    dataset, size = load_part(data), terms["image_size"]
     if size and dataset.image_shape[:2] != (size, size):
-        dataset = load_part(dataclasses.replace(data, image_size=size), release)
+        dataset = load_part(dataclasses.replace(data, image_size=size))
     dataset, unknown = dataset.in_classes(wanted := terms["classes"])
     if unknown:
         raise CannotJoin(

@@ -5,27 +5,22 @@ from pydicom import Dataset
 from pydicom.pixels import apply_modality_lut, apply_voi, apply_windowing
 
 from lct_tf.data.depth import Depth, levels, shares, to_8_bits
-from lct_tf.data.revisions import Revision
 
 
 class Greys:
-    """Shows one frame, and records where that differs from what the first release showed."""
+    """Shows one frame."""
 
     def __init__(self, dataset: Dataset, depth: Depth) -> None:
         self._dataset, self._depth = dataset, depth
-        self.revisions: set[Revision] = set()
         self._adopt_functional_groups()
         self._complete_rescale()
 
     def shown(self, stored: np.ndarray) -> np.ndarray:
-        shown = self._presented(self._brightness(stored))
         padding = self._padding(stored)
         if padding.any() and not padding.all():
             filled = np.where(padding, stored[~padding].min(), stored)
-            plain, shown = shown, self._presented(self._brightness(filled)) * ~padding
-            if not np.array_equal(plain, shown):
-                self.revisions.add(Revision.PADDING)
-        return shown
+            return self._presented(self._brightness(filled)) * ~padding
+        return self._presented(self._brightness(stored))
 
     def _adopt_functional_groups(self) -> None:
         """Enhanced images keep their rescaling and window in nested sequences."""
@@ -34,12 +29,9 @@ class Greys:
                 for name in "PixelValueTransformationSequence", "FrameVOILUTSequence":
                     for group in (groups.get(name) or [])[:1]:
                         self._dataset.update(group)
-                        self.revisions.add(Revision.FUNCTIONAL_GROUPS)
 
     def _complete_rescale(self) -> None:
         slope, intercept = map(self._first, ["RescaleSlope", "RescaleIntercept"])
-        if slope == 0 or (slope is None and intercept) or (intercept is None and (slope or 1) != 1):
-            self.revisions.add(Revision.RESCALE)
         self._dataset.RescaleSlope, self._dataset.RescaleIntercept = slope or 1, intercept or 0
 
     def _padding(self, stored: np.ndarray) -> np.ndarray:
@@ -64,7 +56,6 @@ class Greys:
         if stored.dtype.kind != "u" or not np.array_equal(values, stored):
             return shares(values, float(values.min()), float(values.max()))
         if dataset.BitsStored < 8:
-            self.revisions.add(Revision.FEW_BITS)
             return shares(stored, 0, 2**dataset.BitsStored - 1)
         if dataset.BitsStored < 16:
             return to_8_bits(stored, dataset.BitsStored) / 255
@@ -76,7 +67,6 @@ class Greys:
             if width > 1 or width < 0:  # pydicom rounds ties otherwise than stored runs expect.
                 return shares(values, centre - width / 2, centre + width / 2 - 1)
             function = "LINEAR" if width == 1 else "LINEAR_EXACT"  # LINEAR has no width under 1.
-        self.revisions.add(Revision.WINDOW)
         window = Dataset()  # With one unsigned bit, its output runs from 0 to 1.
         window.BitsStored, window.PixelRepresentation = 1, 0
         window.PhotometricInterpretation, window.VOILUTFunction = "MONOCHROME2", function
@@ -85,8 +75,6 @@ class Greys:
 
     def _looked_up(self, values: np.ndarray, table: Dataset) -> np.ndarray:
         entries, first, bits = table.LUTDescriptor
-        if bits == 8 and entries != 256:
-            self.revisions.add(Revision.SHORT_LUT)
         # Always as 16-bit entries: pydicom looks 8-bit ones up by an index that wraps at 256.
         wide = Dataset()
         wide.add_new("LUTDescriptor", "SS", [entries, first, 16])
@@ -101,15 +89,12 @@ class Greys:
         """A presentation LUT takes the place of MONOCHROME1's inversion, and is not added to it."""
         dataset = self._dataset
         if dataset.get("PresentationLUTSequence"):
-            self.revisions.add(Revision.PRESENTATION)
             table = dataset.PresentationLUTSequence[0]
             last = (table.LUTDescriptor[0] or 2**16) - 1
             return levels(self._looked_up(np.rint(last * brightness), table))
-        is_inverse = by_default = dataset.PhotometricInterpretation == "MONOCHROME1"
+        is_inverse = dataset.PhotometricInterpretation == "MONOCHROME1"
         if (shape := dataset.get("PresentationLUTShape")) in ("IDENTITY", "INVERSE"):
             is_inverse = shape == "INVERSE"
-        if is_inverse != by_default:
-            self.revisions.add(Revision.PRESENTATION)
         return 255 - levels(brightness) if is_inverse else levels(brightness)
 
     def _first(self, keyword: str) -> float | None:

@@ -4,8 +4,6 @@ import dataclasses
 
 from PIL import Image
 
-from lct_tf.data.revisions import Revision
-
 ORIENTATION_TAG = 0x0112  # In both EXIF and TIFF.
 
 
@@ -21,4 +19,3 @@ class StoredPicture:
     profile: bytes | None = None
     orientation: object = 1
     patient: str = ""
-    revisions: set[Revision] = dataclasses.field(default_factory=set)

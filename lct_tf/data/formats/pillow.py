@@ -11,7 +11,6 @@ from lct_tf.data import limits
 from lct_tf.data.depth import Depth
 from lct_tf.data.formats import jpeg, png
 from lct_tf.data.formats.picture import ORIENTATION_TAG, NotReadError, StoredPicture
-from lct_tf.data.revisions import Revision
 
 # Pillow tries only these: some of its other readers run outside programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF")
@@ -44,8 +43,6 @@ def read(content: bytes, name: object, depth: Depth) -> StoredPicture:
     picture = StoredPicture(image, image.info.get("icc_profile"), _orientation(image))
     if image.format == "PNG" and _needs_libpng(image, png.bit_depth(content)):
         picture.image = _from_samples(png.decode(content), depth)
-        if "transparency" in image.info:
-            picture.revisions.add(Revision.TRANSPARENT_COLOUR)
     elif image.format == "JPEG2000" and image.mode == "RGB" and np.max(image.getextrema()) <= 16:
         import imagecodecs  # These may be the high bytes of 12-bit data.
 

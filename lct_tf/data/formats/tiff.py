@@ -6,12 +6,11 @@ import logging
 import numpy as np
 import tifffile
 from PIL import Image
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from lct_tf.data import limits
 from lct_tf.data.depth import Depth, stretched
 from lct_tf.data.formats.picture import ORIENTATION_TAG, NotReadError, StoredPicture
-from lct_tf.data.revisions import Revision
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # The caller names a file that fails.
 
@@ -37,23 +36,16 @@ def read(content: bytes, name: object, depth: Depth) -> StoredPicture:
         orientation = page.tags.valueof(ORIENTATION_TAG, 1)
         profile = page.iccprofile
 
-    revisions = set()
     is_premultiplied = page.extrasamples[:1] == (EXTRASAMPLE.ASSOCALPHA,)
-    is_planar = page.planarconfig == PLANARCONFIG.SEPARATE
-    if colours == 3 and page.bitspersample == 16 and (is_premultiplied or is_planar):
-        revisions.add(Revision.TIFF_LAYOUT)
-    if samples.dtype == np.uint32 and samples.max() >= 2**31:
-        revisions.add(Revision.UNSIGNED)
     shown = _to_8_bits(samples[..., :colours], page.bitspersample, depth)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         shown = 255 - shown
-        revisions.add(Revision.WHITE_IS_ZERO)
     mode = "L" if colours == 1 else "RGB"
     if _has_alpha(page, colours):
         alpha = _to_8_bits(samples[..., colours], page.bitspersample, Depth(16))
         shown, mode = np.dstack([shown, alpha]), mode + ("a" if is_premultiplied else "A")
     image = Image.frombytes(mode, (page.imagewidth, page.imagelength), shown.tobytes())
-    return StoredPicture(image, profile, orientation, revisions=revisions)
+    return StoredPicture(image, profile, orientation)
 
 
 def _colour_channels(page: tifffile.TiffPage) -> int:

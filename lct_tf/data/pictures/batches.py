@@ -1,4 +1,4 @@
-"""Decoding pictures in parallel, and in order."""
+"""Decodes a table's images, in parallel and in order."""
 
 import collections
 import contextlib
@@ -7,12 +7,10 @@ from collections.abc import Iterable, Iterator
 
 from tqdm import tqdm
 
-from lct_tf.data.decoding import Decoded, decode_files
-from lct_tf.data.pictures.header import NO_COLUMN
-from lct_tf.data.pictures.listing import Picture
-from lct_tf.data.revisions import Revision, notes_on
-from lct_tf.data.source import Batch, Skipped, Suspected
-from lct_tf.files import reading
+from lct_tf.data.decoding import Decoded, File, decode_files
+from lct_tf.data.pictures.cells import NONE
+from lct_tf.data.source import SPLIT_NAMES, Batch, Contents, Skipped, Split
+from lct_tf.data.table import Table
 from lct_tf.ordering import in_order
 from lct_tf.process_pool import Children, available_cores
 from lct_tf.settings import DataSettings
@@ -23,67 +21,67 @@ _CHUNK_SIZES = (16, 512)
 _MOST_DECODERS = 16
 
 
-def decoded_batches(
-    root: str,
-    pictures: Iterable[Picture],
-    count: int,
+def contents_of(
+    table: Table,
+    images: Iterable[File],
     settings: DataSettings,
-    skipped: list[Skipped],
-    notes: list[str],
-) -> Iterator[Batch]:
-    uses_patients = settings.patient_column != NO_COLUMN
-    files_name_patients = True  # As DICOM does.
-    guesses: collections.Counter[int] = collections.Counter()
-    revisions: collections.Counter[Revision] = collections.Counter()
-    bar = tqdm(desc="Decoding", total=count, unit=" images", disable=None, leave=False, delay=1)
-    with reading(root), bar:
-        for chunk, decoded in _decoded(root, pictures, count, settings):
-            rows = []
-            for picture, result in zip(chunk, decoded, strict=True):
-                image, patient, problem, bits, revised = result
-                if revised:
-                    revisions.update(revised)
-                if bits:
-                    guesses[bits] += 1
+    class_names: list[str] | None = None,
+) -> Contents:
+    """`images` has a path, or the encoded image itself, for each of the table's rows."""
+    batches = _batches(table, images, settings)
+    return Contents(
+        batches, class_names, table.skipped, table.notes, table.sources, table.suspected
+    )
+
+
+def _batches(table: Table, images: Iterable[File], settings: DataSettings) -> Iterator[Batch]:
+    roles = "label", "split", "client", "patient", "group"
+    rows, count = zip(table.files, *(table[role] for role in roles), strict=True), len(table.files)
+    depths: collections.Counter[int | None] = collections.Counter()
+    with tqdm(
+        desc="Decoding", total=count, unit=" images", disable=None, leave=False, delay=1
+    ) as bar:
+        for decoded in _decoded(iter(images), count, settings):
+            kept = []
+            for (image, own, problem, bits), (file, label, split, client, patient, group) in zip(
+                decoded, rows, strict=False
+            ):
+                depths[bits] += 1
                 if image is None:
-                    skipped.append(Skipped(picture.file, problem))
-                else:
-                    files_name_patients &= bool(patient and not picture.patient)
-                    patient = (picture.patient or patient) if uses_patients else ""
-                    facts = picture.label, picture.split, picture.client, patient, picture.file
-                    rows.append((image, *facts, picture.group, bits))
-            bar.update(len(chunk))
-            if rows:
-                yield Batch(*zip(*rows, strict=True))
-    if files_name_patients:
-        notes[:] = [note for note in notes if not isinstance(note, Suspected)]
-    notes += notes_on(revisions)
-    if len(guesses) > 1:
-        shares = ", ".join(f"{n:,} as {bits} bits" for bits, n in sorted(guesses.items()))
-        notes.append(
+                    table.skipped.append(Skipped(file, problem))
+                    continue
+                if own and not patient and settings.patient_column != NONE:  # As DICOM has.
+                    patient = own
+                    table.sources.setdefault("patient", "the files' own ids")
+                kept.append(
+                    (
+                        image,
+                        label,
+                        SPLIT_NAMES.get(split, Split.UNASSIGNED),
+                        client,
+                        patient,
+                        file,
+                        group,
+                        bits,
+                    )
+                )
+            bar.update(len(decoded))
+            if kept:
+                yield Batch(*zip(*kept, strict=True))
+    if len(guesses := sorted((bits, n) for bits, n in depths.items() if bits)) > 1:
+        shares = ", ".join(f"{n:,} as {bits} bits" for bits, n in guesses)
+        table.notes.append(
             f"By their brightest pixels, 16-bit files were read in different ways ({shares}). "
             "If they share one scale, give it as --bit_depth."
         )
 
 
-def _decoded(
-    root: str, pictures: Iterable[Picture], count: int, settings: DataSettings
-) -> Iterator[tuple[list[Picture], list[Decoded]]]:
-    under_way: collections.deque[list[Picture]] = collections.deque()
-
-    def calls() -> Iterator[tuple[list[str | bytes], DataSettings]]:
-        waiting = iter(pictures)
-        size = min(max(count // 100, _CHUNK_SIZES[0]), _CHUNK_SIZES[1])
-        while chunk := list(itertools.islice(waiting, size)):
-            under_way.append(chunk)
-            files = [picture.content or f"{root}/{picture.file}" for picture in chunk]
-            yield files, settings
-
-    with contextlib.ExitStack() as stack:
-        results: Iterator[list[Decoded]] = itertools.starmap(decode_files, calls())
-        if count > 2 * _CHUNK_SIZES[0]:
-            environments = [{"OPENBLAS_NUM_THREADS": "1"}] * min(available_cores(), _MOST_DECODERS)
-            decoders = stack.enter_context(contextlib.closing(Children("Decoder", environments)))
-            results = in_order(decoders, ((decode_files, *call) for call in calls()))
-        for decoded in results:
-            yield under_way.popleft(), decoded
+def _decoded(images: Iterator[File], count: int, settings: DataSettings) -> Iterator[list[Decoded]]:
+    size = min(max(count // 100, _CHUNK_SIZES[0]), _CHUNK_SIZES[1])
+    chunks = iter(lambda: list(itertools.islice(images, size)), [])
+    if count <= 2 * _CHUNK_SIZES[0]:
+        yield from (decode_files(chunk, settings) for chunk in chunks)
+        return
+    environments = [{"OPENBLAS_NUM_THREADS": "1"}] * min(available_cores(), _MOST_DECODERS)
+    with contextlib.closing(Children("Decoder", environments)) as decoders:
+        yield from in_order(decoders, ((decode_files, chunk, settings) for chunk in chunks))

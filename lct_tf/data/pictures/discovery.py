@@ -1,116 +1,138 @@
-"""Spreadsheets that lie among the images, where --labels names none."""
+"""Finds the sheets that speak of a folder's images."""
 
 import collections
-import dataclasses
+import contextlib
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator
 
-from lct_tf.data.pictures.cells import split_of_file
-from lct_tf.data.pictures.header import ROBOFLOW_SHEET, cell_at, listed
-from lct_tf.data.pictures.listing import SHEET_SUFFIXES, Listing, Picture, folder_of, prefix_of
+from lct_tf.data.pictures import header
+from lct_tf.data.pictures.cells import NONE, family_of, split_of_file
+from lct_tf.data.pictures.listing import (
+    SHEET_SUFFIXES,
+    Listing,
+    folder_of,
+    prefix_of,
+    without_extension,
+)
 from lct_tf.data.pictures.matching import FileIndex
-from lct_tf.data.pictures.table import NoTableError, Table, open_table
-from lct_tf.data.source import Split
-from lct_tf.errors import InputError
+from lct_tf.data.pictures.rows import SPLIT_FILE, NoTableError
+from lct_tf.data.pictures.sheet import Sheet, read_sheet
+from lct_tf.errors import InputError, Question, Reading
 from lct_tf.settings import DataSettings
 
-_STANDARD_NAMES = (ROBOFLOW_SHEET, "metadata.csv", "metadata.jsonl")
+_AT_ANY_DEPTH = "_classes.csv", "metadata.csv", "metadata.jsonl", "labels.csv"
+_ABOUT_OTHER_THINGS = re.compile(
+    r"(?i)~\$.*|.*(submission|predictions|licen[cs]e|readme|credits|attribution|sums?\.).*"
+)
+_MOST_IN_A_FOLDER = 40  # With more sheets, there is one for each image.
+
+
+def given_paths(labels: str | None, root: str) -> list[str]:
+    """--labels may name several sheets, with commas between them."""
+    if not labels or labels == NONE:
+        return []
+    return [labels] if os.path.isfile(os.path.join(root, labels)) else labels.split(",")
 
 
 def sheets_in(listing: Listing) -> list[str]:
-    """Lists the files that may hold labels: by their standard names, else any near the root."""
-    if standard := [file for file in listing.tables if os.path.basename(file) in _STANDARD_NAMES]:
-        return standard
-    return [
-        file
-        for file in listing.tables
-        if len(folder_of(file)) <= 2
-        and "submission" not in file.lower()
-        and not os.path.basename(file).startswith("~$")  # Excel's lock.
-        and (file.lower().endswith(SHEET_SUFFIXES) or _is_split_list(file, listing))
-    ]
+    """Lists the files that may hold labels, splits or ids: near the root, or by a usual name."""
+    counts = collections.Counter(map(folder_of, listing.tables))
+    found = []
+    for file in listing.tables:
+        folder, name = folder_of(file), os.path.basename(file)
+        is_near = len(folder) <= 2 or name in _AT_ANY_DEPTH or split_of_file(name)
+        is_sheet = name.lower().endswith(SHEET_SUFFIXES) or counts[folder] <= _MOST_IN_A_FOLDER
+        stem = os.path.splitext(name)[0]
+        if is_near and is_sheet and not _ABOUT_OTHER_THINGS.fullmatch(name):
+            is_caption = any(without_extension(n) == stem for n in listing.images.get(folder, ()))
+            found += [file] * (not is_caption and not name.lower().endswith((".npz", ".parquet")))
+    return found
 
 
-def belong_together(sheets: Sequence[str]) -> bool:
-    """Tells whether these are one sheet, one for each split, or one for each folder."""
-    names = {os.path.basename(file) for file in sheets}
-    splits = set(map(split_of_file, sheets))
-    return len(names) == 1 or (bool(sheets) and len(splits - {None}) == len(sheets))
-
-
-def open_tables(
-    root: str, files: Sequence[str], sheets: Sequence[str], settings: DataSettings, notes: list[str]
-) -> list[Table]:
-    """Opens each sheet over the images below it. A test sheet may lack labels."""
-    below = collections.defaultdict(list)
-    homes = set(map(folder_of, sheets))
-    for file in files:
-        folder = folder_of(file)
-        for home in homes.intersection(folder[:level] for level in range(len(folder) + 1)):
-            below[home].append(file.removeprefix(prefix_of(home)))
-    tables: list[Table] = []
-    for sheet in sorted(sheets, key=lambda file: split_of_file(file) == Split.TEST):
-        home, split = folder_of(sheet), split_of_file(sheet)
-        may_lack_labels = split == Split.TEST and bool(tables)
-        own = dataclasses.replace(settings, labels=os.path.join(root, sheet))
-        try:
-            table = open_table(FileIndex(below.get(home, files)), own, notes)
-            if tables and _label_heading(table) != _label_heading(tables[0]):
-                raise NoTableError(
-                    f"{tables[0].path} and {table.path} head their labels differently."
-                )
-        except InputError as error:
-            if not may_lack_labels:
-                raise
-            notes.append(f"{sheet} gives no labels, and is not used: {error}")
-            continue
-        prefix = prefix_of(home) if home in below else ""
-        name = split.name.lower() if split is not None and len(sheets) > 1 else ""
-        tables.append(dataclasses.replace(table, prefix=prefix, split=name))
-    return tables
-
-
-def contradict(by_folder: Iterable[Picture], by_sheet: Iterable[Picture]) -> bool:
-    """Tells whether neither labelling is a renaming or a refinement of the other."""
-    labels = {picture.file: picture.label for picture in by_sheet}
-    pairs = collections.Counter((p.label, labels[p.file]) for p in by_folder if p.file in labels)
-    for side in 0, 1:
-        commonest = {pair[side]: count for pair, count in reversed(pairs.most_common())}
-        if sum(commonest.values()) >= 0.9 * pairs.total():
-            return False
-    return True
-
-
-def unused_note(sheets: Sequence[str]) -> str:
-    return (
-        f"The folders give the classes. Any labels, patients or splits in {listed([*sheets[:4]])} "
-        "are not used; --labels reads a sheet that has a column of labels."
+def open_sheets(listing: Listing, settings: DataSettings) -> list[Sheet]:
+    """Reads those of --labels, or else all that name images."""
+    names = given_paths(settings.labels, listing.root)
+    others = [] if settings.labels == NONE else sheets_in(listing)
+    if not (names or others):
+        return []
+    indexes = _Indexes(listing)
+    names = [name.removeprefix(f"{listing.root}/") for name in names]
+    given = [_read(name, indexes, settings, has_home=len(names) > 1) for name in names]
+    others = [name for name in others if name not in names]
+    found = (
+        _extras(given, others, indexes, settings) if given else _found(others, indexes, settings)
     )
+    if sheets := [*given, *found]:
+        headings = [heading for sheet in sheets for heading in sheet.headings]
+        header.check_flags(headings, sheets[0].name, settings)
+    splits = [split_of_file(sheet.title) for sheet in sheets]
+    for sheet, split in zip(sheets, splits, strict=True):
+        is_a_part = split != "train" and sheet not in given and len(sheet.files) < len(listing)
+        if len(set(splits) - {""}) > 1 or is_a_part:
+            sheet.fill("split", [split] * len(sheet.files), "the name")
+    return sheets
 
 
-def note_other_sheets(listing: Listing, given: str, notes: list[str]) -> None:
-    """Points at sheets that --labels leaves aside, and whose names promise splits or patients."""
-    others = [
-        file
-        for file in sheets_in(listing)
-        if re.search("meta|split", file.lower()) or split_of_file(file) is not None
-        if os.path.join(listing.root, file) != given
+class _Indexes(dict[tuple[str, ...], FileIndex]):
+    """The index of the images below each folder, or of all where it has none."""
+
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+
+    def __missing__(self, home: tuple[str, ...]) -> FileIndex:
+        below = {f: names for f, names in self.listing.images.items() if f[: len(home)] == home}
+        files = list(Listing("", below, []).files())
+        self[home] = FileIndex(files, prefix_of(home)) if files else self[()]
+        return self[home]
+
+
+def _read(name: str, indexes: _Indexes, settings: DataSettings, has_home: bool = True) -> Sheet:
+    path = os.path.join(indexes.listing.root, name)
+    index = indexes[folder_of(name) if has_home else ()]
+    if os.path.exists(name) and not os.path.samefile(name, path):  # --labels would find that one.
+        name = path
+    try:
+        return read_sheet(path, name, index, settings)
+    except NoTableError:
+        if name.lower().endswith(SHEET_SUFFIXES) and (by_folder := index.of_folders()):
+            with contextlib.suppress(NoTableError):
+                return read_sheet(path, name, by_folder, settings)
+        raise
+
+
+def _found(names: list[str], indexes: _Indexes, settings: DataSettings) -> Iterator[Sheet]:
+    for name in names:
+        try:
+            sheet = _read(name, indexes, settings)
+        except InputError as error:
+            is_sheet = name.lower().endswith(SHEET_SUFFIXES) or split_of_file(name)
+            if SPLIT_FILE.search(name) or (is_sheet and not isinstance(error, NoTableError)):
+                question = error if isinstance(error, Question) else Question(str(error), [])
+                none = Reading({"labels": NONE}, "no sheet among the images counts")
+                raise Question(question.cause, [*question.readings, none]) from None
+        else:
+            # A table of lct predict has answers, and no labels.
+            yield from [sheet] * (bool(sheet.files) and "unsure" not in sheet.headings)
+
+
+def _extras(
+    given: list[Sheet], names: list[str], indexes: _Indexes, settings: DataSettings
+) -> Iterator[Sheet]:
+    """Gives the test sheet of a given training sheet, and others for the columns that it lacks."""
+    lacking = [
+        role
+        for role in ("split", "patient")
+        if not any(header.headed(role, s.headings, settings) or role in s.columns for s in given)
     ]
-    if others:
-        notes.append(
-            f"Any labels, patients or splits in {listed(others[:4])} are not used. Copy them into "
-            f"{os.path.basename(given)}, or leave out --labels to read one sheet for each split."
-        )
-
-
-def _is_split_list(file: str, listing: Listing) -> bool:
-    """A text file such as test_1.txt among images is more likely one image's caption."""
-    name = os.path.basename(file).lower()
-    is_numbered = any(map(str.isdigit, name)) and folder_of(file) in listing.images
-    is_named = split_of_file(name) is not None or "split" in name
-    return name.endswith(".txt") and is_named and not is_numbered
-
-
-def _label_heading(table: Table) -> str:
-    return cell_at(table.header.headings, table.header.columns.get("label")).casefold()
+    splits = {split_of_file(os.path.basename(sheet.name)) for sheet in given} - {""}
+    families = {family_of(sheet.name) for sheet in given if splits == {"train"}}
+    for name in names if lacking else ():
+        with contextlib.suppress(InputError):
+            sheet = _read(name, indexes, settings)
+            sheet.is_extra = family_of(name) not in families
+            if sheet.is_extra:
+                if split_of_file(name) and (splits or "split" not in lacking):
+                    continue
+                sheet.columns = {role: sheet[role] for role in lacking if role in sheet.columns}
+            yield from [sheet] * bool(sheet.files)

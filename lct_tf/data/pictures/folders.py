@@ -3,110 +3,115 @@
 import collections
 import dataclasses
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Mapping
 
-from lct_tf.data.names import folded, natural_order
+from lct_tf.data.columns import no_labels
+from lct_tf.data.names import folded, listed
 from lct_tf.data.pictures.cells import split_of
-from lct_tf.data.pictures.listing import Folder, Listing, Picture, prefix_of
-from lct_tf.data.pictures.masks import IMAGE_FOLDER
-from lct_tf.data.pictures.plausibility import refuse_unlikely_roles
-from lct_tf.data.source import SPLIT_NAMES, Revised, Skipped, Split, split_named
-from lct_tf.errors import InputError
+from lct_tf.data.pictures.listing import Folder, Listing, prefix_of
+from lct_tf.data.pictures.masks import IMAGE_FOLDER, MASK_FOLDER, likely_mask_folder
+from lct_tf.data.source import SPLIT_NAMES, Skipped
+from lct_tf.data.table import Table
+from lct_tf.errors import InputError, Question, Reading
 
-_ROLES = ("class", "client", "patient", "*")
-_NO_CLASS = ("unknown", "unlabeled", "unlabelled", "all", "all_classes")
+_ROLES = {"class": "label", "client": "client", "patient": "patient"}
+_MEANINGS = {"*": "mean nothing", "class": "are classes"} | {
+    n: f"are {n}s" for n in ("client", "patient")
+}
 _SPLIT_WORD = re.compile("|".join([*sorted(SPLIT_NAMES, reverse=True), r"set|[\W\d_]"]))
+NO_CLASS = re.compile(
+    r"(patient|study|series|visit|images|batch|fold|.*(images|imgs).part)[-_ ]?\d+"
+)
+_NO_INNER_CLASS = re.compile(r"(subject|case|part)[-_ ]?\d+|\d+x")
+_RENDITION = re.compile(r"colou?r|gr[ae]y(scale)?|segmented|raw|originals?|augmented|resized|rois?")
+_PATIENT = re.compile(
+    r"(pa[tcz]iente?|subject|participant|person|proband|donor|mrn)[-_ ]?(id)?\W?\d+"
+)
+_MAYBE_PATIENT = re.compile(r"(p|pat|pid|sub|case|id)[-_ ]?\d+|\D*\d{5,}")
 
 
-@dataclasses.dataclass(frozen=True)
-class FolderPictures:
-    """Makes the pictures anew on each pass, so that only their names take memory."""
-
-    folders: list[tuple[Picture, list[str]]]  # What a folder's pictures share, and their names.
-
-    def __iter__(self) -> Iterator[Picture]:
-        for (prefix, *facts), names in self.folders:
-            yield from (Picture._make([prefix + name, *facts]) for name in names)
+@dataclasses.dataclass(eq=False)
+class FolderTable(Table):
+    layout: str = ""  # As --layout would give it.
 
 
-def pictures_by_folder(
-    listing: Listing,
-    layout: str | None,
-    skipped: list[Skipped],
-    notes: list[str],
-    first_release: bool = False,
-) -> FolderPictures:
-    depth = split_level(listing.images, first_release)
-    placed = {folder: split_off(folder, depth, first_release) for folder in listing.images}
-    inside = {
-        folder: levels
-        for folder, (split, levels) in placed.items()
-        if depth is None or split != Split.UNASSIGNED
+def table_of(listing: Listing, layout: str | None) -> FolderTable:
+    """Reads the folders by a layout, or else by the one that their names show."""
+    if layout and "class" not in layout:
+        raise Question(f"--layout={layout} has no class, and no sheet gives any.", [])
+    return placed(listing, layout)
+
+
+def placed(listing: Listing, layout: str | None) -> FolderTable:
+    depth, table = _split_level(listing.images), FolderTable(list(listing.files()))
+    splits = {
+        f: split_of(f[depth]) if depth is not None and f[depth:] else "" for f in listing.images
     }
-    if layout:
-        roles = parse_layout(layout)
-        if "class" not in roles:
-            raise InputError(f"--layout={layout} has no class, and there is no --labels.")
-    elif first_release:
-        roles = _infer_roles(listing.root, list(inside.values()), notes)
-    else:
-        inside = _without_wrappers(inside, depth, notes)
-        roles = _infer_roles(listing.root, list(inside.values()), notes)
-        refuse_unlikely_roles(listing, roles, inside)
-
-    labelled = []
-    for folder, names in listing.images.items():
-        facts = dict(zip(roles, inside.get(folder, ()), strict=False))
-        prefix = prefix_of(folder)
-        names.sort(key=natural_order)
-        if "class" in facts:
-            client, patient = facts.get("client", ""), facts.get("patient", "")
-            shared = Picture(prefix, facts["class"], placed[folder][0], client, patient)
-            labelled.append((shared, names))
-        elif folder in inside:
-            skipped.extend(Skipped(prefix + name, "not in a class's folder") for name in names)
-        else:
-            reason = "outside the train, val and test folders"
-            skipped.extend(Skipped(prefix + name, reason) for name in names)
-    return FolderPictures(labelled)
+    levels = {f: tuple(n for at, n in enumerate(f) if at != depth or not splits[f]) for f in splits}
+    inside = {folder: levels[folder] for folder in levels if depth is None or splits[folder]}
+    if not layout or "class" in layout:
+        levels = _with_classes(inside, splits)
+    if not layout:
+        levels = _without_wrappers(levels, depth, table.notes)
+        layout = _inferred_layout(listing, levels, table.notes)
+    table.layout, roles = layout, _parse_layout(layout)
+    facts = {
+        f: dict(zip(roles, levels.get(f, ()), strict=False)) | {"split": splits[f]} for f in splits
+    }
+    for level, role in (_ROLES | {"split": "split"}).items():
+        cells: list[str] = []
+        for folder, names in listing.images.items():
+            cells += [facts[folder].get(level, "")] * len(names)
+        table.fill(role, cells, "the folders")
+    for folder in (folder for folder in facts if "class" not in facts[folder]):
+        reason = (
+            "not in a class's folder"
+            if folder in inside
+            else "outside the train, val and test folders"
+        )
+        table.skipped += (Skipped(prefix_of(folder) + n, reason) for n in listing.images[folder])
+    return table
 
 
-def parse_layout(layout: str) -> list[str]:
+def _parse_layout(layout: str) -> list[str]:
     roles = layout.strip("/").split("/")
     named = [role for role in roles if role != "*"]
-    if not set(roles) <= set(_ROLES) or len(set(named)) < len(named):
+    if not set(named) <= set(_ROLES) or len(set(named)) < len(named):
         raise InputError(
-            f"--layout must name folder levels with {', '.join(_ROLES)}, each name at most once, "
-            f"as in client/class; not {layout!r}."
+            f"--layout must name folder levels with {', '.join(_ROLES)} or *, each name at most "
+            f"once, as in client/class; not {layout!r}."
         )
     return roles
 
 
-def split_level(folders: Collection[Folder], first_release: bool) -> int | None:
-    """The depth at which folders name splits. A lone `train` beside `bus` and `car` is a class."""
+def _split_level(folders: Collection[Folder]) -> int | None:
+    """Finds the depth at which folders name splits. A lone `train` beside `bus` is a class."""
     for depth in range(max(map(len, folders), default=0)):
         names = {folder[depth] for folder in folders if depth < len(folder)}
-        splits = {n: s for n in names if (s := _split_of_folder(n, first_release)) is not None}
+        splits = {name: split for name in names if (split := split_of(name))}
         rests = {_SPLIT_WORD.sub("", folded(name)) for name in splits}
         # Classes such as `bullet_train` and `test_tube` are few, and have no other word in common.
         are_classes = len(names) >= 2 * len(splits) and len(rests) == len(splits) and all(rests)
         if set(map(folded, names)) <= SPLIT_NAMES.keys() or (
-            len(set(splits.values())) > 1 and (first_release or not are_classes)
+            len(set(splits.values())) > 1 and not are_classes
         ):
             return depth
     return None
 
 
-def split_off(folder: Folder, depth: int | None, first_release: bool) -> tuple[Split, Folder]:
-    """The split that the level at `depth` names, and the other levels."""
-    name = folder[depth] if depth is not None and depth < len(folder) else ""
-    if depth is None or (split := _split_of_folder(name, first_release)) is None:
-        return Split.UNASSIGNED, folder
-    return split, folder[:depth] + folder[depth + 1 :]
-
-
-def _split_of_folder(name: str, first_release: bool) -> Split | None:
-    return split_named(name) if first_release else split_of(name, "")
+def _with_classes(
+    levels: dict[Folder, Folder], splits: Mapping[Folder, str]
+) -> dict[Folder, Folder]:
+    """Leaves out `unlabeled/`, and the one made-up class that Keras needs for test images."""
+    others = {own for folder, own in levels.items() if splits[folder] != "test"}
+    names = {folded(name) for own in others for name in own}
+    in_test = {
+        folded(own[-1]) for folder, own in levels.items() if own and splits[folder] == "test"
+    }
+    blanks = no_labels(names | in_test) | (
+        in_test - names if len(in_test) == 1 < len(others) else set()
+    )
+    return {f: () if own and folded(own[-1]) in blanks else own for f, own in levels.items()}
 
 
 def _without_wrappers(
@@ -119,63 +124,89 @@ def _without_wrappers(
             children[folder[:level]].add(name)
 
     def is_wrapper(parent: Folder, name: str) -> bool:
-        if len(children[parent]) > 1:
-            return False
-        split = split_named(name)
-        repeats = any(
-            folded(name) == folded(above) or (split is not None and split == split_named(above))
-            for above in parent[-1:]
+        names = {split_of(each) or folded(each) for each in (*parent[-1:], name)}
+        repeats = bool(parent) and len(names) == 1
+        return len(children[parent]) == 1 and (
+            repeats or bool(IMAGE_FOLDER.fullmatch(folded(name)))
         )
-        is_unlabelled = (
-            bool(parent) and split_named(parent[-1]) == Split.TEST and folded(name) in _NO_CLASS
-        )
-        return repeats or is_unlabelled or bool(IMAGE_FOLDER.fullmatch(folded(name)))
 
     kept, wrappers = {}, {}
-    for folder in inside:
+    for folder in filter(inside.get, inside):
         levels = [(n, name) for n, name in enumerate(folder) if n != depth]
         wrappers[folder] = tuple((n, name) for n, name in levels if is_wrapper(folder[:n], name))
         kept[folder] = tuple(name for n, name in levels if (n, name) not in wrappers[folder])
-    if len({wrappers[folder] for folder in inside if folder}) < 2 and any(kept.values()):
+    if len(set(wrappers.values())) < 2 and any(kept.values()):
         return inside  # The same levels throughout, which `*` stands for.
-    for folder in filter(wrappers.get, inside):
+    for folder in filter(wrappers.get, wrappers):
         example = "/".join(folder[: wrappers[folder][-1][0] + 1])
-        notes.append(Revised(f"Folders such as {example!r} only wrap others, and name no class."))
+        notes.append(f"Folders such as {example!r} only wrap others, and name no class.")
         break
     return kept
 
 
-def _infer_roles(root: str, folders: Sequence[Folder], notes: list[str]) -> list[str]:
-    folders = [tuple(map(folded, folder)) for folder in folders if folder]
+def _inferred_layout(listing: Listing, inside: Mapping[Folder, Folder], notes: list[str]) -> str:
+    root, folders = listing.root, [tuple(map(folded, each)) for each in inside.values() if each]
     if not folders:
-        raise InputError(
-            f"The images in {root} are not in a folder for each class. "
-            "Give their labels in a spreadsheet, with --labels."
+        raise Question(
+            f"The images in {root} are not in a folder for each class. Give their labels in a "
+            "spreadsheet, with --labels.",
+            [],
         )
     depths = range(max(map(len, folders)))
-    levels = [{folder[depth] for folder in folders if depth < len(folder)} for depth in depths]
+    levels = [sorted({each[depth] for each in folders if depth < len(each)}) for depth in depths]
     # A level with one name throughout, such as an archive's own folder, says nothing.
     first, *deeper = [depth for depth in depths if len(levels[depth]) > 1] or [0]
-    skipped_levels = ["*"] * first
     holding_images = {folder[first] for folder in folders if len(folder) == first + 1}
-    if not deeper or holding_images == levels[first]:
-        return [*skipped_levels, "class"]
+    second = deeper[0] if deeper and len(holding_images) < len(levels[first]) else first
+    outer, inner, is_flat = levels[first], levels[second], first == second
 
-    second = deeper[0]
-    pairs = {(folder[first], folder[second]) for folder in folders if second < len(folder)}
-    inner_names_recur = len(levels[second]) < len(pairs)
-    if splits := [name for name in sorted(levels[first]) if split_named(name) is not None]:
-        raise InputError(
-            f"In {root}, {splits[0]!r} looks like a split, and the folders beside it do not. "
-            "Give each split a folder at one level, or say what the levels are with --layout."
+    def layout(upper: str, lower: str = "") -> str:
+        return "*/" * first + upper + f"/{'*/' * (second - first - 1)}{lower}" * (not is_flat)
+
+    def question(cause: str, *pairs: tuple[str, str]) -> Question:
+        readings = []
+        for upper, lower in pairs:
+            inside = f", and {listed(inner, 3)} {_MEANINGS[lower]}" * (not is_flat)
+            condition = f"{listed(outer, 3)} {_MEANINGS[upper]}{inside}"
+            readings.append(Reading({"layout": layout(upper, lower)}, condition))
+        return Question(f"In {root}, {cause}.", readings)
+
+    usual = ("class", "*") if is_flat else ("client", "class")
+    others = (
+        []
+        if is_flat
+        else [("patient", "class"), ("*", "class"), ("class", "patient"), ("class", "*")]
+    )
+    pairs = {(each[first], each[second]) for each in folders if second < len(each)}
+    if not is_flat and (splits := list(filter(split_of, outer))):
+        raise question(
+            f"{splits[0]!r} looks like a split, and the folders beside it do not", usual, *others
         )
-    if not inner_names_recur or holding_images:
-        above = "*/" * first
-        raise InputError(
-            f"{root} has two levels of folders, and it is unclear which names the classes. Remove "
-            f"stray ones, or give --layout={above}client/class, {above}class/patient or "
-            f"{above}class/*."
+    if not is_flat and (len(inner) == len(pairs) or holding_images):
+        raise question(
+            "it is unclear which names the classes, of two levels of folders", usual, *others
         )
-    roles = [*skipped_levels, "client", *["*"] * (second - first - 1), "class"]
-    notes.append(f"Folders are read as {'/'.join(roles)}; --layout can say otherwise.")
-    return roles
+    masks = [name for name in inner if not is_flat and MASK_FOLDER.fullmatch(name)]
+    if any("mask" in name for name in inner if name not in masks):  # As `no_mask` is.
+        masks = []
+    if (folder := likely_mask_folder(listing)) in inside or masks:
+        example = masks[0] if masks else "/".join(folder or ())
+        raise question(f"folders such as {example!r} seem to hold masks. Move those away", usual)
+    odd = [NO_CLASS] + [_NO_INNER_CLASS, _RENDITION] * (not is_flat)
+    has_images = not is_flat and any(map(IMAGE_FOLDER.fullmatch, inner))
+    if has_images or any(all(map(pattern.fullmatch, inner)) for pattern in odd):
+        raise question(f"{listed(inner, 3)} do not look like classes", *others[2:], usual)
+    if is_flat:
+        return layout("class")
+    if all(map(_RENDITION.fullmatch, outer)):
+        cause = (
+            f"{listed(outer)} seem to be versions of the same images. Give one of them as --dataset"
+        )
+        raise question(cause, usual)
+    if not (are_patients := all(map(_PATIENT.fullmatch, outer))) and all(
+        map(_MAYBE_PATIENT.fullmatch, outer)
+    ):
+        raise question(f"{listed(outer, 3)} may be patients", others[0], usual)
+    found = layout("patient" if are_patients else "client", "class")
+    notes.append(f"Folders are read as {found}; --layout can say otherwise.")
+    return found

@@ -1,14 +1,12 @@
-"""Which column of a spreadsheet holds what."""
+"""Gives a sheet's columns their roles, by the flags, their headings and what they hold."""
 
-import dataclasses
-import functools
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
 
-from lct_tf.data.names import folded
-from lct_tf.data.pictures.sheets import Row
-from lct_tf.data.source import split_named
-from lct_tf.errors import InputError
+from lct_tf.data.names import listed, natural_order, plain
+from lct_tf.data.pictures.cells import MARKS, NONE, known, label_in, patient_in, split_of
+from lct_tf.data.table import Cells, Table
+from lct_tf.errors import InputError, Question, Reading
 from lct_tf.settings import DataSettings
 
 # For each role, the usual headings, in tiers: a later tier counts only if no earlier one is there.
@@ -20,9 +18,9 @@ _USUAL = {
     ),
     "label": (
         "labels?",
-        "class|(class|label)name|category|diagnosis|dx|finding(s|labels)?|target",
-        "classid|y|grade|level|species|breed|outcome",
-        "choice",
+        "class|(class|label)name|category|diagnos(is|tic)|dx|finding(s|labels)?|target",
+        "(class|category|label)id|y|grade|level|species|breed|outcome",
+        "choices?|displayname|classificationannotations",
     ),
     "client": (
         "client(id|name)?",
@@ -33,92 +31,23 @@ _USUAL = {
         "(subject|participant|person)(id|no|nr|number)?|pid|mrn",
         "patientname|case(id|no|nr|number)",
     ),
-    "split": ("(data)?split", "set|subset|partition"),
+    "split": ("(data)?split|mluse", "set|subset|partition"),
+    "group": (),
 }
-MARKS = {"1": True, "true": True, "0": False, "false": False, "": False}
-NO_COLUMN = "none"
-ROBOFLOW_SHEET = "_classes.csv"
+_NO_SPLIT = "", "unassigned", "default", "none", "split"  # As Vertex, CVAT and Edge Impulse say.
+_USUAL_CODES = "0 1 2", "1 2 3"  # For train, validation and test, as in CelebA and MatConvNet.
+_SPLITS = "train", "validation", "test"
+_NOT_LABELS = re.compile(
+    r".*(width|height|size|bytes|date|time|year|url|licen[cs]e|author|photographer|owner|source"
+    r"|credit|caption|hash|md5|format|mode|channels|fold|id|index|[xy](min|max|\d)?)|age|sex|gender"
+)
 
 
-@dataclasses.dataclass(frozen=True)
-class Header:
-    last_row: int  # The data begins after it.
-    headings: list[str]  # Empty where the sheet has none.
-    width: int
-    full_width: int  # With blank headings at the end.
-    columns: dict[str, int]  # By role.
-    one_hot: list[int]  # A column for each class, where there is no label column.
-
-    def cell(self, cells: list[str], role: str) -> str:
-        if role == "label" and self.one_hot:
-            marked = [c for c in self.one_hot if MARKS.get(cell_at(cells, c).lower())]
-            return "|".join(self.headings[column] for column in marked)
-        return cell_at(cells, self.columns.get(role))
-
-    @property
-    def spare(self) -> dict[int, str]:
-        """The headings of the columns that have no role. Without a header, numbers stand in."""
-        taken = {*self.columns.values(), *self.one_hot}
-        headings = self.headings or [str(column + 1) for column in range(self.width)]
-        return {c: text for c, text in enumerate(headings) if text and c not in taken}
-
-    def describe(self, used_later: Collection[str] = ()) -> str:
-        used = [
-            f"{role} from {cell_at(self.headings, column) or f'column {column + 1}'!r}"
-            for role, column in self.columns.items()
-        ] + ["label from a column for each class"] * bool(self.one_hot)
-        unused = [text for text in self.spare.values() if self.headings and text not in used_later]
-        return (
-            f"The spreadsheet gives {', '.join(used)}."
-            + f" It leaves {listed(unused)} unused." * bool(unused)
-        )
-
-
-def read_header(rows: list[Row], start: int, file_column: int, settings: DataSettings) -> Header:
-    number, headings, full_width = rows[start - 1] if start else (0, [], 0)
-    data = [row.cells for row in rows[start:]]
-    if sum(map(bool, headings)) < 2:  # A title, not a header.
-        headings, full_width = [], 0
-    width = len(headings) or max(map(len, data), default=0)
-    columns = {"file": file_column}
-    header = functools.partial(Header, number, headings, width, full_width)
-    if str(settings.labels).endswith(ROBOFLOW_SHEET) and headings and not settings.label_column:
-        classes = [column for column in range(width) if column != file_column]
-        if all(cell_at(cells, c).lower() in MARKS for cells in data for c in classes):
-            return header(columns, classes)
-    for role in "label", "client", "patient", "split":
-        if (column := column_for(role, headings, settings)) is not None:
-            columns[role] = column
-    if "label" in columns:
-        return header(columns, [])
-
-    spare = [c for c in range(width) if c not in columns.values() and (not headings or headings[c])]
-    spare = [column for column in spare if not _holds_splits(data, column)]
-    filled = [column for column in spare if any(cell_at(cells, column) for cells in data)]
-    unheaded = [c for c in range(width, full_width) if any(cell_at(cells, c) for cells in data)]
-    if len(filled + unheaded) == 1:
-        return header(columns | {"label": (filled + unheaded)[0]}, [])
-    if (
-        headings
-        and len(filled) > bool(unheaded)
-        and all(cell_at(row, c).lower() in MARKS for row in data for c in filled)
-    ):
-        return header(columns, spare)
-    advice = "Add a header, or give its number as --label_column."
-    if headings:
-        advice = f"Give --label_column; it has {listed(headings)}."
-        advice += " Its last column needs a heading." * bool(unheaded)
-    raise InputError(f"Which column of {settings.labels} holds the labels? {advice}")
-
-
-def _holds_splits(data: list[list[str]], column: int) -> bool:
-    cells = {cell_at(row, column) for row in data} - {""}
-    return bool(cells) and None not in map(split_named, cells)
-
-
-def headed(role: str, headings: list[str], settings: DataSettings) -> list[list[int]]:
-    """The columns whose headings suit `role`, tier by tier; nothing if there are none."""
+def headed(role: str, headings: Sequence[str], settings: DataSettings) -> list[list[int]]:
+    """Returns the columns whose headings suit a role, tier by tier, or nothing if there are none."""
     given = getattr(settings, f"{role}_column")
+    if given in headings:
+        return [[headings.index(given)]]
     patterns = [re.escape(plain(given))] if given else _USUAL[role]
     tiers = [
         [column for column, text in enumerate(headings) if re.fullmatch(pattern, plain(text))]
@@ -127,26 +56,108 @@ def headed(role: str, headings: list[str], settings: DataSettings) -> list[list[
     return tiers if any(tiers) else []
 
 
-def cell_at(cells: list[str], column: int | None) -> str:
-    return cells[column] if column is not None and column < len(cells) else ""
+def with_roles(table: Table, name: str, settings: DataSettings) -> Table:
+    """Moves each spare column whose role is known among the table's columns."""
+    spare, headings = dict(table.spare), list(table.spare)
+    for role in "label", "client", "patient", "split", "group":
+        chosen = [headings[n] for n in next(filter(None, headed(role, headings, settings)), [])]
+        if len(chosen) > 1:
+            readings = (Reading({f"{role}_column": n}, f"{n!r} is the {role}") for n in chosen)
+            raise Question(f"Which column of {name} is the {role}?", readings)
+        if role == "split" and not chosen and not settings.split_column:
+            chosen = _columns_of_splits(table.spare, name)
+        for heading in chosen:
+            cells = _cleaned(role, spare[heading], heading, name, settings)
+            table.fill(role, cells, f"the column {heading!r}")
+            table.spare.pop(heading, None)
+    return table
 
 
-def listed(headings: list[str]) -> str:
-    return ", ".join([repr(heading) for heading in headings if heading][:30]) or "no header"
+def check_flags(headings: Sequence[str], name: str, settings: DataSettings) -> None:
+    """Refuses a flag that names a column which none of the sheets has."""
+    for role in "label", "client", "patient", "split", "group":
+        given = getattr(settings, f"{role}_column")
+        if given not in (None, NONE) and not headed(role, headings, settings):
+            raise InputError(f"--{role}_column={given}, but {name} has {listed(headings)}.")
 
 
-def column_for(role: str, headings: list[str], settings: DataSettings) -> int | None:
-    given = getattr(settings, f"{role}_column")
-    columns = next(filter(None, headed(role, headings, settings)), [])
-    if not columns and not headings and given and given.isdecimal() and int(given):
-        return int(given) - 1
-    if not columns and given not in (None, NO_COLUMN):
-        raise InputError(f"--{role}_column={given}, but {settings.labels} has {listed(headings)}.")
-    if len(columns) > 1:
-        rivals = listed([headings[column] for column in columns])
-        raise InputError(f"{settings.labels} has {rivals}. Choose one with --{role}_column.")
-    return columns[0] if columns else None
+def one_hot_labels(columns: dict[str, Cells]) -> Cells:
+    """Reads a column of 0 and 1 for each class. A row without any finding is a class too."""
+    if not all(cell.lower() in MARKS for cells in columns.values() for cell in set(cells)):
+        return []
+    return [
+        "|".join(name for name, cell in zip(columns, row, strict=True) if MARKS[cell.lower()])
+        or "none" * all(row)
+        for row in zip(*columns.values(), strict=True)
+    ]
 
 
-def plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", folded(heading)) or heading
+def may_be_labels(heading: str, cells: Cells) -> bool:
+    return 1 < len(set(cells) - {""}) <= len(cells) / 2 and not _NOT_LABELS.fullmatch(
+        plain(heading)
+    )
+
+
+def label_readings(spare: dict[str, Cells]) -> list[Reading]:
+    """Offers the columns that may hold the labels, or if there are none, all that differ."""
+    varied = {heading: cells for heading, cells in spare.items() if len(set(cells) - {""}) > 1}
+    likely = [heading for heading, cells in varied.items() if may_be_labels(heading, cells)]
+    return [Reading({"label_column": n}, classes_are(spare[n])) for n in likely or varied]
+
+
+def classes_are(cells: Cells) -> str:
+    return f"the classes are {listed(sorted(set(cells) - {''}, key=natural_order), 4)}"
+
+
+def _cleaned(role: str, cells: Cells, heading: str, name: str, settings: DataSettings) -> Cells:
+    if role == "label":
+        return cleaned_labels(cells)
+    if role == "split":
+        meanings = _split_meanings(set(cells), heading, name, settings.split_codes)
+    else:
+        clean = {"patient": patient_in, "group": known}.get(role, str)
+        meanings = {cell: clean(cell) for cell in set(cells)}
+    return [meanings[cell] for cell in cells]
+
+
+def cleaned_labels(cells: Cells) -> Cells:
+    meanings = {cell: label_in(cell) for cell in set(cells)}
+    if not any(cell.startswith("+") for cell in meanings):  # Beside a plus, a dash is a class.
+        meanings["-"] = ""
+    return [meanings[cell] for cell in cells]
+
+
+def _split_meanings(values: set[str], heading: str, name: str, codes: str | None) -> dict[str, str]:
+    meanings = {cell: split_of(cell, heading) for cell in values}
+    odd = [c for c in values if not meanings[c] and known(c).lower() not in _NO_SPLIT]
+    odd.sort(key=natural_order)
+    splits = _SPLITS if " ".join(odd) in _USUAL_CODES else ()
+    splits = tuple(map(split_of, codes.split(","))) if codes else splits
+    if len(splits) == len(odd) and all(splits):
+        return meanings | dict(zip(odd, splits, strict=True))
+    orders = [("train", "test"), ("test", "train")] if len(odd) == 2 else []
+    orders += [("train",) * (len(odd) - 2) + _SPLITS[1:]] * (2 < len(odd) <= 10)
+    readings = [Reading({"split_codes": ",".join(n)}, f"they are {listed(n)}") for n in orders]
+    raise Question(
+        f"In {name}, the splits {listed(odd, 10)} are not train, validation or test.",
+        [*readings, Reading({"split_column": NONE}, f"{heading!r} is about something else")],
+    )
+
+
+def _columns_of_splits(spare: dict[str, Cells], name: str) -> list[str]:
+    """Recognises a column of splits by what it holds."""
+    found = {}
+    for heading, cells in spare.items():
+        values = [cell for cell in set(cells) if known(cell).lower() not in _NO_SPLIT]
+        splits = [split_of(cell, heading) for cell in values[:21]]
+        if len(values) <= 20 and len(set(splits) - {""}) > 1:
+            # A yes or no under `valid` or `test` may be about something else altogether.
+            is_flag = heading.lower().startswith("is") and "valid" not in heading.lower()
+            found[heading] = all(map(split_of, values)) or (all(splits) and is_flag)
+    if list(found.values()) in ([], [True]):
+        return list(found)
+    readings = [Reading({"split_column": each}, f"{each!r} has the splits") for each in found]
+    raise Question(
+        f"In {name}, {listed(list(found))} may give the splits.",
+        [*readings, Reading({"split_column": NONE}, "the splits are to be drawn")],
+    )

@@ -1,135 +1,136 @@
-"""Labelling the images of a folder: by the given sheet, by sheets that lie there, or by folders."""
+"""Makes a folder's table from its folders, its sheets and its files' names, or asks."""
 
-import contextlib
-import dataclasses
-import shlex
-from collections.abc import Iterable
+import re
 
 from lct_tf.data import limits
-from lct_tf.data.pictures import discovery, masks
-from lct_tf.data.pictures.folders import pictures_by_folder
-from lct_tf.data.pictures.groups import with_groups
-from lct_tf.data.pictures.header import cell_at, headed, listed
-from lct_tf.data.pictures.label_sheet import pictures_by_sheets
-from lct_tf.data.pictures.listing import Listing, Picture
-from lct_tf.data.pictures.matching import FileIndex
-from lct_tf.data.pictures.split_columns import with_splits
-from lct_tf.data.pictures.table import NoTableError, Table, open_table
-from lct_tf.data.source import Revised, Skipped, Suspected
-from lct_tf.errors import InputError
+from lct_tf.data.names import listed
+from lct_tf.data.pictures import folders, header, joining, masks
+from lct_tf.data.pictures.cells import split_of
+from lct_tf.data.pictures.discovery import open_sheets
+from lct_tf.data.pictures.groups import add_groups, is_id_heading, matches
+from lct_tf.data.pictures.listing import Listing, folder_of
+from lct_tf.data.pictures.sheet import Sheet
+from lct_tf.data.source import Skipped
+from lct_tf.data.table import Table, correspond
+from lct_tf.errors import Question, Reading
 from lct_tf.settings import DataSettings
 
-_SHEETS_COMPARED = 5
+# Where a file's name may hold its class: great_dane_1.jpg, 7_001.jpg, 1_cat.jpg.
+_LABEL_PATTERNS = (
+    r"(?:^|/)([^/\d]+?)[-_. (]*\d[^/]*$",
+    r"(?:^|/)([^-_. /]+)[-_. ][^/]*\.\w+$",
+    r"[-_. ]([^-_. /]+)\.\w+$",
+)
+_SPLIT_IN_NAME = re.compile(r"(?i)(?<![a-z])(train(?:ing)?|val(?:id|idation)?|test)(?![a-z])[^/]*$")
 
 
-@dataclasses.dataclass
-class Labelled:
-    pictures: Iterable[Picture] = ()
-    skipped: list[Skipped] = dataclasses.field(default_factory=list)
-    notes: list[str] = dataclasses.field(default_factory=list)
+def table_of(whole_listing: Listing, settings: DataSettings) -> Table:
+    limits.EXAMPLES.check(len(whole_listing), whole_listing.root)
+    listing = masks.without_masks(whole_listing, table := Table([]))
+    sheets = open_sheets(listing, settings)
+    is_whole = bool(settings.labels and sheets and sheets[0].is_whole)
+    if is_whole and table.skipped:  # It says itself which files are masks.
+        table, sheets = Table([]), open_sheets(listing := whole_listing, settings)
+    table.files = list(listing.files())
+    joining.add_columns(table, sheets, settings)
+    sheets = [sheet for sheet in sheets if not sheet.is_extra]
+    _leave_out(table, sheets, _add_labels(table, listing, sheets, settings), settings)
+    if "split" not in table.columns and all(map(_SPLIT_IN_NAME.search, table.files)):
+        splits = list(map(split_of, matches(_SPLIT_IN_NAME, table.files)))
+        if "train" in splits and not correspond(splits, table["label"]):
+            table.fill("split", splits, "the files' names")
+    add_groups(table, settings, listing.root, is_settled=is_whole)
+    return table
 
 
-def label(listing: Listing, settings: DataSettings, first_release: bool) -> Labelled:
-    limits.EXAMPLES.check(len(listing), listing.root)
-    skipped: list[Skipped] = []
-    notes: list[str] = []
-    if not first_release:
-        listing = masks.without_masks(listing, skipped, notes)
-    if settings.labels:
-        files = list(listing.files())
-        index = FileIndex(files, reads_urls=not first_release)
-        table = open_table(index, settings, notes, first_release)
-        result = _by_tables(files, [table], settings, first_release)
-        discovery.note_other_sheets(listing, settings.labels, result.notes)
-    elif settings.layout or first_release:
-        result = _by_folders(listing, settings, first_release)
-    else:
-        result = _by_what_is_there(listing, settings)
-    return Labelled(result.pictures, skipped + result.skipped, notes + result.notes)
-
-
-def _by_what_is_there(listing: Listing, settings: DataSettings) -> Labelled:
-    sheets = discovery.sheets_in(listing)
-    if not sheets:
-        return _by_folders(listing, settings)
-    together = discovery.belong_together(sheets)
-    try:
-        by_folder = pictures_by_folder(listing, None, [], [])
-    except InputError as error:
-        if together:
-            with contextlib.suppress(NoTableError):
-                return _by_found_sheets(listing, sheets, settings)
-        raise InputError(f"{error} It holds {listed(sheets)}.") from None
-
-    note, unused = discovery.unused_note(sheets), list[str]()
-    is_one_class = len({shared.label for shared, _ in by_folder.folders}) < 2
-    for some in [sheets] if together else [[each] for each in sheets[:_SHEETS_COMPARED]]:
+def _add_labels(
+    table: Table, listing: Listing, sheets: list[Sheet], settings: DataSettings
+) -> list[Skipped]:
+    """Also adds what else the folders tell. Returns the files that those give no class."""
+    labelled = [sheet for sheet in sheets if sheet.guess_labels()]
+    readings, names = header.label_readings(table.spare), listed([s.title for s in sheets], 3)
+    if not (settings.label_pattern or (labelled and (settings.labels or settings.label_column))):
         try:
-            by_sheet = _by_found_sheets(listing, some, settings, must_name_labels=True)
-        except InputError:
-            continue  # Most sheets beside class folders are about something else.
-        pictures = by_sheet.pictures = list(by_sheet.pictures)
-        has_classes = len({picture.label for picture in pictures}) > 1
-        if together and (settings.label_column or (is_one_class and has_classes)):
-            return by_sheet
-        if discovery.contradict(by_folder, pictures):
-            raise InputError(
-                f"In {listing.root}, the folders and {some[0]} give different labels. Give "
-                f"--labels={some[0]} to use the sheet, or --layout to use the folders, as in "
-                "--layout=class."
-            )
-        if len(some) == 1 and any(picture.patient for picture in pictures):
-            note = (
-                f"{some[0]} names patients or other groups, and is not used, so scores may be too "
-                f"high. --labels={some[0]} keeps each in one split."
-            )
-        has_ids = any(isinstance(each, Suspected) for each in by_sheet.notes)
-        if len(some) == 1 and (has_ids or any(picture.patient for picture in pictures)):
-            unused.append(Suspected(f"--labels={shlex.quote(some[0])}   if it names the patients"))
-    result = _by_folders(listing, settings)
-    is_settled = settings.patient_column or settings.patient_pattern
-    result.notes += [note] if is_settled else [note, *unused]
-    return result
+            by_folder = folders.table_of(listing, settings.layout)
+        except Question as question:
+            readings += question.readings or _pattern_readings(table)
+            if not (labelled or table.spare or (sheets and settings.labels)):
+                raise Question(question.cause, readings) from None
+        else:
+            if settings.layout or _are_classes(by_folder, sheets, table):
+                table.notes += by_folder.notes
+                table.take(by_folder, "label", "client", "patient", "split")
+                joining.add_renamed_labels(table, sheets)
+                return by_folder.skipped
+    if settings.label_pattern:
+        table.fill("label", matches(settings.label_pattern, table.files, "label"), "the paths")
+    elif labelled:
+        joining.add_labels(table, labelled, settings)
+    else:
+        cause = f"Which column of {names} holds the labels? It has {listed([*table.spare], 50)}."
+        raise Question(cause, readings)
+    table.take(folders.placed(listing, settings.layout or "*"), "client", "patient", "split")
+    return []
 
 
-def _by_folders(listing: Listing, settings: DataSettings, first_release: bool = False) -> Labelled:
-    result = Labelled()
-    result.pictures = pictures_by_folder(
-        listing, settings.layout, result.skipped, result.notes, first_release
-    )
-    if not first_release:
-        masks.note_twins(listing, result.notes)
-        result.pictures, _ = with_groups(result.pictures, {}, settings, result.notes)
-    return result
+def _are_classes(by_folder: folders.FolderTable, sheets: list[Sheet], table: Table) -> bool:
+    """Tells whether the folders give the classes, or a sheet does. In between, it asks."""
+    folder_by_file = by_folder.by_file("label") if sheets else {}
+    rivals, is_confirmed, spans_folders = [], False, False
+    for sheet in sheets:
+        own = [folder_by_file[file] for file in sheet.files]
+        ids = sheet["patient"], *(sheet.spare[each] for each in filter(is_id_heading, sheet.spare))
+        is_headed = "label" in sheet.columns and not sheet.guessed_by
+        if correspond(own, sheet["label"]):
+            is_confirmed = True
+        elif len(set(own)) > 1 and any(correspond(own, cells) for cells in ids):
+            return False
+        elif not is_headed and any(correspond(own, cells) for cells in sheet.spare.values()):
+            is_confirmed = True
+        elif any(own) and (is_headed or header.may_be_labels(sheet.guessed_by, sheet["label"])):
+            rivals.append(sheet)
+            spans_folders |= len(set(own)) > 1
+    has_several = len(set(by_folder["label"]) - {""}) > 1
+    has_one_a_folder = len({folder_of(sheet.name) for sheet in rivals}) > 1 and not spans_folders
+    if rivals and (has_one_a_folder or not has_several):
+        return False
+    choices = [rivals] * (len(rivals) > 1) + [[sheet] for sheet in rivals]
+    readings = [
+        Reading({"labels": ",".join(s.name for s in some)}, header.classes_are(some[0]["label"]))
+        for some in choices
+    ]
+    if not (rivals or is_confirmed):
+        likely = {h: cells for h, cells in table.spare.items() if header.may_be_labels(h, cells)}
+        readings = header.label_readings(likely) or (
+            [] if has_several else _pattern_readings(table)[:1]
+        )
+    if readings:
+        other = listed([sheet.title for sheet in rivals or sheets], 3) if sheets else "the names"
+        as_classes = Reading({"layout": by_folder.layout}, header.classes_are(by_folder["label"]))
+        raise Question(f"The folders or {other} may give the classes.", [*readings, as_classes])
+    return True
 
 
-def _by_found_sheets(
-    listing: Listing, sheets: list[str], settings: DataSettings, must_name_labels: bool = False
-) -> Labelled:
-    notes: list[str] = [Revised(f"The labels are read from {listed(sheets)}.")]
-    files = list(listing.files())
-    tables = discovery.open_tables(listing.root, files, sheets, settings, notes)
-    header = tables[0].header
-    if must_name_labels and not (header.one_hot or headed("label", header.headings, settings)):
-        raise NoTableError(f"{sheets[0]} has no column headed as labels.")
-    result = _by_tables(files, tables, settings)
-    result.notes[:0] = notes
-    return result
+def _pattern_readings(table: Table) -> list[Reading]:
+    found: dict[str, str] = {}
+    for pattern in _LABEL_PATTERNS:
+        labels = list(filter(None, matches(pattern, table.files)))
+        if header.may_be_labels("", labels):
+            found.setdefault(header.classes_are(labels), pattern)
+    return [Reading({"label_pattern": pattern}, classes) for classes, pattern in found.items()]
 
 
-def _by_tables(
-    files: list[str], tables: list[Table], settings: DataSettings, first_release: bool = False
-) -> Labelled:
-    result, header = Labelled(), tables[0].header
-    pictures, spare = pictures_by_sheets(
-        files, tables, settings.layout, result.skipped, result.notes, first_release
-    )
-    split_heading = group_heading = ""
-    if not first_release and not settings.split_column and "split" not in header.columns:
-        pictures, split_heading = with_splits(pictures, spare, result.notes)
-    result.pictures = pictures
-    if not first_release:
-        result.pictures, group_heading = with_groups(pictures, spare, settings, result.notes)
-    subgroups = cell_at(header.headings, tables[0].group_column)
-    result.notes.insert(0, header.describe([split_heading, group_heading, subgroups]))
-    return result
+def _leave_out(
+    table: Table, sheets: list[Sheet], unplaced: list[Skipped], settings: DataSettings
+) -> None:
+    """Drops the files without a label or with two, each for the reason that says the most."""
+    table.skipped += (each for sheet in sheets for each in sheet.skipped)
+    table.notes += (note for sheet in sheets for note in sheet.notes)
+    reasons = {each.file: each for each in unplaced}
+    problems = {file: each for sheet in sheets for file, each in sheet.problems.items()}
+    barred = {file for file, each in problems.items() if each.reason != "no label"}
+    if sheets and (settings.labels or not unplaced):
+        unnamed = set(table.files).difference(*(sheet.files for sheet in sheets))
+        reasons |= {file: Skipped(file, "no row in the spreadsheet") for file in unnamed}
+        barred |= unnamed if settings.labels else set()
+    table.drop_unlabelled(reasons | problems, barred)

@@ -1,13 +1,12 @@
 """Finding the image files under a folder, in an order that does not depend on the system."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from lct_tf.data import dicom
 from lct_tf.data.names import natural_order
-from lct_tf.data.source import Split
 
 # Some of these cannot be decoded. They are listed so that they are reported, not passed over.
 EXTENSIONS = {
@@ -15,23 +14,11 @@ EXTENSIONS = {
     *("dcm", "dicom", "heic", "heif", "avif", "jp2", "jxl"),
     *("hif", "j2k", "jpx", "jpf", "ima"),
 }
-SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
-_TABLE_SUFFIXES = (*SHEET_SUFFIXES, ".txt", ".parquet")
+SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".jsonl", ".ndjson")
+_TABLE_SUFFIXES = (*SHEET_SUFFIXES, ".txt", ".json", ".xml", ".labels", ".parquet", ".npz")
 CLUTTER = ("__MACOSX", "@eaDir", "DICOMDIR")
 
 Folder = tuple[str, ...]  # From the root down.
-
-
-class Picture(NamedTuple):
-    """A file, and what is known of it before it is opened."""
-
-    file: str  # From the root.
-    label: str
-    split: Split = Split.UNASSIGNED
-    client: str = ""
-    patient: str = ""
-    content: bytes = b""  # For a picture that lies inside another file.
-    group: str = ""
 
 
 def without_extension(name: str) -> str:
@@ -44,17 +31,22 @@ class Listing:
     """What one walk through a folder found."""
 
     root: str
-    images: dict[Folder, list[str]]  # Each folder that holds images, with their names, unsorted.
-    tables: list[str]  # Spreadsheets, lists and Parquet files, from the root.
+    images: dict[Folder, list[str]]  # Each folder that holds images, with their names.
+    tables: list[str]  # Whatever else may hold data, from the root.
 
     def __len__(self) -> int:
         return sum(map(len, self.images.values()))
 
     def files(self) -> Iterator[str]:
-        """Yields each image's path from the root, in the order of the dataset's rows."""
+        """Gives each image's path from the root, in the order of the dataset's rows."""
+        return iter(self._files)
+
+    @functools.cached_property
+    def _files(self) -> list[str]:
+        files = []
         for folder, names in self.images.items():
-            prefix = prefix_of(folder)
-            yield from (prefix + name for name in sorted(names, key=natural_order))
+            files += map(prefix_of(folder).__add__, sorted(names, key=natural_order))
+        return files
 
 
 def prefix_of(folder: Folder) -> str:

@@ -1,19 +1,83 @@
 """Finding where a spreadsheet's table begins, and which of its columns names the files."""
 
 import collections
+import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from lct_tf.data.pictures.header import cell_at, headed, listed
+from lct_tf.data.names import listed
+from lct_tf.data.pictures.header import headed
 from lct_tf.data.pictures.listing import without_extension
 from lct_tf.data.pictures.matching import FileIndex
-from lct_tf.data.pictures.sheets import Row
-from lct_tf.errors import InputError
+from lct_tf.data.pictures.rows import Row, Rows
+from lct_tf.errors import Question, Reading
 from lct_tf.settings import DataSettings
 
 ROWS_INSPECTED = 300
 
 
-def rows_naming_files(head: list[Row], rest: Iterator[Row], index: FileIndex) -> list[Row]:
+class Place(NamedTuple):
+    """Where a table lies in its sheet."""
+
+    rows: Rows
+    last_row: int  # The data begins after it.
+    header: list[str]  # As it stands there, if it does.
+    headings: list[str]  # A number stands in for one that is missing. A blank column is ignored.
+    file_column: int
+
+    @property
+    def width(self) -> int:
+        return len(self.header) or len(self.headings)
+
+
+def cell_at(cells: list[str], column: int) -> str:
+    return cells[column] if column < len(cells) else ""
+
+
+def locate(ways: list[Rows], index: FileIndex, path: str, settings: DataSettings) -> Place | None:
+    """Tries each way to cut a sheet into cells, and at last takes it for a list of files."""
+    for rows in ways:
+        head = list(itertools.islice(reader := rows(), ROWS_INSPECTED))
+        head += _rows_naming_files(head, reader, index)
+        table = [row.cells for row in head]
+        if (start := _after_known_header(table, index, settings)) is None:
+            start = _first_row_of_data(table, index)
+        if start is None:
+            continue
+        (number, header, width), data = head[start - 1] if start else (0, [], 0), table[start:]
+        if not _is_wide(header):  # A title.
+            header, width = [], max(map(len, data), default=0)
+        elif set(map(len, data)) == {width + 1} and _lacks_a_heading(header, data, index, settings):
+            header, width = ["", *header], width + 1
+        if (column := _file_column(header, data, index, path, settings)) is not None:
+            return Place(rows, number, header, _headings(header, width, column), column)
+    head = list(itertools.islice(ways[0](), ROWS_INSPECTED))
+    table = [row.cells for row in head]
+    if set(map(len, table)) == {1} and _files_by_column(table, index):
+        is_headed = not index.find(head[0].cells[0]) and headed("file", head[0].cells, settings)
+        return Place(ways[0], head[0].number if is_headed else -1, [], ["file"], 0)
+    return None
+
+
+def _headings(header: list[str], width: int, file_column: int) -> list[str]:
+    headings = []
+    for column in range(max(width, file_column + 1)):
+        text, is_needed = cell_at(header, column), column == file_column or column >= len(header)
+        # The mark makes a repeated heading a name of its own, and still a rival for its role.
+        repeats = header[:column].count(text)
+        headings.append(text + "'" * repeats if text else str(column + 1) * is_needed)
+    return headings
+
+
+def _lacks_a_heading(
+    header: list[str], data: list[list[str]], index: FileIndex, settings: DataSettings
+) -> bool:
+    """R and CelebA head every column but the first. Otherwise the rows have a cell too many."""
+    named = [column for tier in headed("file", header, settings) for column in tier]
+    return not any(_files(data, c, index) and not _holds_file_names(data, c + 1) for c in named)
+
+
+def _rows_naming_files(head: list[Row], rest: Iterator[Row], index: FileIndex) -> list[Row]:
     """Finds later rows to inspect, for a sheet whose first rows are about files that are absent."""
     table = [row.cells for row in head if _is_wide(row.cells)]
     found = _files_by_column(table, index)
@@ -34,21 +98,6 @@ def rows_naming_files(head: list[Row], rest: Iterator[Row], index: FileIndex) ->
             later.append(row)
             wanted -= collections.Counter(naming)
     return later
-
-
-def locate_table(
-    rows: list[Row], index: FileIndex, settings: DataSettings, first_release: bool = False
-) -> tuple[int, int] | None:
-    """Where in `rows` the data begins, and the column of files; None if no table is there."""
-    table = [row.cells for row in rows]
-    start = _after_known_header(table, index, settings)
-    if start is None and not settings.file_column:
-        start = _first_row_of_data(table, index)
-    if start is None:
-        return None
-    headings = table[start - 1] if start else []
-    column = _file_column(headings, table[start:], index, settings, first_release)
-    return None if column is None else (start, column)
 
 
 def _after_known_header(
@@ -84,11 +133,12 @@ def _file_column(
     headings: list[str],
     data: list[list[str]],
     index: FileIndex,
+    path: str,
     settings: DataSettings,
-    first_release: bool,
 ) -> int | None:
     """Row numbers name 1.png and 2.png as well as the real column does, so rivals are weighed."""
-    tiers = headed("file", headings, settings)
+    numbered = [cell_at(headings, c) or str(c + 1) for c in range(max(map(len, [headings, *data])))]
+    tiers = headed("file", numbered, settings)
     named = [column for tier in tiers for column in tier]
     found = _files_by_column(data, index)
     if settings.file_column or not found:
@@ -111,16 +161,17 @@ def _file_column(
     ):
         rivals = [column for column in rivals if column in preferred] or rivals
     first, *others = rivals
-    if not first_release:
-        others += _doubts(first, [c for c in candidates if c in found], clearly_named, data)
+    others += _doubts(first, [c for c in candidates if c in found], clearly_named, data)
     for other in others:
         if any(_files([cells], first, index) != _files([cells], other, index) for cells in data):
-            both = listed([cell_at(headings, c) or f"column {c + 1}" for c in (first, other)])
-            examples = " and ".join(repr(cell_at(data[0], c)) for c in (first, other))
-            raise InputError(
-                f"In {settings.labels}, {both} both name files, and they disagree (they begin "
-                f"with {examples}). Give --file_column."
+            both = [numbered[first], numbered[other]]
+            readings = (
+                Reading(
+                    {"file_column": numbered[c]}, f"{cell_at(data[0], c)!r} names the first file"
+                )
+                for c in (first, other)
             )
+            raise Question(f"In {path}, {listed(both)} both name files, and disagree.", readings)
     return first
 
 

@@ -5,7 +5,8 @@ import re
 
 from lct_tf.data.names import folded, natural_order
 from lct_tf.data.pictures.listing import Folder, Listing, prefix_of, without_extension
-from lct_tf.data.source import Revised, Skipped
+from lct_tf.data.source import Skipped
+from lct_tf.data.table import Table
 
 IMAGE_FOLDER = re.compile(r"(jpeg|all[-_ ]?)?(images?|imgs?)")
 MASK_FOLDER = re.compile(
@@ -19,7 +20,7 @@ _IMAGE_NAME = re.compile(r"[-_. ](?:image|img)$|^(?:image|img)[-_ ]?")
 _HINTS = ("mask", "seg", "superpixels", "gt", "groundtruth", "anno", "label", "trimap")
 
 
-def without_masks(listing: Listing, skipped: list[Skipped], notes: list[str]) -> Listing:
+def without_masks(listing: Listing, table: Table) -> Listing:
     """Leaves out `masks/` beside `images/`, and `1_mask.png` beside `1.png`."""
     beside_images = {
         folder[:level]
@@ -40,10 +41,9 @@ def without_masks(listing: Listing, skipped: list[Skipped], notes: list[str]) ->
         left_out += [prefix_of(folder) + name for name in sorted(masks, key=natural_order)]
         if len(masks) < len(names):
             images[folder] = [name for name in names if name not in masks] if masks else names
-    if left_out:
-        skipped.extend(Skipped(file, "a mask") for file in left_out)
-        notes.append(Revised(f"{len(left_out):,} masks are left out, such as {left_out[0]!r}."))
-    return dataclasses.replace(listing, images=images)
+    table.skipped += (Skipped(file, "a mask") for file in left_out)
+    _note_twins(listing := dataclasses.replace(listing, images=images), table.notes)
+    return listing
 
 
 def likely_mask_folder(listing: Listing) -> Folder | None:
@@ -59,7 +59,7 @@ def likely_mask_folder(listing: Listing) -> Folder | None:
     return inside[0] if _are_named_after(masks, images) else None
 
 
-def note_twins(listing: Listing, notes: list[str]) -> None:
+def _note_twins(listing: Listing, notes: list[str]) -> None:
     """Warns where each JPEG has a PNG of the same name, which is often its mask."""
     for folder, names in listing.images.items():
         pngs = {name[:-4] for name in names if name.endswith(".png")}

@@ -5,20 +5,24 @@ import re
 import urllib.parse
 from collections.abc import Callable, Collection
 
-from lct_tf.data.names import folded, tidy
+from lct_tf.data.names import folded, printable, tidy
 from lct_tf.data.pictures.listing import without_extension
 from lct_tf.data.source import split_named
 
 _FEW = 4
+_NUMBERED_FOLDER = re.compile(r"\d[^/]*(?=/)")
 _UPLOAD = re.compile(r"(?:^|/)upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)$")  # Label Studio renames so.
 
 
 class FileIndex:
     """Forgives a missing or changed extension, case, lost leading zeros and other path prefixes."""
 
-    def __init__(self, files: Collection[str], reads_urls: bool = True) -> None:
-        self._reads_urls = reads_urls
-        self._count = len(files)
+    def __init__(self, files: Collection[str], home: str = "") -> None:
+        """The sheet lies in the folder `home`, from where it may name the files."""
+        self._exact = {f if f.isprintable() else printable(f): f for f in files}
+        self.folders: dict[str, list[str]] = {}  # With their files, if it is an index of folders.
+        self._home = home
+        files = [file.removeprefix(home) for file in files] if home else files
         self._by_key: dict[str, list[str]] = collections.defaultdict(list)
         for file in files:
             self._by_key[_key(file.rpartition("/")[2])].append(file)
@@ -33,15 +37,29 @@ class FileIndex:
         }
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._exact)
+
+    def of_folders(self) -> "FileIndex | None":
+        """Indexes the numbered folders instead, for a sheet with a row for each patient."""
+        below = collections.defaultdict(list)
+        for file in self._exact.values():
+            for level in _NUMBERED_FOLDER.finditer(file):
+                below[file[: level.end()]].append(file)
+        (index := FileIndex(below)).folders = below
+        return index if len(below) > _FEW else None
+
+    def files_of(self, found: str) -> list[str]:
+        return self.folders.get(found, [found])
 
     def find(self, cell: str, hints: Collection[str] = ()) -> list[str]:
-        """The files that fit best. `hints` are the row's other cells, which may name folders."""
-        return self._find(self.path_in(cell), hints)
+        """Returns the files that fit best. `hints`, the row's other cells, may name folders."""
+        if file := self._exact.get(self._home + cell):
+            return [file]
+        return [self._home + file for file in self._find(self.path_in(cell), hints)]
 
     def path_in(self, cell: str) -> str:
-        """The cell itself, or the path in it if it is a URL that names no file as it stands."""
-        if not self._reads_urls or not ("/" in cell or "%" in cell):
+        """Returns the cell, or the path in it if it is a URL that names no file as it stands."""
+        if not ("/" in cell or "%" in cell) or cell in self._exact:
             return cell
         path = _path_of_url(cell)
         return cell if path == cell or self._find(cell, ()) else path

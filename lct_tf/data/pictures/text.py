@@ -6,10 +6,8 @@ from pathlib import Path
 
 import chardet
 
-from lct_tf.data.source import Revised
 from lct_tf.errors import InputError
 
-_FIRST_RELEASE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 # On a short table these are taken for the commoner encodings. --encoding still reads them.
 _RARE = ("cp1250", "cp1257", "cp1258", "cp874", "tis-620", "koi8-u", "utf-7")
 _SUPERSETS = {"ascii": "utf-8", "iso8859-1": "cp1252"}
@@ -17,21 +15,20 @@ _CELL = re.compile(rb"[^,;\t\r\n]+")
 _ID = re.compile(rb"(?=.*[0-9])[ -~]+")
 
 
-def encoding_of(path: Path, given: str | None, notes: list[str], first_release: bool) -> str:
+def encoding_of(path: Path, given: str | None, notes: list[str]) -> str:
     content = path.read_bytes()
-    encoding = checked(given) if given else detect(content, first_release)
+    encoding = checked(given) if given else detect(content)
     if given:
         try:
             content.decode(encoding)
         except UnicodeError as error:
             raise InputError(f"--encoding={given} does not fit {path}: {error}.") from None
     elif not encoding.startswith("utf-8"):
-        note = f"{path.name} is read as {encoding}. If names look wrong, give --encoding."
-        notes.append(note if encoding in _FIRST_RELEASE else Revised(note))
+        notes.append(f"{path.name} is read as {encoding}. If names look wrong, give --encoding.")
     return "utf-8-sig" if encoding == "utf-8" else encoding
 
 
-def detect(content: bytes, first_release: bool = False) -> str:
+def detect(content: bytes) -> str:
     """Asks chardet about the distinct words, because thousands of file names drown the labels."""
     cells = (match[0] for match in _CELL.finditer(content))
     words = dict.fromkeys(b"0" if _ID.fullmatch(cell) else cell for cell in cells)
@@ -41,7 +38,6 @@ def detect(content: bytes, first_release: bool = False) -> str:
         max_bytes=len(sample),
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         prefer_superset=False,
-        include_encodings=_FIRST_RELEASE if first_release else None,
         exclude_encodings=_RARE,
     )
     name = codecs.lookup(result["encoding"] or "utf-8").name

@@ -12,9 +12,10 @@ from pathlib import Path
 from lct_tf import files
 from lct_tf.data import limits
 from lct_tf.data.pictures import text
+from lct_tf.data.pictures.discovery import given_paths
 from lct_tf.data.pictures.listing import CLUTTER, list_folder
 from lct_tf.data.source import Batch, Contents, Source, version_of
-from lct_tf.errors import InputError
+from lct_tf.errors import InputError, Question
 from lct_tf.files import reading
 from lct_tf.settings import DataSettings
 
@@ -29,7 +30,10 @@ def source(
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(_scratch_folder(path))
             _unpack(path, folder, settings.encoding, notes)
-            labels = settings.labels and _sheet(settings.labels, folder, path)
+            sheets = [
+                _sheet(each, folder, path) for each in given_paths(settings.labels, str(folder))
+            ]
+            labels = ",".join(sheets) or settings.labels
             inner = dataclasses.replace(settings, dataset=str(_top(folder)), labels=labels)
             contents = source_of(inner).read()
             contents.notes[:0] = notes
@@ -41,7 +45,7 @@ def source(
 
         return dataclasses.replace(contents, batches=batches())
 
-    return Source(path.stem, version_of([path, settings.labels or ""]), read)
+    return Source(path.stem, version_of([path, *given_paths(settings.labels, "")]), read)
 
 
 @contextlib.contextmanager
@@ -56,7 +60,8 @@ def _scratch_folder(archive: Path) -> Iterator[Path]:
             folder.mkdir(0o700)
             yield folder
         except InputError as error:
-            raise InputError(str(error).replace(str(folder), str(archive))) from error
+            cause = getattr(error, "cause", str(error)).replace(str(folder), str(archive))
+            raise Question(cause, getattr(error, "readings", ())) from error
 
 
 def _unpack(path: Path, folder: Path, encoding: str | None, notes: list[str]) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from lct_tf.data.names import natural_order
 from lct_tf.data.pictures.listing import SHEET_SUFFIXES, list_folder
-from lct_tf.data.source import FirstRelease, Source
+from lct_tf.data.source import Source
 from lct_tf.data.sources import (
     archive,
     cifar,
@@ -23,7 +23,7 @@ from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
 
 
-def source_of(settings: DataSettings, release: FirstRelease | None = None) -> Source:
+def source_of(settings: DataSettings) -> Source:
     name, path = settings.dataset, Path(settings.dataset)
     is_folder = path.is_absolute() and path.is_dir()
     if path.is_absolute() and path.is_file() and path.suffix.lower() == ".zip":
@@ -31,7 +31,7 @@ def source_of(settings: DataSettings, release: FirstRelease | None = None) -> So
     if settings.labels and not is_folder:
         raise InputError(f"--labels goes with a folder of images, and {name} is not a folder.")
     if is_folder:
-        return _folder_source(path, settings, release)
+        return _folder_source(path, settings)
     if path.is_absolute() and path.is_file():
         return _file_source(path, settings)
     if name == "digits":
@@ -62,19 +62,20 @@ def _file_source(path: Path, settings: DataSettings) -> Source:
     )
 
 
-def _folder_source(folder: Path, settings: DataSettings, release: FirstRelease | None) -> Source:
+def _folder_source(folder: Path, settings: DataSettings) -> Source:
     listing = list_folder(str(folder))
     shards = [file for file in listing.tables if file.lower().endswith(".parquet")]
     # A dataset's repository may have a folder of illustrations beside its shards.
-    may_be_shards = shards and len(listing.images) < 2 and not settings.labels and not release
+    may_be_shards = shards and len(listing.images) < 2 and not settings.labels
     if may_be_shards and (not listing.images or parquet.holds_images(folder / shards[0])):
         return parquet.source(folder.name, folder, shards, settings)
     if settings.labels or any(inner for inner in listing.images):
-        return pictures.source(listing, settings, release)
+        return pictures.source(listing, settings)
+    parts = [folder / file for file in listing.tables if file.lower().endswith(".npz")]
+    if parts := [each for each in parts if each.parent == folder] or parts * (not listing.images):
+        return npz.source(folder.name, parts, folder, settings.client_column)
     visible = (path for path in folder.iterdir() if path.is_file() and path.name[0] != ".")
     paths = sorted(visible, key=lambda path: natural_order(path.name))
-    if parts := [path for path in paths if path.suffix.lower() == ".npz"]:
-        return npz.source(folder.name, parts)
     if parts := [path for path in paths if idx.FILE_NAME.fullmatch(path.name)]:
         return idx.source(folder, parts)
     if parts := [path for path in paths if path.name in cifar.FILE_NAMES]:
@@ -82,7 +83,7 @@ def _folder_source(folder: Path, settings: DataSettings, release: FirstRelease |
     if any(path.name in cifar.PICKLED_NAMES for path in paths):
         raise InputError(f"{folder} is CIFAR as pickles, which are unsafe. Use its binary version.")
     if listing.images:
-        return pictures.source(listing, settings, release)  # It finds a sheet, or asks for one.
+        return pictures.source(listing, settings)  # It finds a sheet, or asks for one.
     if parts := leaf.find(folder):
         return leaf.source(folder, parts)
     raise InputError(f"{folder} holds no images, and no npz, Parquet, IDX, CIFAR or LEAF files.")

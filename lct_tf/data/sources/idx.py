@@ -35,15 +35,14 @@ def source(folder: Path, paths: Sequence[Path]) -> Source:
             raise InputError(f"{path} has no file of {partner} beside it.")
 
     def read() -> Contents:
-        notes: list[str] = []
         parts = [
             Part(_array(roles[split, "images"]), _array(roles[split, "labels"]), split)
             for split in sorted({split for split, _ in roles})
         ]
-        batches = in_pixels(raw_batches(parts), notes)
+        batches = in_pixels(raw_batches(parts))
         if sets[0].startswith("emnist"):  # NIST stores these on their side.
             batches = (b._replace(images=np.swapaxes(b.images, 1, 2)) for b in batches)
-        return Contents(batches, notes=notes)
+        return Contents(batches)
 
     return Source(sets[0] or folder.name, version_of(paths), read)
 

@@ -31,9 +31,8 @@ def source(given: Any, sizes: set[tuple[int, ...]]) -> Source:
     def read() -> Contents:
         chunks = (batch.images for batch in _raw_batches(given))
         brightest = layouts.brightest_of(map(np.asarray, chunks), _NAME)
-        notes: list[str] = []
         raw = ((batch, brightest) for batch in _raw_batches(given))
-        return Contents(map(measured, layouts.in_pixels(raw, notes)), notes=notes)
+        return Contents(map(measured, layouts.in_pixels(raw)))
 
     return Source(_NAME, "", read)
 

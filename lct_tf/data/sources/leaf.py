@@ -30,9 +30,8 @@ def source(dataset: Path, paths: Sequence[Path]) -> Source:
     names = CHARACTERS if name.lower().startswith("femnist") else None
 
     def read() -> Contents:
-        notes: list[str] = []
         raw = (each for path in paths for each in _raw_batches(path))
-        return Contents(layouts.in_pixels(raw, notes), names, notes=notes)
+        return Contents(layouts.in_pixels(raw), names)
 
     return Source(name, version_of(paths), read)
 

@@ -1,7 +1,10 @@
-"""An npz file, or a folder of npz parts that are joined in the order of their names."""
+"""An npz file, or a folder of them: one for each split or client, or parts in order."""
 
 import contextlib
+import dataclasses
 import functools
+import itertools
+import re
 import tokenize
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -12,6 +15,7 @@ import numpy as np
 
 from lct_tf.data.arrays import Part, StoredArray, raw_batches
 from lct_tf.data.layouts import as_text, in_pixels
+from lct_tf.data.pictures.cells import NONE, split_of, split_of_file
 from lct_tf.data.source import SPLIT_NAMES, Contents, Source, Split, version_of
 from lct_tf.errors import InputError
 from lct_tf.files import reading
@@ -22,20 +26,28 @@ _ROLES = {
     "client_ids": ("client_ids", "client_id", "clients"),
     "patient_ids": ("patient_ids", "patient_id", "patients"),
 }
+_CLIENT = re.compile("client|site|user|hospital|clinic|cent(er|re)|device|node|party|writer|silo")
 
 
-def source(name: str, paths: Sequence[Path]) -> Source:
-    return Source(name, version_of(paths), lambda: read(paths))
+def source(
+    name: str, paths: Sequence[Path], folder: Path | None = None, client_column: str | None = None
+) -> Source:
+    """The paths below a `folder` may name splits and clients."""
+    names = [str(path.relative_to(folder).with_suffix("")) if folder else "" for path in paths]
+    return Source(name, version_of(paths), lambda: read(paths, names, client_column != NONE))
 
 
-def read(paths: Sequence[Path]) -> Contents:
+def read(paths: Sequence[Path], names: Sequence[str] = (), has_clients: bool = False) -> Contents:
     parts: list[Part] = []
     class_names = None
     unused: set[str] = set()
-    for path in paths:
+    for path, name in itertools.zip_longest(paths, names, fillvalue=""):
         with reading(path):
-            archive = _Archive(path)
-        parts += archive.parts()
+            archive = _Archive(Path(path))
+        split = SPLIT_NAMES.get(split_of_file(f"{name}.npz"), Split.UNASSIGNED)
+        words = [word for word in re.split(r"([-_./ ])", str(name)) if not split_of(word)]
+        client = "".join(words).strip("-_./ ") * has_clients
+        parts += (dataclasses.replace(each, client=client) for each in archive.parts(split))
         if stored := archive.array("class_names"):
             names = as_text(stored.whole()).tolist()
             if class_names not in (None, names):
@@ -43,8 +55,22 @@ def read(paths: Sequence[Path]) -> Contents:
             class_names = names
         unused |= archive.unused
     notes = [f"These arrays are not used: {', '.join(sorted(unused))}."] * bool(unused)
-    batches = in_pixels(raw_batches(sorted(parts, key=lambda part: part.split)), notes)
-    return Contents(batches, class_names, notes=notes)
+    if not _are_clients(parts):
+        parts = [dataclasses.replace(part, client="") for part in parts]
+    batches = in_pixels(raw_batches(sorted(parts, key=lambda part: part.split)))
+    sources = {"client": "the files' names"} if any(part.client for part in parts) else {}
+    sources |= {"split": "the files' names"} if any(map(split_of_file, names)) else {}
+    return Contents(batches, class_names, notes=notes, sources=sources)
+
+
+def _are_clients(parts: list[Part]) -> bool:
+    """Tells `north` and `client_2` from numbered shards, and from a file for each class."""
+    names = {part.client for part in parts} - {""}
+    stems = {re.sub(r"[\W\d_]", "", name.lower()) for name in names}
+    if len(names) < 2 or any(part.clients for part in parts):
+        return False
+    is_mixed = (len(np.unique(part.labels.whole(), axis=0)) > 1 for part in parts)
+    return all(map(_CLIENT.search, stems)) or (len(stems) > 1 and any(is_mixed))
 
 
 class _Archive:
@@ -54,7 +80,7 @@ class _Archive:
             self._keys = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
         self.unused = set(self._keys)
 
-    def parts(self) -> list[Part]:
+    def parts(self, usual: Split) -> list[Part]:
         """Names such as train_images, X_train and labels_valid all count."""
         found: dict[Split, dict[str, StoredArray | None]] = {}
         for key in self._keys:
@@ -70,7 +96,7 @@ class _Archive:
             if not images or not labels:
                 prefix = "" if split == Split.UNASSIGNED else f"{split.name.lower()}_"
                 raise InputError(f"{self._path} needs both {prefix}images and {prefix}labels.")
-            parts.append(Part(images, labels, split, clients, patients))
+            parts.append(Part(images, labels, usual if split < 0 else split, clients, patients))
         if not parts:
             raise InputError(
                 f"{self._path} holds {', '.join(self._keys) or 'no arrays'}, but needs images and "

@@ -1,53 +1,42 @@
 """A folder of image files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from lct_tf.data.pictures.batches import decoded_batches
-from lct_tf.data.pictures.discovery import sheets_in
-from lct_tf.data.pictures.labelling import label
-from lct_tf.data.pictures.listing import Listing, Picture, prefix_of
-from lct_tf.data.source import Contents, FirstRelease, Skipped, Source, version_of
+from lct_tf.data.pictures import labelling
+from lct_tf.data.pictures.batches import contents_of
+from lct_tf.data.pictures.discovery import given_paths, sheets_in
+from lct_tf.data.pictures.listing import Listing
+from lct_tf.data.source import Contents, Source, version_of
+from lct_tf.data.table import Table, checked
 from lct_tf.settings import DataSettings
 
+TableOf = Callable[[Listing, DataSettings], Table]
 
-def source(listing: Listing, settings: DataSettings, release: FirstRelease | None = None) -> Source:
+
+def source(
+    listing: Listing, settings: DataSettings, table_of: TableOf = labelling.table_of
+) -> Source:
     root = listing.root
 
     def paths() -> Iterator[str]:
-        yield from _image_paths(listing)
-        sheets = [settings.labels] if settings.labels else sheets_in(listing)
+        for folder, names in listing.images.items():
+            prefix = os.path.join(root, *folder, "")
+            yield from (prefix + name for name in sorted(names))
+        sheets = *given_paths(settings.labels, root), *sheets_in(listing)
         yield from (os.path.join(root, sheet) for sheet in sheets)
 
     def read() -> Contents:
-        labelled = label(listing, settings, first_release=release is not None)
-        pictures, skipped, notes = labelled.pictures, labelled.skipped, labelled.notes
-        if release:
-            left_out = set(release.left_out)
-            pictures = (picture for picture in pictures if picture.file not in left_out)
-        batches = decoded_batches(root, pictures, len(listing), settings, skipped, notes)
-        return Contents(batches, None, skipped, notes)
+        table = checked(lambda each: table_of(listing, each), settings)
+        return contents_of(table, (f"{root}/{file}" for file in table.files), settings)
 
     return Source(os.path.basename(root), version_of(paths()), read)
 
 
-def without_labels(listing: Listing, settings: DataSettings) -> Source:
-    """Takes every image below the folder, all as one class."""
-
-    def read() -> Contents:
-        pictures = (
-            Picture(prefix_of(folder) + name, "unlabelled")
-            for folder, names in listing.images.items()
-            for name in sorted(names)
-        )
-        skipped: list[Skipped] = []
-        batches = decoded_batches(listing.root, pictures, len(listing), settings, skipped, [])
-        return Contents(batches, None, skipped, [])
-
-    return Source(os.path.basename(listing.root), version_of(_image_paths(listing)), read)
-
-
-def _image_paths(listing: Listing) -> Iterator[str]:
-    for folder, names in listing.images.items():
-        prefix = os.path.join(listing.root, *folder, "")
-        yield from (prefix + name for name in sorted(names))
+def all_as_one_class(listing: Listing, _: DataSettings) -> Table:
+    files = [
+        file
+        for folder, names in listing.images.items()
+        for file in sorted("/".join([*folder, n]) for n in names)
+    ]
+    return Table(files, {"label": ["any"] * len(files)})

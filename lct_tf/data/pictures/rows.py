@@ -4,7 +4,6 @@ import contextlib
 import csv
 import functools
 import io
-import json
 import re
 import warnings
 import zipfile
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 
 from lct_tf.data import limits
 from lct_tf.data.names import tidy
+from lct_tf.data.pictures import exports
 from lct_tf.data.pictures.listing import EXTENSIONS
 from lct_tf.data.pictures.text import encoding_of
 from lct_tf.errors import InputError
@@ -28,19 +28,27 @@ class Row(NamedTuple):
 
 Rows = Callable[[], Iterator[Row]]
 
+SPLIT_FILE = re.compile("(?i)(split|partition)[^/]*(?<!json)$")
+_EXPORT = re.compile(r"""[\s\ufeff]*(\{\s*("|\}|$)|\[\s*([\[{"\]]|$)|<[?!a-zA-Z])""")
 _DELIMITERS = ",;\t|"
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
 _LEADING_FILE = re.compile(
     rf'^\s*([^\s"][^"]*?\.(?:{"|".join(sorted(EXTENSIONS))}))(?=\s+\S)', re.I
 )
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
-_FORCED_TEXT = re.compile(r'="(.*)"|\'([^\']*)')  # Ways to keep Excel from making 007 a number.
+_FORCED_TEXT = re.compile(
+    r'="(.*)"|\'([^\']*|[-+=@\'].*)'
+)  # So that 007 is no number, and =A no formula.
+
+
+class NoTableError(InputError):
+    """The file has no table that names the images."""
 
 
 def worksheets(
-    path: Path, encoding: str | None, notes: list[str], first_release: bool = False
+    path: Path, encoding: str | None, names_file: exports.NamesFile, notes: list[str]
 ) -> dict[str, list[Rows]]:
-    """For each sheet, the ways in which it might be cut into cells."""
+    """Returns, for each worksheet, the ways in which it might be cut into cells."""
     with reading(path):
         limits.SHEET_BYTES.check(path.stat().st_size, path)
         with path.open("rb") as file:
@@ -52,9 +60,11 @@ def worksheets(
         if magic == b"PAR1":
             raise InputError(f"{path} is a Parquet file. Give it as --dataset, or save it as CSV.")
         _check_line_count(path)
-        encoding = encoding_of(path, encoding, notes, first_release)
-    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-        return {"": [functools.partial(_json_rows, path, encoding)]}
+        encoding = encoding_of(path, encoding, notes)
+        with path.open(encoding=encoding, errors="replace") as file:
+            is_export = _EXPORT.match(file.read(1000))
+    if is_export:
+        return {"": [list(_export_rows(path, encoding, names_file)).__iter__]}
     delimited = [functools.partial(_text_rows, path, encoding, each) for each in _DELIMITERS]
     spaced = [functools.partial(_spaced_rows, path, encoding, each) for each in (True, False)]
     return {"": [*delimited, *spaced]}
@@ -96,35 +106,22 @@ def _spaced_rows(path: Path, encoding: str, file_first: bool) -> Iterator[Row]:
                 yield from _tidied(number, map("".join, words))
 
 
-def _json_rows(path: Path, encoding: str) -> Iterator[Row]:
-    keys = dict.fromkeys(key for _, record in _records(path, encoding) for key in record)
+def _export_rows(path: Path, encoding: str, names_file: exports.NamesFile) -> Iterator[Row]:
+    text = path.read_text(encoding, "replace").replace("\0", "").strip("\ufeff\x1a \t\n")
+    try:
+        found = exports.from_xml(text) if text[0] == "<" else exports.from_json(text, names_file)
+        records = list(map(exports.flat, found))
+    except (ValueError, SyntaxError, RecursionError) as error:
+        raise NoTableError(f"Cannot read {path}: {error}.") from None
+    except (LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is not as its labelling tool writes it ({error!r}).") from None
+    limits.SHEET_ROWS.check(len(records), path)
+    keys = dict.fromkeys(
+        key for record in records for key, value in record.items() if value is not None
+    )
     yield from _tidied(0, keys)
-    for number, record in _records(path, encoding):
-        yield from _tidied(number, (as_cell(record.get(key)) for key in keys))
-
-
-def _records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    with path.open(encoding=encoding, errors="replace") as file:
-        for number, line in enumerate(_lines(file, path), start=1):
-            if not line.strip():
-                continue
-            try:
-                record = json.loads(line)
-            except (ValueError, RecursionError):
-                record = None
-            if not isinstance(record, dict):
-                raise InputError(
-                    f"{path}, row {number} is not a JSON object. Write one object on each line, "
-                    "or save the table as CSV."
-                )
-            yield number, record
-
-
-def as_cell(value: Any) -> str:
-    """Writes a JSON or Parquet value as a spreadsheet would hold it."""
-    if isinstance(value, list):
-        return "|".join(map(str, value))
-    return "" if value is None else str(value)
+    for number, record in enumerate(records, start=1):
+        yield from _tidied(number, (exports.as_cell(record.get(key)) for key in keys))
 
 
 def _lines(file: io.TextIOBase, path: Path) -> Iterator[str]:

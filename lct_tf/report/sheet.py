@@ -1,0 +1,35 @@
+"""Writes a dataset's table of images as a sheet that `--labels` reads back exactly."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+
+from lct_tf.data.dataset import Dataset
+from lct_tf.data.table import HEADINGS
+from lct_tf.errors import InputError
+from lct_tf.report.tables import write_csv
+
+
+def write_sheet(path: Path, dataset: Dataset, group_column: str | None = None) -> None:
+    """Files that were skipped get a row too, without a label, so that one can be given."""
+    if not dataset.has_files:
+        raise InputError(
+            f"{dataset.name} has no image files for a sheet to name. --save writes npz."
+        )
+    columns = [
+        np.array([*names, ""], object)[positions]
+        for names, positions in (
+            (dataset.class_names, dataset.labels),
+            (dataset.client_names, dataset.clients),
+            (dataset.patient_names, dataset.patients),
+            (("train", "validation", "test"), dataset.splits),
+        )
+    ]
+    headings = [*HEADINGS]
+    if group_column and group_column not in HEADINGS:
+        headings.append(group_column)
+        columns.append(dataset.group_cells(np.arange(len(dataset.labels))))
+    skipped = ([file] for file, reason in dataset.skipped if not reason.startswith("no such image"))
+    rows = zip(dataset.image_file.names(), *columns, strict=True)
+    write_csv(path, headings, itertools.chain(rows, skipped))
