@@ -3,7 +3,8 @@
     python -m benchmarks.exports --pneumonia=pneumoniamnist.npz --flowers=flowers_all \
         --fashion=fashion-mnist --backbone=mobilenet_v1_0.25_128_quant.tflite
 
-The paper's recipe is cut to 10 rounds. Finished runs in --out are kept.
+The paper's recipe is cut to 10 rounds, and Fashion-MNIST to 5,000 images a split.
+ Finished runs in --out are kept.
 """
 
 from pathlib import Path
@@ -41,11 +42,15 @@ def write_scans(folder: Path, rows: range) -> Path:
 
 
 def cases(out: Path) -> dict[str, dict[str, Any]]:
+    if not (fashion := out / "fashion.npz").exists():
+        lct_tf.describe_data(
+            dataset=_FASHION.value, most_images=5000, confidence_images=0, save=fashion
+        )
     data = {
         "700 scans": {"dataset": write_scans(out / "scans", range(700))},
         "702 other scans": {"dataset": write_scans(out / "other scans", range(700, 1402))},
         "flowers": {"dataset": _FLOWERS.value},
-        "Fashion-MNIST": {"dataset": _FASHION.value, "most_images": 5000},
+        "Fashion-MNIST": {"dataset": fashion},
     }
     photos = {"recipe": "photos", "backbone": _BACKBONE.value}
     recipes: dict[str, dict[str, Any]] = {

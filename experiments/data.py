@@ -52,7 +52,7 @@ COMMAND = Command(
         path_flag(
             "save_sheet",
             "Output",
-            "Write each file's label, client, patient and split as CSV, to mend and give as --labels.",
+            "Write the table of images as CSV, to mend it and give it as --labels.",
         ),
         path_flag("save_partition", "Output", "Write the partition as JSON, for --partition_file."),
         path_flag(
@@ -60,7 +60,7 @@ COMMAND = Command(
         ),
     ],
     notes=_NOTES,
-    common="dataset labels image_size layout test_fraction partition clients beta save save_sheet json",
+    common="dataset labels image_size layout partition clients beta save save_sheet json",
     call=lambda **flags: lct_tf.describe_data(**flags),
     describe=describe,
 )

@@ -58,7 +58,8 @@ def ask_about_groups(dataset: Dataset) -> None:
     """Refuses data whose patients may be named somewhere that was not read as such."""
     if dataset.suspected_groups:
         raise Question(
-            f"Several images of {dataset.name} may be of one patient, and a private run has to know.",
+            f"Several images of {dataset.name} may be of one patient, and a private run has to "
+            "know.",
             [*itertools.starmap(Reading, dataset.suspected_groups), NO_PATIENTS],
         )
 

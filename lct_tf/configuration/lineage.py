@@ -93,7 +93,7 @@ def _history_of(folder: RunFolder, ours: Dataset) -> SplitHistory | None:
         for dataset in _candidates(folder, ours):
             if dataset.fingerprint == fingerprint:
                 return SplitHistory.of(dataset, folder.partition())
-    cached = None if ours.revisions else cache.with_fingerprint(fingerprint)
+    cached = cache.with_fingerprint(fingerprint)
     return SplitHistory.of(cached, folder.partition()) if cached else None
 
 

@@ -111,22 +111,16 @@ def store(
 
 
 def _without(blanks: Collection[Any], contents: Contents) -> Iterator[Batch]:
+    """Serves sources of arrays. A table of files has dropped such rows before they are decoded."""
     numbers = itertools.count(1)
     for batch in contents.batches:
-        is_kept = ~np.isin(np.broadcast_to(batch.label, len(batch.images)), list(blanks))
+        labels = np.broadcast_to(batch.label, len(batch.images))
+        is_kept = ~np.isin(labels, list(blanks))
         dropped = [number for kept, number in zip(is_kept, numbers, strict=False) if not kept]
         contents.skipped.extend(Skipped(f"image {number}", "no label") for number in dropped)
-        has_rows = (
-            isinstance(n, Sequence | np.ndarray)
-            and not isinstance(n, str)
-            and n is not batch.bit_depths
-            for n in batch
-        )
-        yield Batch(
-            *(
-                list(itertools.compress(n, is_kept)) if rows else n
-                for n, rows in zip(batch, has_rows, strict=True)
-            )
+        yield Batch._make(
+            list(itertools.compress(column, is_kept)) if isinstance(column, np.ndarray) else column
+            for column in batch._replace(images=np.asarray(batch.images), label=labels)
         )
 
 

@@ -39,7 +39,7 @@ def test_every_usual_layout_reads_alike(tmp_path, images, labels):
         ({"images": IMAGES, "labels": LABELS[:5]}, "there are 12 images"),
         ({"images": IMAGES, "labels": LABELS + 0.5}, "whole numbers"),
         ({"images": IMAGES, "labels": LABELS * 0}, "All images"),
-        ({"images": IMAGES, "labels": LABELS - 1}, "Some labels are -1"),
+        ({"images": IMAGES, "labels": LABELS - 2}, "Some labels are -2"),
         ({"images": IMAGES, "labels": LABELS.astype(object)}, "pickled"),
         ({"images": IMAGES, "labels": np.tri(12, 3)}, "multi-label"),
         ({"images": IMAGES, "labels": LABELS, "client_ids": np.ones((12, 2))}, "client_ids"),
@@ -133,3 +133,31 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(
     with contextlib.suppress(InputError):
         dataset = load(folder)
         assert len(dataset.labels) == len(dataset.image_file.map())
+
+
+def test_minus_one_is_no_label_unless_one_is_the_only_other(tmp_path):
+    dataset = load_arrays(tmp_path, images=IMAGES, labels=LABELS - 1, client_ids=np.arange(12))
+    assert_holds(dataset, IMAGES[LABELS > 0], LABELS[LABELS > 0] - 1)
+    assert dataset.client_names == [str(n) for n in range(12) if n % 3]
+    assert dataset.skipped_counts == {"no label": 4}
+    signed = load_arrays(tmp_path, images=IMAGES, labels=np.arange(12) % 2 * 2 - 1)
+    assert signed.class_names == ["-1", "1"]
+
+
+@pytest.mark.parametrize(
+    ("names", "clients", "splits"),
+    [
+        ("train test", [], [0, 2]),
+        ("north south", ["north", "south"], [-1, -1]),
+        ("client_1 client_2 test", ["client_1", "client_2"], [-1, -1, 2]),
+        ("north/train north/test south/train", ["north", "south"], [0, 0, 2]),
+        ("part-00 part-01", [], [-1, -1]),
+        ("mnist_train mnist_test", [], [0, 2]),
+    ],
+)
+def test_the_names_of_npz_files_give_splits_and_clients(tmp_path, names, clients, splits):
+    for name in names.split():
+        (path := tmp_path / f"{name}.npz").parent.mkdir(exist_ok=True)
+        np.savez(path, images=IMAGES, labels=LABELS)
+    dataset = load(tmp_path)
+    assert (dataset.client_names, dataset.splits[::12].tolist()) == (clients, splits)

@@ -51,8 +51,8 @@ def test_exif_orientation_6_is_turned_upright(tmp_path, name):
 
 
 def test_transparency_shows_white_and_a_large_image_loses_its_sides(tmp_path):
-    wide = np.zeros((100, 300, 4), np.uint8)
-    wide[:, :90] = wide[:, 210:] = (255, 0, 0, 255)
+    wide = np.zeros((100, 150, 4), np.uint8)
+    wide[:, :15] = wide[:, 135:] = (255, 0, 0, 255)
     Image.fromarray(wide).save(tmp_path / "a.png")
     np.testing.assert_array_equal(decoded(tmp_path / "a.png").pixels, np.full((32, 32, 1), 255))
 

@@ -87,7 +87,7 @@ def test_folders_and_a_sheet_that_disagree_are_not_chosen_between(tmp_path):
 
 
 def test_a_broken_json_line_is_named(tmp_path):
-    with pytest.raises(InputError, match="m.jsonl: .* line 2"):
+    with pytest.raises(InputError, match=r"m\.jsonl: .* line 2"):
         folder_of(tmp_path, ["a.png"], {"m.jsonl": jsonl(a="x") + "{"}, labels="m.jsonl")
 
 

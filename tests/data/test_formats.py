@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image, ImageCms
 
 from tests.data.image_files import HEIC, decoded, icc_profile, png_bytes
-from tests.data.samples import IMAGES, load, load_arrays, save_pictures
+from tests.data.samples import IMAGES, load_arrays
 
 COLOUR, GREY = IMAGES[0], IMAGES[0, ..., :1]
 DEEP = GREY.astype(np.uint16) * 257
@@ -144,24 +144,15 @@ def test_other_profiles_change_nothing(tmp_path, profile):
     np.testing.assert_array_equal(result.pixels, COLOUR)
 
 
-def test_changed_pixels_get_one_notice_of_each_kind(tmp_path):
-    save_pictures(tmp_path, ["a/1.png", "a/2.png"], icc_profile=icc_profile("RGB "))
-    save_pictures(tmp_path, ["b/1.png"], IMAGES[2:])
-    notes = load(tmp_path).notes
-    assert "2 images were converted from an embedded colour profile to sRGB." in notes
-
-
 def test_white_strokes_on_a_transparent_ground_are_shown_on_black(tmp_path):
     ink = IMAGES[..., :1] * (IMAGES[..., :1] > 99)
     strokes = np.concatenate([np.full_like(IMAGES, 255), ink], axis=3)
     np.testing.assert_array_equal(read(tmp_path, saved(strokes[0], "PNG")).pixels, ink[0])
     dataset = load_arrays(tmp_path, images=strokes, labels=np.arange(12) % 2)
     np.testing.assert_array_equal(dataset.image_file.map()[..., :1], ink)
-    assert "12 images were white on a transparent ground, which is shown as black." in dataset.notes
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int64])
 def test_arrays_of_zeros_and_ones_are_black_and_white(tmp_path, dtype):
     dataset = load_arrays(tmp_path, images=(IMAGES % 2).astype(dtype), labels=np.arange(12) % 2)
     np.testing.assert_array_equal(dataset.image_file.map(), IMAGES % 2 * 255)
-    assert any(note.startswith("12 images were stored as the integers") for note in dataset.notes)

@@ -20,7 +20,7 @@ def from_xml(text: str) -> Iterator[Record]:
     """Reads CVAT's format for images. An image's tags are its classes, or else its shapes'."""
     for image in ElementTree.fromstring(text).iter("image"):
         marks = image.findall("tag") or image.findall("*[@label]")
-        attributes = {each.get("name"): each.text for mark in marks for each in mark}
+        attributes = {str(each.get("name")): each.text for mark in marks for each in mark}
         own = {"file": image.get("name"), "split": image.get("subset")}
         yield attributes | own | {"label": [each.get("label") for each in marks]}
 
@@ -57,7 +57,7 @@ def _label_studio(tasks: list[Record]) -> Iterator[Record]:
     for task in tasks:
         answers = task.get("annotations") or task.get("completions") or []
         for answer in [each for each in answers if not each.get("was_cancelled")] or [{}]:
-            said = collections.defaultdict(list)
+            said: dict[str, list[str]] = collections.defaultdict(list)
             for result in answer.get("result") or []:
                 if (kind := result["type"]) == "taxonomy":
                     said[result["from_name"]] += map("/".join, result["value"][kind])

@@ -106,7 +106,7 @@ def add_groups(table: Table, settings: DataSettings, root: str, is_settled: bool
     leaks = count_leaks(best.cells, table["split"])
     is_complete = "patient_column" in best.options or best.cells.count("") < len(best.cells) / 10
     if best.doubt > CERTAIN or best.groups < _FEWEST_GROUPS or leaks or not is_complete:
-        readings = [each.reading for each in evident[:3]]
+        readings = [each.reading for each in found[:4]]
         if (heading := best.options.get("patient_column")) and "client" not in table.columns:
             options = {"client_column": heading, "patient_column": NONE}
             readings.append(Reading(options, f"{best.source} names clients"))

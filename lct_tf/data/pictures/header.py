@@ -44,7 +44,7 @@ _NOT_LABELS = re.compile(
 
 
 def headed(role: str, headings: Sequence[str], settings: DataSettings) -> list[list[int]]:
-    """Returns the columns whose headings suit a role, tier by tier, or nothing if there are none."""
+    """Returns the columns whose headings suit a role, tier by tier, or else nothing."""
     given = getattr(settings, f"{role}_column")
     if given in headings:
         return [[headings.index(given)]]
@@ -131,11 +131,11 @@ def _split_meanings(values: set[str], heading: str, name: str, codes: str | None
     meanings = {cell: split_of(cell, heading) for cell in values}
     odd = [c for c in values if not meanings[c] and known(c).lower() not in _NO_SPLIT]
     odd.sort(key=natural_order)
-    splits = _SPLITS if " ".join(odd) in _USUAL_CODES else ()
+    splits: tuple[str, ...] = _SPLITS if " ".join(odd) in _USUAL_CODES else ()
     splits = tuple(map(split_of, codes.split(","))) if codes else splits
     if len(splits) == len(odd) and all(splits):
         return meanings | dict(zip(odd, splits, strict=True))
-    orders = [("train", "test"), ("test", "train")] if len(odd) == 2 else []
+    orders: list[tuple[str, ...]] = [("train", "test"), ("test", "train")] if len(odd) == 2 else []
     orders += [("train",) * (len(odd) - 2) + _SPLITS[1:]] * (2 < len(odd) <= 10)
     readings = [Reading({"split_codes": ",".join(n)}, f"they are {listed(n)}") for n in orders]
     raise Question(

@@ -43,7 +43,7 @@ class Listing:
 
     @functools.cached_property
     def _files(self) -> list[str]:
-        files = []
+        files: list[str] = []
         for folder, names in self.images.items():
             files += map(prefix_of(folder).__add__, sorted(names, key=natural_order))
         return files
