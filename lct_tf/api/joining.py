@@ -16,8 +16,9 @@ from lct_tf.errors import InputError
 from lct_tf.federated.runner import LocalRunner
 from lct_tf.options import accept
 from lct_tf.process_pool import available_cores
-from lct_tf.runs import local, migration
+from lct_tf.runs import local
 from lct_tf.runs.folder import RunFolder
+from lct_tf.runs.migration.folders import upgraded
 from lct_tf.settings import JOIN_OPTIONS, DataSettings, SiteSettings
 from lct_tf.settings.sites import Address
 
@@ -47,12 +48,10 @@ def join(invitation: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
     try:
         announce(load_part(data))
     except InputError:
-        if not (folder.path / "state").exists():
-            raise
-        own.replay.check_readable(folder.path)  # A run of the first release may go on with it.
+        if not (os.path.exists(data.dataset) and (folder.path / "state").exists()):
+            raise  # Otherwise a run that is under way may go on with its own table.
     runner = LocalRunner(1, threads=settings.workers or available_cores())
-    with contextlib.closing(runner), folder.locked():
-        migration.upgrade(folder)
+    with contextlib.closing(runner), upgraded(folder):
         site = Site(node, settings, own, folder.path, runner)
         result: dict[str, Any] = {"site": invited.site, "alone": None, "federated": None}
         result |= site.take_part()

@@ -10,6 +10,7 @@ from lct_tf import files
 from lct_tf.api.model_file import ModelFile, read_model_file
 from lct_tf.backends.sites import require_flower
 from lct_tf.configuration import reopening
+from lct_tf.data.aliases import client_aliases, renamed
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.history import SplitHistory
 from lct_tf.data.partitions import Partition
@@ -83,11 +84,7 @@ def open_model(given: str | os.PathLike[str], moved: MovedData, is_run: bool) ->
     if not folder.holds_run():
         return Model(path, file)
     sites = folder.partition().client_names.tolist()
-    return Model(path, file, _history_of(folder), folder.config().settings.data, sites)
-
-
-def _history_of(folder: RunFolder) -> SplitHistory | None:
-    return SplitHistory.read(folder.splits_file) if folder.splits_file.exists() else None
+    return Model(path, file, folder.split_history(), folder.config().settings.data, sites)
 
 
 def _open_folder(folder: RunFolder, moved: MovedData) -> Model:
@@ -102,7 +99,7 @@ def _open_folder(folder: RunFolder, moved: MovedData) -> Model:
         config, partition, kept = folder.config(), folder.partition(), folder.kept_checkpoint()
         kept_round, data = kept.round, moved.applied_to(config.settings.data)
         weights, sites = global_weights(kept.state), partition.client_names.tolist()
-        history = _history_of(folder)
+        history = folder.split_history()
         if (exported := (folder.result() or {}).get("kept_round", kept_round)) == kept_round:
             rule = from_description(folder.rule(), names := config.class_names)
             if rule:
@@ -113,7 +110,8 @@ def _open_folder(folder: RunFolder, moved: MovedData) -> Model:
             _log.warning(message, exported, kept_round)
 
         def own_images() -> tuple[Dataset, Partition]:
-            return reopening.data_of(folder, moved), partition
+            dataset = reopening.data_of(folder, moved)
+            return dataset, renamed(partition, client_aliases(dataset))
 
     file = read_model_file(folder.model_file) if folder.model_file.exists() else None
     return Model(folder.path, file, history, data, sites, config, weights, kept_round, own_images)

@@ -12,8 +12,8 @@ from lct_tf.configuration.naming import folder_name
 from lct_tf.data.loading import with_stored_dataset
 from lct_tf.errors import InputError
 from lct_tf.options import accept
-from lct_tf.runs import migration
 from lct_tf.runs.folder import RunFolder
+from lct_tf.runs.migration.folders import upgrade_if_idle, upgraded
 from lct_tf.runs.result import Result
 from lct_tf.settings import (
     EXPORT_OPTIONS,
@@ -32,10 +32,10 @@ def export_run(run: str | os.PathLike[str], **options: Any) -> Result:
     given = accept(with_stored_dataset(options), EXPORT_OPTIONS)
     folder, execution, wanted = RunFolder(run), Execution.pick(given), ExportSettings.pick(given)
     config = folder.config().scored_with(given)
-    with folder.locked():
+    with upgraded(folder):
         folder.kept_checkpoint()
         dataset = reopening.data_of(folder, MovedData.pick(given))
-        reopening.record_splits(folder, dataset)
+        reopening.record(folder, dataset)
         with running_workers(config.settings, execution) as runner:
             backend = Simulated(runner, folder, dataset, folder.partition())
             again = Run(folder, config, backend, export=wanted)
@@ -61,7 +61,7 @@ def report_run(run: str | os.PathLike[str]) -> Path:
     """Writes the run's `report.html` again, and returns its path."""
     from lct_tf.report.page import write_report
 
-    migration.upgrade_if_idle(folder := RunFolder(run))
+    upgrade_if_idle(folder := RunFolder(run))
     if folder.site_model_file.exists():
         report_at_site(folder)
         return folder.report_file

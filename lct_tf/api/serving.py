@@ -15,6 +15,7 @@ from lct_tf.federated.runner import LocalRunner
 from lct_tf.options import accept
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
+from lct_tf.runs.migration.folders import upgraded
 from lct_tf.runs.result import Result
 from lct_tf.settings import SERVE_OPTIONS, CoordinatorSettings, Execution, ExportSettings
 from lct_tf.settings.sites import ServerSettings
@@ -73,7 +74,7 @@ def serve(*, on_round: OnRound | None = None, **options: Any) -> Result | None:
     guarantee.check(folder, config)
 
     link = SuperLink(keyring, names)
-    with folder.locked(), link.listening(address, listen):
+    with upgraded(folder), link.listening(address, listen):
         _log.info("Listening at %s. Send each site its own invitation, privately:", listen)
         manager = ClientManager(link, settings, folder.sites_file)
         for site in manager.admitted():

@@ -19,6 +19,7 @@ from lct_tf.backends.phones.session import Session, terms_of
 from lct_tf.configuration import earlier_runs, guarantee, on_phones
 from lct_tf.errors import InputError, LctError
 from lct_tf.runs.folder import RunFolder
+from lct_tf.runs.migration.folders import upgraded
 from lct_tf.runs.result import Result
 from lct_tf.settings import (
     CoordinatorSettings,
@@ -47,7 +48,7 @@ def serve_phones(folder: RunFolder, keys_folder: Path, given: dict[str, Any]) ->
     guarantee.check(folder, config)
     keys = Keys(keys_folder)
     server = Server(ServerSettings.pick(given), keys.certificate_file)
-    with folder.locked():
+    with upgraded(folder):
         roster = Roster(folder.phones_file, terms_of(config), PhoneSettings.pick(given).max_phones)
         session = Session(folder.path.resolve().name, config, roster)
         finished = as_exported(folder, config, ExportSettings.pick(given))

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lct_tf import files, pipeline
 from lct_tf.backends.simulated import Simulated, check_runner, running_workers
 from lct_tf.configuration import guarantee, reopening
@@ -24,9 +22,9 @@ from lct_tf.federated.compilation import choose_engine
 from lct_tf.federated.runner import Runner
 from lct_tf.options import accept
 from lct_tf.report.tables import write_csv
-from lct_tf.runs import migration
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
+from lct_tf.runs.migration.folders import upgraded
 from lct_tf.runs.result import Result
 from lct_tf.settings import (
     CENTRALLY,
@@ -84,8 +82,7 @@ def trained_run(
     if folder.path.resolve() == Path(config.settings.data.dataset).resolve():
         raise InputError(f"--out={folder.path} is the dataset's own folder. Choose another.")
     guarantee.check(folder, config, dataset)
-    with folder.locked(), contextlib.ExitStack() as stack:
-        migration.upgrade(folder)
+    with upgraded(folder), contextlib.ExitStack() as stack:
         checkpoint = None if (is_new := not folder.holds_run()) else pipeline.resume(folder, config)
         trains = not checkpoint or checkpoint.round < config.settings.method.rounds
         runner = shared_runner or stack.enter_context(
@@ -93,7 +90,7 @@ def trained_run(
         )
         if is_new:
             _create(folder, config, dataset)
-        reopening.record_splits(folder, dataset)
+        reopening.record(folder, dataset)
         backend = Simulated(runner, folder, dataset, folder.partition())
         run = Run(folder, config, backend, engine, execution, export, checkpoint, on_round=on_round)
         run.tested_rounds = "kept" if tests_kept_rounds_only else "regular"
@@ -123,8 +120,7 @@ def run_trial(
 
 def _create(folder: RunFolder, config: RunConfig, dataset: Dataset) -> None:
     division = divide(dataset, config.settings)
-    names = np.array(renamed(division.partition.client_names, client_aliases(dataset)))
-    partition = dataclasses.replace(division.partition, client_names=names)
+    partition = renamed(division.partition, client_aliases(dataset))
     folder.create(dataclasses.replace(config, notes=tuple(division.warnings)), partition)
     folder.save_history(division.history, dataset)
     if dataset.skipped:

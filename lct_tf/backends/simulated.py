@@ -13,9 +13,9 @@ import numpy as np
 
 from lct_tf import seeds
 from lct_tf.backends.ray_runner import RayRunner
-from lct_tf.configuration.lineage import resized
-from lct_tf.data.aliases import client_aliases, renamed, with_aliases
+from lct_tf.data.aliases import with_aliases
 from lct_tf.data.dataset import Dataset
+from lct_tf.data.loading import resized
 from lct_tf.data.partitions import Partition, Share
 from lct_tf.data.splits import patient_shares
 from lct_tf.data.unlabelled import Unlabelled, load_unlabelled
@@ -47,9 +47,6 @@ class Simulated(Backend):
     partition: Partition
 
     def __post_init__(self) -> None:
-        # The partition has the aliases already, unless an earlier release wrote it.
-        names = np.array(renamed(self.partition.client_names, client_aliases(self.dataset)))
-        self.partition = dataclasses.replace(self.partition, client_names=names)
         self.dataset = with_aliases(self.dataset)
 
     def ask(

@@ -19,7 +19,6 @@ def data_terms(config: RunConfig) -> dict[str, Any]:
     return {name: values[name] for name in names} | {
         "is_private": config.settings.aggregation.privacy_flag is not None,
         "classes": list(config.class_names),
-        "reader_version": config.reader_version,
         "versions": versions(),
     }
 

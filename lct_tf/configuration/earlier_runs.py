@@ -13,7 +13,7 @@ from lct_tf.files import reading
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 
-Lineage = dict[str, dict[str, Any]]  # By a run's name: its data terms, and its sites' class counts.
+Lineage = dict[str, dict[str, Any]]  # By a run's name: its data terms, and its sites.
 
 
 def of(folder: RunFolder, config: RunConfig) -> Lineage:
@@ -30,12 +30,11 @@ def keep(folder: RunFolder, lineage: Lineage) -> None:
 
 
 def terms(lineage: Lineage) -> dict[str, Any]:
-    return {"earlier_runs": {name: run["terms"] for name, run in lineage.items()}}
+    return {"earlier_runs": list(lineage)}
 
 
-def took_part(lineage: Lineage, site: str) -> dict[str, list[int]]:
-    """Gives the site's own class counts in each run that it was in."""
-    return {name: run["sites"][site] for name, run in lineage.items() if site in run["sites"]}
+def took_part(lineage: Lineage, site: str) -> list[str]:
+    return [name for name, run in lineage.items() if site in run["sites"]]
 
 
 def traced(config: RunConfig, seen: frozenset[Path] = frozenset()) -> Lineage:
@@ -49,10 +48,8 @@ def traced(config: RunConfig, seen: frozenset[Path] = frozenset()) -> Lineage:
             lineage |= of(folder, theirs)
         else:
             lineage |= traced(theirs, seen | {folder.path.resolve()})
-        counts = zip(partition.client_names.tolist(), partition.class_counts.tolist(), strict=True)
-        height, width, _ = theirs.image_shape
         lineage[theirs.data_fingerprint] = {
-            "terms": data_terms(theirs) | {"image_size": height if height == width else None},
-            "sites": dict(counts) if theirs.at_sites else {},
+            "terms": data_terms(theirs),
+            "sites": partition.client_names.tolist() if theirs.at_sites else [],
         }
     return lineage

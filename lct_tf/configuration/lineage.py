@@ -1,7 +1,6 @@
 """The splits that a run inherits from the run that it starts from, and from its teacher."""
 
 import contextlib
-import dataclasses
 import functools
 import logging
 import os
@@ -11,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lct_tf.configuration import reopening
-from lct_tf.data import cache
 from lct_tf.data.dataset import Dataset, Splits
 from lct_tf.data.history import SplitHistory
-from lct_tf.data.loading import load_dataset
+from lct_tf.data.loading import resized
 from lct_tf.data.source import Split
 from lct_tf.errors import InputError
 from lct_tf.runs.folder import RunFolder
-from lct_tf.settings import DataSettings, Settings
+from lct_tf.settings import Settings
 
 _log = logging.getLogger(__name__)
 
@@ -69,15 +67,6 @@ def warnings(history: SplitHistory, dataset: Dataset, splits: Splits) -> list[st
     return found
 
 
-def resized(
-    dataset: Dataset, data: DataSettings, side: int, max_crop: float | None = None
-) -> Dataset:
-    """Reads the same rows again at another size, or with another crop."""
-    max_crop = data.max_crop if max_crop is None else max_crop
-    data = dataclasses.replace(data, image_size=side, max_crop=max_crop)
-    return load_dataset(data)
-
-
 def _earlier_runs(settings: Settings) -> Iterator[tuple[str, RunFolder]]:
     for flag, path in ("start", settings.start.start), ("teacher", settings.extra_data.teacher):
         if path and RunFolder(path).partition_file.exists():  # A teacher may be a checkpoint.
@@ -85,31 +74,16 @@ def _earlier_runs(settings: Settings) -> Iterator[tuple[str, RunFolder]]:
 
 
 def _history_of(folder: RunFolder, ours: Dataset) -> SplitHistory | None:
-    if folder.splits_file.exists():
-        return SplitHistory.read(folder.splits_file)
-    # The first release recorded only rows, so its data has to be found again.
-    fingerprint = folder.config().data_fingerprint
-    with contextlib.suppress(InputError, OSError):
-        for dataset in _candidates(folder, ours):
-            if dataset.fingerprint == fingerprint:
-                return SplitHistory.of(dataset, folder.partition())
-    cached = cache.with_fingerprint(fingerprint)
-    return SplitHistory.of(cached, folder.partition()) if cached else None
-
-
-def _candidates(folder: RunFolder, ours: Dataset) -> Iterator[Dataset]:
-    yield ours
-    data = folder.config().settings.data
-    if folder.config().at_sites or not (os.path.exists(data.dataset) or data.dataset == "digits"):
-        return  # A name could start a download.
-    now = load_dataset(data, reopening.release_of(folder, data))
-    yield now
-    began = folder.partition_file.stat().st_mtime
-    times = {file: os.stat(os.path.join(data.dataset, file)) for file in now.image_file.names()}
-    for clock in "st_mtime", "st_ctime":  # A file that was moved in keeps the first of these.
-        newer = tuple(file for file, status in times.items() if getattr(status, clock) > began)
-        with contextlib.suppress(InputError):
-            yield reopening.dataset_of(folder, data, without=newer)
+    """Reads a run's splits, or works them out from its data if that is still there."""
+    config = folder.config()
+    if (history := folder.split_history()) or config.at_sites:
+        return history
+    if ours.fingerprint == config.data_fingerprint:
+        return SplitHistory.of(ours, folder.partition())
+    if os.path.exists((data := config.settings.data).dataset) or data.dataset == "digits":
+        with contextlib.suppress(InputError):  # Any other name could start a download.
+            return SplitHistory.of(reopening.find(folder, data).dataset, folder.partition())
+    return None
 
 
 def _unknown_history(flag: str, folder: RunFolder) -> str:

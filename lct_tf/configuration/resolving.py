@@ -47,7 +47,8 @@ def configure(
     given, chosen, architecture = choices(given, earlier)
     settings = Settings.pick(chosen)
     data = locate(settings.data)
-    dataset = reopening.dataset_of(folder, data) if folder and earlier else load_dataset(data)
+    is_resumed = folder and earlier and earlier.reads_like(data)
+    dataset = reopening.to_resume(folder, data) if folder and is_resumed else load_dataset(data)
     if folder and earlier and earlier.data_fingerprint == dataset.fingerprint:
         stored = folder.partition()
         splits = Splits(stored.train, stored.validation, stored.test)
@@ -188,9 +189,7 @@ def with_recipe(
     fingerprint = user_code.fingerprint(settings.code_names)
     config = dataclasses.replace(draft, settings=settings, code_fingerprint=fingerprint)
     if earlier:
-        config = dataclasses.replace(
-            config, notes=earlier.notes, reader_version=earlier.reader_version
-        )
+        config = dataclasses.replace(config, notes=earlier.notes)
     if max(settings.method.cohort_sizes) > clients and not (earlier and earlier.changes_to(config)):
         raise InputError(
             f"--clients_per_round={settings.method.clients_per_round} is more than the "

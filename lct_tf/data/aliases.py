@@ -8,6 +8,7 @@ from string import digits
 import numpy as np
 
 from lct_tf.data.dataset import Dataset
+from lct_tf.data.partitions import Partition
 from lct_tf.data.pictures.listing import without_extension
 from lct_tf.errors import InputError
 from lct_tf.settings.learning import MOST_SITES
@@ -32,20 +33,20 @@ def client_aliases(dataset: Dataset) -> dict[str, str]:
 
 
 def with_aliases(dataset: Dataset) -> Dataset:
-    names = renamed(dataset.client_names, client_aliases(dataset))
+    names = list(client_aliases(dataset).values()) or dataset.client_names
     return dataclasses.replace(dataset, client_names=names)
 
 
-def renamed(names: Sequence[str] | np.ndarray, aliases: dict[str, str]) -> list[str]:
-    return [aliases.get(name, name) for name in names]
+def renamed(partition: Partition, aliases: dict[str, str]) -> Partition:
+    names = [aliases.get(name, name) for name in partition.client_names]
+    return dataclasses.replace(partition, client_names=np.array(names))
 
 
 def check_groups(dataset: Dataset, column: str | None) -> None:
     """Refuses a --group_column whose values, which the report shows, name patients or files."""
     if not (names := dataset.group_names):
         return
-    cells = dataset.group_cells(np.arange(len(dataset.labels)))
-    patients = np.array([*dataset.patient_names, ""])[dataset.patients]
+    cells, patients = dataset.cells("group"), dataset.cells("patient")
     # Numbers are shown in bands, so only those that are known to be ids are refused.
     are_names = [
         without_extension(n) != n or bool(_ID.search(n) and n.strip(digits)) for n in names

@@ -25,16 +25,20 @@ READER_VERSION = 3  # Raise it whenever a reader would give another result for t
 _CHECKSUM_FILE = "names.sha256"
 
 
-def cached(source: Source, settings: DataSettings) -> Dataset:
-    """Gives the dataset of `source`. Earlier versions are removed once no run uses them."""
-    dataset = _stored(source, settings)
+def cached(source: Source, settings: DataSettings, part: object = None) -> Dataset:
+    """Gives the dataset of `source`. Earlier versions are removed once no run uses them.
+
+    `part` tells a selection of the images from the whole, and from other selections.
+    """
+    dataset = _stored(source, settings, part)
     check_groups(dataset, settings.group_column)
-    return dataclasses.replace(dataset, client_column=settings.client_column or "")
+    column = settings.client_column or ""
+    return dataclasses.replace(dataset, client_column=column, max_crop=settings.max_crop)
 
 
-def _stored(source: Source, settings: DataSettings) -> Dataset:
-    home = files.cache_folder("data") / _digest(settings)
-    folder = home / _digest((READER_VERSION, source.version))
+def _stored(source: Source, settings: DataSettings, part: object) -> Dataset:
+    home = files.cache_folder("data") / _digest((settings, "part") if part else settings)
+    folder = home / _digest((READER_VERSION, source.version, part))
     with files.writing(home), FileLock(home.with_suffix(".lock"), mode=files.PRIVATE):
         for other in set(home.glob("*")) - {folder}:
             _remove_if_unused(other)
@@ -60,21 +64,11 @@ def kept(source: Source, settings: DataSettings) -> Path:
         return folder
 
 
-def with_fingerprint(fingerprint: str) -> Dataset | None:
-    """Finds a dataset that is still in the cache, whatever has become of its files."""
-    for about in files.cache_folder("data").glob(f"*/*/{ABOUT_FILE}"):
-        with contextlib.suppress(OSError):
-            if fingerprint.encode() in about.read_bytes():
-                return _intact(about.parent)
-    return None
-
-
 def _intact(folder: Path) -> Dataset | None:
     with contextlib.suppress(
         OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile
     ):
-        stored = folder / _CHECKSUM_FILE  # Earlier releases wrote none.
-        if not stored.exists() or stored.read_bytes() == _names_checksum(folder):
+        if (folder / _CHECKSUM_FILE).read_bytes() == _names_checksum(folder):
             return Dataset.open(folder)
     return None
 

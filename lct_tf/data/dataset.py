@@ -7,7 +7,7 @@ import hashlib
 import json
 import re
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from lct_tf import files
 from lct_tf.data.names import folded, tidy
 from lct_tf.data.pixels import without_idle_channels
 from lct_tf.data.source import Split
+from lct_tf.settings import DataSettings
 
 IMAGES_FILE, COLUMNS_FILE, ABOUT_FILE = "images.u8", "columns.npz", "about.json"
 NAMES_FILE = "files.jsonl"
@@ -75,15 +76,20 @@ class Dataset:
     suspected_groups: Sequence[Any] = ()  # Each has the fields of a `Reading`.
     bit_depths: Sequence[int] = ()  # For reading further 16-bit images as these were, if any were.
     max_crop: float = 1  # As it was read.
+    # Reads the same rows under other settings, if they are a run's and not the whole source's.
+    reread: Callable[[DataSettings], "Dataset"] | None = None
 
-    def group_cells(self, rows: np.ndarray) -> np.ndarray:
-        positions = np.full(len(rows), -1) if self.groups is None else self.groups[rows]
-        return np.array([*self.group_names, ""])[positions]
+    def cells(self, role: str) -> np.ndarray:
+        """Names each image's label, client, patient or group. What is unknown is blank."""
+        names = self.class_names if role == "label" else getattr(self, f"{role}_names")
+        positions = getattr(self, f"{role}s")
+        return np.array([*names, ""])[
+            np.full(len(self.labels), -1) if positions is None else positions
+        ]
 
     def file_names(self, rows: Iterable[int]) -> list[str]:
-        wanted = dict.fromkeys(rows)
-        found = {row: file for row, file in enumerate(self.image_file.names()) if row in wanted}
-        return [found.get(row, f"image {row}") for row in wanted]
+        names = list(self.image_file.names())
+        return [names[row] if names else f"image {row}" for row in rows]
 
     def in_classes(self, wanted: Sequence[str]) -> tuple["Dataset", list[str]]:
         """Numbers the labels as `wanted` does, and names the classes that are not among those."""
@@ -116,9 +122,6 @@ class Dataset:
         found = fingerprint_of(image_file, about["class_names"], columns)
         if found != about["fingerprint"]:
             raise ValueError("its checksum is wrong")
-        if "digests" not in columns:  # The first release stored none.
-            columns["digests"] = np.array([digest_of(image) for image in images], np.uint64)
-        about.pop("revisions", None)
         return cls(image_file=image_file, **columns, **about)
 
 

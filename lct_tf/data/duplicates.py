@@ -8,6 +8,7 @@ from lct_tf.data.dataset import Dataset, Splits
 from lct_tf.data.names import printable
 from lct_tf.data.source import Split
 from lct_tf.data.splits import groups_of
+from lct_tf.data.twins import near_duplicates
 
 
 def warnings(dataset: Dataset, splits: Splits) -> list[str]:
@@ -28,6 +29,13 @@ def warnings(dataset: Dataset, splits: Splits) -> list[str]:
                 f"one in the {source.name.lower()} split ({one} and {other}, for example), which "
                 "flatters the scores." + " --resplit keeps duplicates together." * bool(is_given)
             )
+    pairs = near_duplicates(dataset) if dataset.has_files else np.zeros((0, 2), int)
+    if len(pairs := pairs[np.sum(by_row[pairs] == Split.TEST, axis=1) == 1]):
+        one, other = dataset.file_names(pairs[0])
+        found.append(
+            f"{len(set(pairs[by_row[pairs] == Split.TEST])):,} test images are nearly identical to "
+            f"one in another split ({one} and {other}, for example), which flatters the scores."
+        )
     if len(rows := np.flatnonzero(_disagree(dataset.digests, dataset.labels))):
         twins = rows[dataset.digests[rows] == dataset.digests[rows[0]]]
         pair = [rows[0], twins[dataset.labels[twins] != dataset.labels[rows[0]]][0]]

@@ -8,13 +8,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lct_tf.data import cache
 from lct_tf.data.dataset import ABOUT_FILE, IMAGES_FILE, Dataset
 from lct_tf.data.names import printable
 from lct_tf.data.partition_file import with_partition
 from lct_tf.data.pictures.discovery import given_paths
+from lct_tf.data.source import Batch, Contents, Source
 from lct_tf.data.sources import in_memory
 from lct_tf.data.sources.choosing import source_of
+from lct_tf.data.table import Table
 from lct_tf.errors import InputError
 from lct_tf.files import reading
 from lct_tf.settings import DataSettings
@@ -65,7 +69,7 @@ def _located(sheet: str, dataset: str) -> str:
 
 
 def load_dataset(settings: DataSettings) -> Dataset:
-    dataset = load_part(dataclasses.replace(settings, partition_file=None))
+    dataset = load_part(settings)
     if file := locate(settings).partition_file:
         dataset = with_partition(dataset, Path(file))
     if dataset.labels.min() == dataset.labels.max():
@@ -77,13 +81,43 @@ def load_dataset(settings: DataSettings) -> Dataset:
 
 def load_part(settings: DataSettings) -> Dataset:
     """One site's images, which may all be of one class."""
-    settings = locate(settings)
+    settings = locate(dataclasses.replace(settings, partition_file=None))
     path = Path(settings.dataset)
     with reading(path):
         if (path / ABOUT_FILE).exists() and (path / IMAGES_FILE).exists():
             return _stored_object(path, settings)
         source = source_of(settings)
-    return dataclasses.replace(cache.cached(source, settings), max_crop=settings.max_crop)
+    return cache.cached(source, settings)
+
+
+def load_files(settings: DataSettings, names: list[str]) -> Dataset:
+    """Reads these files of a folder or a zip, in this order, and nothing that labels them."""
+    settings = locate(dataclasses.replace(settings, labels=None, group_column=None))
+    with reading(settings.dataset):
+        source = source_of(settings, lambda *_: Table(names, {"label": ["any"] * len(names)}))
+    return cache.cached(source, settings, part=names)
+
+
+def load_rows(settings: DataSettings, rows: np.ndarray) -> Dataset:
+    """Reads the data, and keeps only these rows."""
+    whole = load_part(settings)
+    names, images = whole.file_names(rows.tolist()) * whole.has_files, whole.image_file.map()
+    clients, patients, groups = (whole.cells(role)[rows] for role in ("client", "patient", "group"))
+    pixels = [images[row] for row in rows]
+    batch = Batch(pixels, whole.labels[rows], whole.splits[rows], clients, patients, names, groups)
+    source = Source(whole.name, whole.fingerprint, lambda: Contents([batch], whole.class_names))
+    return dataclasses.replace(
+        cache.cached(source, settings, rows.tolist()), bit_depths=whole.bit_depths
+    )
+
+
+def resized(
+    dataset: Dataset, data: DataSettings, side: int, max_crop: float | None = None
+) -> Dataset:
+    """Reads the same rows again at another size, or with another crop."""
+    max_crop = data.max_crop if max_crop is None else max_crop
+    data = dataclasses.replace(data, image_size=side, max_crop=max_crop)
+    return (dataset.reread or load_part)(data)
 
 
 def _stored_object(path: Path, settings: DataSettings) -> Dataset:

@@ -10,6 +10,7 @@ from lct_tf.data.dataset import Dataset, Splits
 from lct_tf.data.history import SplitHistory
 from lct_tf.data.names import folded
 from lct_tf.data.source import Split
+from lct_tf.data.twins import near_duplicates
 from lct_tf.errors import InputError
 from lct_tf.settings import SplitSettings
 
@@ -38,7 +39,9 @@ def split_dataset(
                 "Give more images, or a larger --test_fraction."
             )
         return drawn
-    group_of = _with_duplicates(patient_of, dataset) if settings.group_duplicates else patient_of
+    group_of = patient_of
+    if settings.group_duplicates:
+        group_of = _with_duplicates(patient_of, dataset, given)
     draw = functools.partial(_draw, dataset, settings, seed, given)
     nothing_known = np.full(len(given), Split.UNASSIGNED)
     try:
@@ -74,16 +77,18 @@ def patients_of(dataset: Dataset, are_local: bool) -> np.ndarray:
     return np.unique(np.where(dataset.patients >= 0, people, alone), return_inverse=True)[1]
 
 
-def _with_duplicates(patient_of: np.ndarray, dataset: Dataset) -> np.ndarray:
-    """Numbers the groups of patients who are linked by identical images."""
+def _with_duplicates(patient_of: np.ndarray, dataset: Dataset, given: np.ndarray) -> np.ndarray:
+    """Numbers the groups of patients who are linked by identical or nearly identical images."""
     _, first, image_of = np.unique(dataset.digests, return_index=True, return_inverse=True)
-    twin_of = patient_of[first[image_of]]
-    if not len(linked := np.flatnonzero(twin_of != patient_of)):
+    pairs = np.stack([np.arange(len(image_of)), first[image_of]], axis=1)
+    if dataset.has_files or Split.TEST not in given:  # Published arrays are spared the search.
+        pairs = np.concatenate([pairs, near_duplicates(dataset)])
+    one, other = patient_of[pairs].T.astype(np.int32)
+    if np.array_equal(one, other):
         return patient_of
     from scipy.sparse import coo_array, csgraph
 
-    ends = patient_of[linked].astype(np.int32), twin_of[linked].astype(np.int32)
-    links = coo_array((np.ones(len(linked), bool), ends), shape=[patient_of.max() + 1] * 2)
+    links = coo_array((np.ones(len(one), bool), (one, other)), shape=[patient_of.max() + 1] * 2)
     return csgraph.connected_components(links, directed=False)[1][patient_of]
 
 

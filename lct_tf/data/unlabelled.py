@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lct_tf import files
-from lct_tf.data import cache
 from lct_tf.data.dataset import Dataset, ImageFile
-from lct_tf.data.loading import announce
-from lct_tf.data.pictures.listing import Listing, list_folder
-from lct_tf.data.sources import pictures
+from lct_tf.data.loading import announce, load_files
+from lct_tf.data.pictures.listing import Listing, list_folder, prefix_of
 from lct_tf.errors import InputError
 from lct_tf.files import reading
 from lct_tf.settings import DataSettings
@@ -37,15 +35,11 @@ def load_unlabelled(
 ) -> Unlabelled:
     """Reads them at the size of `like`, and leaves out copies of its `held_out` rows."""
     listing, side = list_unlabelled(folder), max(like.image_shape[:2])
-    # The layout keeps this apart, in the cache, from the same folder read with its labels.
     settings = DataSettings(
-        listing.root, image_size=side, max_crop=like.max_crop, bit_depth=bit_depth, layout="*"
+        listing.root, image_size=side, max_crop=like.max_crop, bit_depth=bit_depth
     )
-    announce(
-        dataset := cache.cached(
-            pictures.source(listing, settings, pictures.all_as_one_class), settings
-        )
-    )
+    names = [prefix_of(f) + name for f, inside in listing.images.items() for name in sorted(inside)]
+    announce(dataset := load_files(settings, names))
     is_leak = np.isin(dataset.digests, like.digests[held_out])
     if leaks := is_leak.sum():
         _log.warning("%s unlabelled images are held-out ones, and are left out.", f"{leaks:,}")

@@ -28,7 +28,6 @@ class Traits:
     averaged_keys: list[str]  # The other keys of a message are summed.
     private_model: str | None
     encoder_widths: dict[str, list[int]]
-    frozen_names: list[str]
     expected_clients: int  # What a private sum is divided by.
     cached_views: int  # How many views of each image training takes as the frozen part's features.
 

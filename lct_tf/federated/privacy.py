@@ -97,7 +97,7 @@ def total_once(
     if name not in had:
         unit = "patient" if has_patients else "image"
         _save(folder, settings, ledger | {"totals": [*had, name], "unit": unit})
-    # Earlier releases kept only the phones' totals, whose noise is added in one place.
+    # A total without a deviation of its own had its noise added in one place.
     deviation = float(sums.pop("deviation", noise_deviation(settings)))
     return NoisyTotal(sums, sums.pop("counted").tolist(), deviation)
 

@@ -163,7 +163,6 @@ class Program:
             averaged_keys=algorithm.keys_of(Reduction.MEAN),
             private_model=algorithm.private_model,
             encoder_widths=encoder_widths(flatten(self.weight_specs)),
-            frozen_names=list(self._shared.frozen),
             expected_clients=self.expected_clients,
             cached_views=self.views * ("features" in self.data_specs),
         )

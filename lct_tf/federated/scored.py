@@ -43,7 +43,7 @@ class Scored:
         names = dataset.client_names if len(dataset.client_names) <= MOST_SITES else []
         sites, groups = {name: owners == n for n, name in enumerate(names)}, {}
         if dataset.group_names:
-            cells = dataset.group_cells(self.rows)
+            cells = dataset.cells("group")[self.rows]
             groups = subgroups.masks(cells, listed_groups or subgroups.found_in(cells))
         return scorer.of_predictions(self.predictions, sites, groups)
 

@@ -43,7 +43,7 @@ def write_review(
     facts = {
         "site": np.array([*dataset.client_names, ""])[dataset.clients[rows]],
         "patient": np.array([*dataset.patient_names, ""])[dataset.patients[rows]],
-        "group": dataset.group_cells(rows),
+        "group": dataset.cells("group")[rows],
     }
     columns = {"file": names} | {name: each.tolist() for name, each in facts.items() if any(each)}
     columns |= {"true": classes[labels].tolist(), "label": classes[chosen].tolist()}

@@ -10,6 +10,7 @@ import jinja2
 
 from lct_tf import __version__, user_code
 from lct_tf.errors import InputError
+from lct_tf.files import reading_ours
 from lct_tf.report import figures
 from lct_tf.report.ranking import mean_scores, omissions
 from lct_tf.report.rendering import render
@@ -68,19 +69,12 @@ def write_model_card(folder: RunFolder) -> None:
 def write_site_card(
     folder: RunFolder, config: RunConfig, site: str, rule: Any, scores: dict[str, Any] | None
 ) -> None:
+    with reading_ours(path := folder.result_file):
+        privacy = json.loads(path.read_bytes()).get("privacy") if path.exists() else None
     unknown = dict.fromkeys(("result", "exports", "sites", "divergence", "omissions"))
-    facts: dict[str, Any] = unknown | _about(config) | {"privacy": _privacy_at_site(folder, config)}
+    facts: dict[str, Any] = unknown | _about(config) | {"privacy": privacy}
     facts |= {"title": f"{config.model_name} at {site}", "rule": rule, "scores": scores}
     render(folder.card_file, **facts, version=__version__)
-
-
-def _privacy_at_site(folder: RunFolder, config: RunConfig) -> dict[str, Any] | None:
-    """Gives the guarantee that came with the model, or for an earlier release what surely held."""
-    with contextlib.suppress(OSError, ValueError, KeyError):
-        return json.loads(folder.result_file.read_bytes())["privacy"]
-    own = config.settings.aggregation
-    is_sure = own.epsilon and "start" not in config.given
-    return {"epsilon": own.epsilon, "delta": own.delta, "unit": "image"} if is_sure else None
 
 
 def write_evaluation(folder: RunFolder, title: str, scores: dict[str, Any]) -> None:

@@ -17,19 +17,12 @@ def write_sheet(path: Path, dataset: Dataset, group_column: str | None = None) -
         raise InputError(
             f"{dataset.name} has no image files for a sheet to name. --save writes npz."
         )
-    columns = [
-        np.array([*names, ""], object)[positions]
-        for names, positions in (
-            (dataset.class_names, dataset.labels),
-            (dataset.client_names, dataset.clients),
-            (dataset.patient_names, dataset.patients),
-            (("train", "validation", "test"), dataset.splits),
-        )
-    ]
+    columns = [dataset.cells(role) for role in ("label", "client", "patient")]
+    columns.append(np.array(["train", "validation", "test", ""])[dataset.splits])
     headings = [*HEADINGS]
     if group_column and group_column not in HEADINGS:
         headings.append(group_column)
-        columns.append(dataset.group_cells(np.arange(len(dataset.labels))))
+        columns.append(dataset.cells("group"))
     skipped = ([file] for file, reason in dataset.skipped if not reason.startswith("no such image"))
     rows = zip(dataset.image_file.names(), *columns, strict=True)
     write_csv(path, headings, itertools.chain(rows, skipped))

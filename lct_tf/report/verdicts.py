@@ -81,5 +81,4 @@ def _against_guessing(scores: Scores, has_threshold: bool) -> Iterator[Verdict]:
 
 
 def _bounds(scores: Scores, name: str) -> list[float]:
-    """Runs of the first release have no intervals."""
     return scores.get("intervals", {}).get(name) or [scores[name]] * 2

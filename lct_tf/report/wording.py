@@ -38,7 +38,7 @@ def with_interval(scores: Mapping[str, Any], name: str) -> str:
 
 
 def basis(scores: Mapping[str, Any]) -> str:
-    """Names the model that the scores are of. Earlier releases scored the float model."""
+    """Names the model that the scores are of."""
     if scores.get("simulated"):
         model = f"the float model in simulated {scores['simulated']}"
     elif "float_accuracy" not in scores or scores.get("int8_accuracy", 0) is None:

@@ -31,7 +31,7 @@ class Checkpoints:
         self.best_path = folder / "best.npz"
 
     def save(self, checkpoint: Checkpoint) -> None:
-        self._write(self.path_of(checkpoint.round).name, checkpoint)
+        self.write(self.path_of(checkpoint.round), checkpoint)
         for number in [each for each in self.rounds() if each <= checkpoint.round][:-_KEPT]:
             self.path_of(number).unlink()
 
@@ -42,7 +42,7 @@ class Checkpoints:
                 self.path_of(number).unlink()
 
     def save_best(self, checkpoint: Checkpoint) -> None:
-        self._write(self.best_path.name, dataclasses.replace(checkpoint, client_rounds={}))
+        self.write(self.best_path, dataclasses.replace(checkpoint, client_rounds={}))
 
     def best(self) -> Checkpoint | None:
         """Returns None if it is missing or damaged."""
@@ -77,19 +77,19 @@ class Checkpoints:
     def path_of(self, number: int) -> Path:
         return self._folder / f"round-{number:07d}.npz"
 
-    def _write(self, name: str, checkpoint: Checkpoint) -> None:
+    def write(self, path: Path, checkpoint: Checkpoint) -> None:
         arrays, branches = frozen.parted(trees.flatten({"server": checkpoint.state}))
         pairs = np.array(list(checkpoint.client_rounds.items()), np.int32)
         with files.writing(self._folder):
             self._folder.mkdir(exist_ok=True)
         frozen.store(self._folder, branches)
         arrays |= {"round": np.array(checkpoint.round), "client_rounds": pairs}
-        files.write_arrays(self._folder / name, arrays, files.SHARED)
+        files.write_arrays(path, arrays, files.SHARED)
 
 
 def _load(path: Path) -> Checkpoint | None:
     with contextlib.suppress(OSError, ValueError, KeyError):
         arrays = frozen.joined(path.parent, files.read_arrays(path))
-        client_rounds = dict(arrays["client_rounds"].tolist()) if "client_rounds" in arrays else {}
+        client_rounds = dict(arrays.get("client_rounds", np.zeros(0)).tolist())
         return Checkpoint(int(arrays["round"]), trees.branch(arrays, "server"), client_rounds)
     return None

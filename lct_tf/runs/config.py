@@ -2,20 +2,20 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from lct_tf import user_code
-from lct_tf.data.cache import READER_VERSION
 from lct_tf.data.pixels import DEFAULT_SIDE, LARGEST_KEPT_SIDE
 from lct_tf.errors import InputError
 from lct_tf.models.registry import ModelSpec
 from lct_tf.runs.local import WITHHELD
-from lct_tf.settings import Settings
+from lct_tf.runs.migration import records
+from lct_tf.settings import DataSettings, Settings
 
 FORMAT_VERSION = 3
-_BEFORE_THE_OPTION = {"group_duplicates": False, "max_crop": 1}  # What older runs did.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +33,6 @@ class RunConfig:
     at_sites: bool = False  # Its images are at real sites, and its fingerprint is a random name.
     on_phones: bool = False  # Those sites are phones.
     notes: tuple[str, ...] = ()  # Warnings about its data, for the report.
-    reader_version: int = READER_VERSION  # Of the code that read its data when it began.
     bit_depths: tuple[int, ...] = ()  # Those that its 16-bit images were read at, if known.
 
     @property
@@ -95,6 +94,13 @@ class RunConfig:
         values = self.settings.values()
         return {name: value for name, value in values.items() if name not in self.given}
 
+    def reads_like(self, data: DataSettings) -> bool:
+        """Tells whether these settings may give the run's images. Those may have moved."""
+        old, new = vars(self.settings.data), vars(data)
+        is_alike = all(old[name] in (new[name], WITHHELD) for name in old.keys() - self.may_change)
+        may_be_it = os.path.isabs(data.dataset) or old["dataset"] in (data.dataset, WITHHELD)
+        return is_alike and may_be_it and not self.at_sites
+
     def changes_to(self, other: "RunConfig") -> list[str]:
         """The differences that forbid resuming this run as `other`."""
         old, new = self.settings.values(), other.settings.values()
@@ -126,10 +132,10 @@ class RunConfig:
                 f"This run folder has format {stored['format_version']}, from a newer lct-tf; "
                 f"this one reads up to format {FORMAT_VERSION}."
             )
-        fields: dict[str, Any] = {"reader_version": 1} | {
+        fields: dict[str, Any] = {
             field.name: tuple(value) if isinstance(value := stored[field.name], list) else value
             for field in dataclasses.fields(cls)
             if field.name in stored
         }
-        fields["settings"] = Settings.pick(_BEFORE_THE_OPTION | stored["settings"])
+        fields["settings"] = Settings.pick(records.settings(stored["settings"]))
         return cls(**fields)

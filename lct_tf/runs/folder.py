@@ -26,10 +26,11 @@ from lct_tf.runs.checkpoints import Checkpoint, Checkpoints
 from lct_tf.runs.client_store import ClientStore
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.metrics import COSTS, MetricsLog, Record
+from lct_tf.runs.migration import records
 from lct_tf.settings.accounting import unaccounted
 from lct_tf.settings.running import FORMATS
 
-_SPLITS, _SKIPPED = "splits.npz", "skipped.csv"
+_SPLITS = "splits.npz"
 
 _warn_once = functools.cache(logging.getLogger(__name__).warning)
 
@@ -48,7 +49,6 @@ class RunFolder:
         self.class_table = self.path / "scores_by_class.csv"
         self.client_table = self.path / "scores_by_client.csv"
         self.privacy_file = self.path / "privacy.json"
-        self.teacher_file = self.path / "teacher_logits.npz"
         self.taught_file = self.path / "taught.npz"
         self.clients_folder = self.path / "clients"
         self.site_model_file = self.path / "site_model.npz"
@@ -92,10 +92,12 @@ class RunFolder:
         return own if os.path.exists(own) else self.owner.path / _SPLITS
 
     @property
+    def table_file(self) -> Path:
+        return self.owner.local_folder / "table.npz"
+
+    @property
     def skipped_table(self) -> Path:
-        """Before format 3 it lay outside `local/`."""
-        earlier = self.path / _SKIPPED
-        return earlier if os.path.exists(earlier) else self.local_folder / _SKIPPED
+        return self.local_folder / "skipped.csv"
 
     @property
     def sites_file(self) -> Path:
@@ -203,7 +205,7 @@ class RunFolder:
     def config(self) -> RunConfig:
         if not self.holds_run():
             raise InputError(f"{self.path} is not a run folder: it has no config.json.")
-        files.make_private(self.local_folder)  # An earlier release, or a copy, left it open.
+        files.make_private(self.local_folder)  # A copy may have left it open.
         with files.reading_ours(self.config_file):
             stored = json.loads(self.config_file.read_bytes())
             own = local.restored(self.owner.local_folder, stored["settings"], json.dumps(stored))
@@ -212,6 +214,9 @@ class RunFolder:
     def partition(self) -> Partition:
         with files.reading_ours(self.partition_file):
             return Partition(**files.read_arrays(self.partition_file))
+
+    def split_history(self) -> SplitHistory | None:
+        return SplitHistory.read(self.splits_file) if self.splits_file.exists() else None
 
     def last_round(self) -> int:
         """Returns the last round that the run ever finished, even if its checkpoint is gone."""
@@ -259,11 +264,8 @@ class RunFolder:
 
     def privacy(self) -> dict[str, Any] | None:
         """Returns the guarantee of the run's weights, if they have one: a ledger with a `unit`."""
-        ledger, settings = self.ledger(), self.config().settings
-        if not ledger or unaccounted(settings):
-            return None
-        # Earlier releases stored no unit. What holds for a patient also holds for an image.
-        return {"unit": "client" if settings.aggregation.is_private else "image"} | ledger
+        ledger = self.ledger()
+        return None if unaccounted(self.config().settings) else ledger
 
     def ledger(self) -> dict[str, Any] | None:
         """Returns a private run's ledger, which must count at least every finished round."""
@@ -275,13 +277,13 @@ class RunFolder:
                 f"{self.privacy_file} was changed or removed, so the privacy that this run has "
                 "spent is unknown. Put the file back."
             )
-        return ledger
+        return records.ledger(ledger) if ledger else None
 
     def personal(self) -> list[dict[str, Any]]:
         """A record for each client that is done, for the model that the run keeps now."""
-        records = MetricsLog(self.personal_file).read()
-        stamp = self.personal_stamp() if records else {}
-        return [record for record in records if stamp.items() <= record.items()]
+        done = MetricsLog(self.personal_file).read()
+        stamp = self.personal_stamp() if done else {}
+        return [record for record in done if stamp.items() <= record.items()]
 
     def personal_scores(self, is_compared: bool = False) -> dict[str, Any] | None:
         """Returns the clients' accuracies after the last round, if they have models of their own.
@@ -311,10 +313,10 @@ class RunFolder:
 
     def costs(self, last_round: int) -> dict[str, Any]:
         """Sums over the rounds so far, and over any that trained a VAE or a teacher."""
-        records = self.metrics.through(last_round)
+        rounds = self.metrics.through(last_round)
         for helper in self.vae_folder, self.teacher_folder:
-            records += RunFolder(helper).history()
-        return {key: sum(record[key] for record in records) for key in COSTS}
+            rounds += RunFolder(helper).history()
+        return {key: sum(record[key] for record in rounds) for key in COSTS}
 
     def exports(self) -> dict[str, Any]:
         exports = _optional_json(self.exports_file) or {}
@@ -333,7 +335,7 @@ class RunFolder:
     def _own_paths(self) -> list[Path]:
         named = [path for path in vars(self).values() if isinstance(path, Path)]
         exported = [*map(self.exported_file, FORMATS), *map(self.golden_file, FORMATS)]
-        others = self.metrics.path, self.path / _SPLITS, self.path / _SKIPPED
+        others = self.metrics.path, self.path / _SPLITS
         return [path for path in (*named, *exported, *others) if path != self.path]
 
     def _check_model_unchanged(self, config: RunConfig) -> None:

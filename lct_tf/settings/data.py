@@ -112,7 +112,9 @@ class SplitSettings(Options):
     )
     local_patient_ids: bool = option(False, "Treat patient ids as unique only within a client.")
     resplit: bool = option(False, "Ignore the data's own splits, and draw new ones.")
-    group_duplicates: bool = option(True, "Keep identical images together when drawing splits.")
+    group_duplicates: bool = option(
+        True, "Keep copies of an image together when drawing splits, even if resized or mirrored."
+    )
     independent_splits: bool = option(
         False,
         "Draw each patient's or image's split by itself, so that no other can move it. The splits "

@@ -8,7 +8,6 @@ from lct_tf.federated.plan import global_weights
 from lct_tf.federated.tasks.personalize import MODELS, TASK, local_job
 from lct_tf.report.tables import write_csv
 from lct_tf.runs.metrics import MetricsLog
-from lct_tf.runs.migration import refiled
 from lct_tf.stages.run import Run
 
 _log = logging.getLogger(__name__)
@@ -26,11 +25,10 @@ def personalize(run: Run) -> None:
         _log.info("Training alone and fine-tuning at %d clients.", len(clients))
         weights = global_weights(folder.kept_checkpoint().state)
         job = local_job(run.job.fitted_to(weights))
-        run.backend.load(job, plan := round_plan("direct", job))
+        run.backend.load(job, round_plan("direct", job))
         log, stamp = MetricsLog(folder.personal_file), folder.personal_stamp()
         log.rewind(stamp["round"])  # Drops a line that a crash cut short.
         inputs = {"weights": weights, "start": folder.start_weights()}
-        inputs = {name: refiled(each, plan.traits.frozen_names) for name, each in inputs.items()}
         for client, answer in run.backend.ask(TASK, inputs, clients, 0):
             scores = answer["accuracies"].tolist() if answer["has_images"] else [None] * len(MODELS)
             row = names[client], int(partition.client_sizes[client]), *scores

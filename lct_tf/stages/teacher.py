@@ -8,7 +8,6 @@ from lct_tf.configuration.resolving import is_backbone
 from lct_tf.configuration.teacher import backbone_config, teacher_view
 from lct_tf.federated.plan import global_weights
 from lct_tf.federated.tasks import teach as teaching
-from lct_tf.runs import migration
 from lct_tf.runs.client_store import TEACHER
 from lct_tf.runs.folder import RunFolder
 from lct_tf.stages.helper_run import train_helper
@@ -23,7 +22,7 @@ def teach(run: Run) -> None:
     if not (name and run.has_training_left):
         return
     stored = folder.arrays(folder.taught_file)
-    taught = stored["clients"].tolist() if stored else migration.taught_clients(folder)
+    taught = stored["clients"].tolist() if stored else []
     if untaught := sorted(set(range(len(backend.partition.client_names))) - set(taught)):
         teacher = _with_trained_head(run) if is_backbone(name) else RunFolder(name)
         view = teacher_view(run.config, teacher)

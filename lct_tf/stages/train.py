@@ -1,5 +1,6 @@
 """The rounds of training, for any algorithm on any backend."""
 
+import dataclasses
 import logging
 import math
 from collections.abc import Iterator
@@ -18,7 +19,6 @@ from lct_tf.models.pruning import encoder_widths
 from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.runs.client_store import TEACHER
 from lct_tf.runs.metrics import OWN_METRIC, Record
-from lct_tf.runs.migration import migrated
 from lct_tf.stages.round_loop import OnClient, run_rounds, who_counted
 from lct_tf.stages.run import Run
 from lct_tf.trees import Arrays
@@ -41,8 +41,7 @@ def first_checkpoint(run: Run) -> Checkpoint:
     if not run.checkpoint or run.rounds_done == job.config.settings.method.solve_first:
         weights = run.latest_weights or run.backend.call(Worker.initial_weights)
         return Checkpoint(run.rounds_done, plan.initial_state(weights), {})
-    stored = migrated(run.folder, run.checkpoint, plan.traits.frozen_names)
-    return Checkpoint(stored.round, plan.resumed(stored.state), stored.client_rounds)
+    return dataclasses.replace(run.checkpoint, state=plan.resumed(run.checkpoint.state))
 
 
 def train_round(run: Run, before: Checkpoint, on_client: OnClient) -> tuple[Checkpoint, Record]:

@@ -35,7 +35,7 @@ def test_the_column_is_read_beside_its_role_and_leaves_the_fingerprint_alone(tmp
     data = write_scans(tmp_path / "scans", range(30))
     plain, by_site = (load_dataset(DataSettings(**data, group_column=c)) for c in (None, "Site"))
     assert by_site.fingerprint == plain.fingerprint
-    cells = by_site.group_cells(np.arange(30))
+    cells = by_site.cells("group")
     assert cells.tolist() == [plain.client_names[n] for n in plain.clients]
     with pytest.raises(InputError, match=r"--group_column=height, but .* has 'file'"):
         load_dataset(DataSettings(**data, group_column="height"))

@@ -4,11 +4,11 @@ import importlib
 import re
 
 import pytest
-
-import lct_tf
 from lct_experiments.command import parse_flags
 from lct_experiments.lct import COMMANDS
 from lct_experiments.reproduce import read_preset
+
+import lct_tf
 from lct_tf.options import accept
 from lct_tf.settings import FEDERATE_OPTIONS
 from lct_tf.settings.variants import variant_of, variants_of

@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from filelock import FileLock
+from lct_experiments.reproduce import PRESETS, call, describe, read_preset
 from sklearn.datasets import load_digits
 
-from lct_experiments.reproduce import PRESETS, call, describe, read_preset
 from lct_tf import InputError
 from lct_tf.api.reproducing.trials import Store
 from lct_tf.federated.plan import global_weights

@@ -1,9 +1,9 @@
 import math
 
 import numpy as np
+from lct_experiments.text import describe_result
 
 import lct_tf
-from lct_experiments.text import describe_result
 from lct_tf.api.training import trained_run
 from lct_tf.runs.folder import RunFolder
 

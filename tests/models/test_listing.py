@@ -4,9 +4,9 @@ import subprocess
 import sys
 
 import pytest
+from lct_experiments.models import PRETRAINED
 
 import lct_tf
-from lct_experiments.models import PRETRAINED
 from lct_tf.models.cost import count_macs, count_parameters
 from lct_tf.models.pretrained import architectures
 from lct_tf.models.registry import MODELS, is_pretrained, stored_costs

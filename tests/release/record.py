@@ -107,6 +107,7 @@ def record_surface(runs, recording, target):
 def record_flags(_, recording, target):
     """This alone reads the release's internals, so a later release may need it rewritten."""
     from lct_experiments.lct import COMMANDS
+
     from lct_tf.models.registry import MODELS
     from lct_tf.recipes import DECIDED
     from lct_tf.settings.learning import ALGORITHMS

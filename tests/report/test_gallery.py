@@ -22,7 +22,7 @@ def gallery_of(folder, labels, chosen, confidences, positive=None, evidence=None
         **dict.fromkeys(("clients", "patients"), np.full(count, -1)),
         image_file=types.SimpleNamespace(map=lambda: np.zeros((count, 8, 16, 1), np.uint8)),
         file_names=lambda rows: [f"scan-{row}.png" for row in rows],
-        group_cells=lambda rows: np.full(len(rows), ""),
+        cells=lambda role: np.full(len(labels), ""),
     )
     probabilities = np.eye(classes)[chosen] * np.array(confidences)[:, None]
     answers = probabilities, np.array(chosen), [[]] * count

@@ -6,8 +6,9 @@ import statistics
 from html.parser import HTMLParser
 from pathlib import Path
 
-import lct_tf
 from lct_experiments.text import describe_result
+
+import lct_tf
 from lct_tf.runs.folder import RunFolder
 
 

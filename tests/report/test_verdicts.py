@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from lct_experiments.evaluate import describe
 from scipy.stats import binomtest
 
-from lct_experiments.evaluate import describe
 from lct_tf.report.page import write_evaluation
 from lct_tf.report.verdicts import verdicts
 from lct_tf.report.wording import threshold

@@ -26,6 +26,11 @@ TERMS = {
     "test_fraction": 0.2,
     "validation_fraction": 0.0,
     "seed": 0,
+    "confidence_images": 0,
+    "group_duplicates": True,
+    "independent_splits": False,
+    "max_crop": 0.35,
+    "earlier_runs": [],
 }
 NO_CONSENT = {"is_permitted": np.zeros(len(BY_CONSENT), bool)}
 

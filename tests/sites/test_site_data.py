@@ -1,24 +1,14 @@
-"""A site's splits from run to run, also where the first release kept no record of them."""
+"""A site's splits from run to run."""
 
-import os
 import shutil
-import time
 
 import pytest
 
 from lct_tf import InputError
-from lct_tf.backends.sites.audit_log import note_sent
-from lct_tf.backends.sites.local_data import LocalData, load
-from lct_tf.backends.sites.messages import Payload
-from lct_tf.backends.sites.packing import packed
 from lct_tf.backends.sites.site_data import SiteData
-from lct_tf.report.tables import write_csv
 from lct_tf.settings import DataSettings, SiteSettings
-from tests.sites.test_agreement import TERMS as FIRST_TERMS
+from tests.sites.test_agreement import TERMS
 from tests.sites.test_updates import write_images
-
-FIRST = FIRST_TERMS | {"reader_version": 1}
-TERMS = FIRST_TERMS | {"reader_version": 2, "group_duplicates": True, "earlier_runs": {}}
 
 
 @pytest.fixture
@@ -41,31 +31,12 @@ def numbers(local):
     return set(first_pixels[local.partition.train]), set(first_pixels[local.partition.test])
 
 
-def update_of(run, terms, class_counts=(16, 16)):
-    return TERMS | {
-        "seed": 5,
-        "earlier_runs": {run: terms},
-        "took_part": {run: list(class_counts)},
-    }
+def update_of(run):
+    return TERMS | {"seed": 5, "earlier_runs": [run], "took_part": [run]}
 
 
 def keeps(before, after):
     return all(old <= new for old, new in zip(numbers(before), numbers(after), strict=True))
-
-
-def as_first_release(folder):
-    """Leaves what that release did, which is the line in sent.log."""
-    local = LocalData.drawn(load(DataSettings(str(folder / "data")), FIRST), False, FIRST)
-    (folder / "out").mkdir(exist_ok=True)
-    note_sent(folder / "out" / "sent.log", packed(Payload("describe", {}, local.described())))
-    return local
-
-
-def add_later(folder, new):
-    write_images(folder / "data", new)
-    for number in new:
-        [path] = folder.glob(f"data/*/{number}.png")
-        os.utime(path, (time.time() + 60,) * 2)
 
 
 @pytest.mark.parametrize("options", [{}, {"resplit": True}, {"out": "new", "name": "renamed"}])
@@ -73,7 +44,7 @@ def test_splits_last_through_an_update_and_a_restart(options, site, tmp_path):
     site().memory.keep("january", before := site().hold(TERMS, "january"))
     write_images(tmp_path / "data", range(100, 120))
     earlier = {"earlier": str(tmp_path / "out")} if "out" in options else {}
-    own, terms = site(**options, **earlier), update_of("january", TERMS)
+    own, terms = site(**options, **earlier), update_of("january")
     assert not own.describe(terms)["has_forgotten"]
     own.memory.keep("february", after := own.hold(terms, "february"))
     assert keeps(before, after)
@@ -86,7 +57,7 @@ def test_splits_last_through_an_update_and_a_restart(options, site, tmp_path):
 
 def test_splits_last_at_another_image_size(site):
     site().memory.keep("january", before := site().hold(TERMS, "january"))
-    after = site().hold(update_of("january", TERMS | {"image_size": 8}) | {"image_size": 6})
+    after = site().hold(update_of("january") | {"image_size": 6})
     assert after.partition.test.tolist() == before.partition.test.tolist()
 
 
@@ -103,32 +74,22 @@ def test_an_identical_image_in_two_classes_is_named(site, tmp_path):
     assert "copy.png" in warning
 
 
-def test_the_first_releases_splits_are_recovered_after_images_were_added(site, tmp_path):
-    before = as_first_release(tmp_path)
-    add_later(tmp_path, range(100, 120))
-    terms = update_of("january", FIRST)
-    assert site("new").describe(terms)["has_forgotten"]
-    assert not site().describe(terms)["has_forgotten"]
-    assert keeps(before, site().hold(terms, "february"))
-
-
-def test_they_are_not_guessed_where_an_image_was_replaced(site, tmp_path):
-    as_first_release(tmp_path)
-    (tmp_path / "data" / "cat" / "0.png").unlink()
-    add_later(tmp_path, [100])
-    assert (own := site()).describe(update_of("january", FIRST))["has_forgotten"]
+def test_a_site_without_a_record_of_an_earlier_run_says_so(site):
+    assert (own := site()).describe(update_of("january"))["has_forgotten"]
     assert "cannot tell which images" in own.warnings[0]
 
 
-@pytest.mark.parametrize("was_read", [False, True])
-def test_a_run_of_the_first_release_goes_on_without_what_it_skipped(was_read, site, tmp_path):
-    if was_read:  # It had been mended, and skipped.csv was left as it was.
-        write_images(tmp_path / "data", [100])
-    before = as_first_release(tmp_path)
-    write_images(tmp_path / "data", [100])
-    write_csv(tmp_path / "out" / "skipped.csv", ("file", "reason"), [("cat/100.png", "damaged")])
-    for _ in range(2):
-        assert numbers(site().hold(FIRST, "january")) == numbers(before)
+@pytest.mark.parametrize("has_table", [True, False])
+def test_a_run_keeps_its_images_while_others_come(has_table, site, tmp_path):
+    site().memory.keep("january", before := site().hold(TERMS, "january"))
+    for table in [] if has_table else list(tmp_path.rglob("table_*.npz")):
+        table.unlink()
+    write_images(tmp_path / "data", range(100, 120))
+    after = (own := site()).hold(TERMS, "january")
+    assert numbers(after) == numbers(before)
+    assert after.dataset.fingerprint == before.dataset.fingerprint
+    assert "now has 20 new images" in own.warnings[0]
+    assert own.images(after, TERMS | {"image_shape": (8, 8, 1)}, (6, 6, 1)).shape[:2] == (40, 6)
 
 
 def test_a_private_run_may_not_build_on_one_that_trained_on_the_sites_images(site):
@@ -136,4 +97,4 @@ def test_a_private_run_may_not_build_on_one_that_trained_on_the_sites_images(sit
     private = TERMS | {"is_private": True}
     site().hold(private)
     with pytest.raises(InputError, match="would void its --noise_multiplier"):
-        site().hold(private | {"earlier_runs": {"earlier": TERMS}})
+        site().hold(private | {"earlier_runs": ["earlier"]})

@@ -2,8 +2,6 @@
 
 import datetime
 import hashlib
-import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,11 +15,6 @@ from lct_tf.backends.sites.messages import REASONS, REFUSAL, TASKS
 from lct_tf.backends.sites.packing import holds_payload, unpacked
 
 _MOST_SHOWN = 100  # Numbers.
-_DESCRIPTION = re.compile(
-    r"^([-\d]+ [-+:\d]+)  .*\n +describe: .*\n +class_counts = (\[[\d, ]*\])\n"
-    r" +held_out = (\[[\d, ]*\])",
-    re.MULTILINE,
-)
 
 
 def note_sent(path: Path, content: RecordDict) -> None:
@@ -30,18 +23,6 @@ def note_sent(path: Path, content: RecordDict) -> None:
     head = f"{now}  {len(raw):,} bytes, SHA-256 {hashlib.sha256(raw).hexdigest()[:16]}"
     with files.writing(path), files.opened(path, "ab") as file:
         file.write("\n    ".join([head, *_lines(content)]).encode() + b"\n")
-
-
-def descriptions_sent(path: Path) -> list[tuple[float, tuple[list[int], list[int]]]]:
-    """Lists by when each description was sent, with its class counts and held-out images."""
-    text = path.read_text("utf-8", "replace") if path.exists() else ""
-    return [
-        (
-            datetime.datetime.fromisoformat(when).timestamp() + 1,  # It is in whole seconds.
-            (json.loads(class_counts), json.loads(held_out)),
-        )
-        for when, class_counts, held_out in _DESCRIPTION.findall(text)
-    ]
 
 
 def _lines(content: RecordDict) -> Iterator[str]:

@@ -35,10 +35,10 @@ class LocalData:
         settings = SplitSettings(
             terms["test_fraction"],
             terms["validation_fraction"],
-            terms.get("confidence_images", 0),
+            terms["confidence_images"],
             resplit=resplit,
-            group_duplicates=terms.get("group_duplicates", False),
-            independent_splits=terms.get("independent_splits", False),
+            group_duplicates=terms["group_duplicates"],
+            independent_splits=terms["independent_splits"],
         )
         splits = split_dataset(dataset, settings, terms["seed"], history, needs_test=False)
         return cls.of(dataset, splits)
@@ -66,7 +66,7 @@ class LocalData:
     def shard(self, number: int, name: str, seed: int, split: str = "test") -> Shard:
         dataset = self.dataset
         rows = np.arange(len(dataset.labels)) if split == "all" else getattr(self.partition, split)
-        facts = patients_of(dataset, False)[rows], dataset.group_cells(rows)
+        facts = patients_of(dataset, False)[rows], dataset.cells("group")[rows]
         held_out = HeldOut(rows, dataset.labels[rows], None, *facts)
         own, weights = (
             self.partition.share(0, seed),
@@ -85,11 +85,18 @@ class LocalData:
         }
 
 
-def load(data: DataSettings, terms: Mapping[str, Any], release: None = None) -> Dataset:
-    data = dataclasses.replace(data, max_crop=terms.get("max_crop", 1))  # Older runs lack it.
-    dataset, size = load_part(data), terms["image_size"]
+def as_agreed(data: DataSettings, terms: Mapping[str, Any]) -> DataSettings:
+    return dataclasses.replace(data, image_size=terms["image_size"], max_crop=terms["max_crop"])
+
+
+def load(data: DataSettings, terms: Mapping[str, Any]) -> Dataset:
+    dataset, size = load_part(as_agreed(data, {**terms, "image_size": None})), terms["image_size"]
     if size and dataset.image_shape[:2] != (size, size):
-        dataset = load_part(dataclasses.replace(data, image_size=size))
+        dataset = load_part(as_agreed(data, terms))
+    return in_classes(dataset, terms)
+
+
+def in_classes(dataset: Dataset, terms: Mapping[str, Any]) -> Dataset:
     dataset, unknown = dataset.in_classes(wanted := terms["classes"])
     if unknown:
         raise CannotJoin(

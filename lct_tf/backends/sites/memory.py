@@ -12,6 +12,7 @@ from lct_tf.data.history import SplitHistory
 from lct_tf.data.splits import Splits
 from lct_tf.errors import InputError, RunError
 from lct_tf.runs.folder import RunFolder
+from lct_tf.runs.table import RunTable
 
 HELD = "held.npz"
 
@@ -36,11 +37,22 @@ class Memory:
     def history(self, run: str) -> SplitHistory | None:
         return SplitHistory.read(place.splits_file) if (place := self._find(run)) else None
 
+    def table(self, run: str) -> RunTable | None:
+        return next((RunTable.read(path) for path in self._tables(run) if path.exists()), None)
+
     def keep(self, run: str, local: LocalData) -> None:
-        own, spare, *_ = self._places(run)
+        (own, spare, *_), tables = self._places(run), self._tables(run)
+        table = self.table(run) if local.dataset.reread else None
+        (table := table or RunTable.of(local.dataset)).write(tables[0])
         _write(own, local)
         with contextlib.suppress(RunError):  # The run does not depend on the cache.
+            table.write(tables[1])
             _write(spare, local)
+
+    def _tables(self, run: str) -> list[Path]:
+        """A table names files, so in a site's folder it lies in `local/`."""
+        own, *others = (RunFolder(each).local_folder for each in (self._folder, *self._earlier))
+        return [each / f"table_{run}.npz" for each in (own, self._places(run)[1].path, *others)]
 
     def _find(self, run: str) -> RunFolder | None:
         return next((each for each in self._places(run) if (each.path / HELD).exists()), None)

@@ -21,6 +21,7 @@ from lct_tf.federated.worker import Worker
 from lct_tf.runs import local
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
+from lct_tf.runs.migration import records
 from lct_tf.settings import DataSettings, MovedData, SiteSettings
 from lct_tf.training.metrics import score
 from lct_tf.trees import Arrays
@@ -67,7 +68,7 @@ class Stored(NamedTuple):
     def own_images(self) -> tuple[Dataset, Partition]:
         data, run = self.data, self.config.data_fingerprint
         local.check_restored("This site's folder", vars(data.source))
-        held, own = data.memory.held(run), data.hold(self.terms, run)
+        held, own = data.memory.held(run), data.hold(self.terms, run, is_over=True)
         if not held or held.fingerprint != own.dataset.fingerprint:
             raise InputError(f"{data.source.dataset} does not hold the data that this site had.")
         nobody, names = np.zeros_like(own.dataset.clients), [data.site]
@@ -81,7 +82,13 @@ def reopen(folder: RunFolder, moved: MovedData) -> Stored:
     run = config.data_fingerprint + about["site"]
     source = DataSettings(**local.restored(folder.local_folder, about["data"], run))
     data = SiteData(moved.applied_to(source), SiteSettings(), folder.path, about["site"])
-    return Stored(config, trees.branch(model, "weights"), about["kept_round"], data, about["terms"])
+    return Stored(
+        config,
+        trees.branch(model, "weights"),
+        about["kept_round"],
+        data,
+        records.terms(about["terms"]),
+    )
 
 
 def write(path: Path, arrays: Arrays, about: Mapping[str, Any]) -> None:

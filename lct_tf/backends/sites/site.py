@@ -43,6 +43,7 @@ from lct_tf.runs import frozen
 from lct_tf.runs.client_store import PERSONAL, ClientStore
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
+from lct_tf.runs.migration import records
 from lct_tf.settings import CENTRAL, AggregationSettings, ExportSettings, SiteSettings
 
 _log = logging.getLogger(__name__)
@@ -253,9 +254,9 @@ class Site:
             self.data.warn("The coordinator's scores leave out this site's test images.")
 
     def _agree(self, agreement: Mapping[str, Any]) -> None:
-        stored = agreement["config"]
+        stored, terms = agreement["config"], records.terms(agreement["data"])
         run = stored["data_fingerprint"]
-        held, local = self.data.memory.held(run), self.data.hold(agreement["data"], run)
+        held, local = self.data.memory.held(run), self.data.hold(terms, run)
         own = {
             key: self._own_code(stored["settings"][key], agreement["code"][key])
             for key in user_code.FLAGS
@@ -273,7 +274,7 @@ class Site:
             unit = "patient" if local.has_patients else "image"
             _log.info("This site's noise is for %s, for each %s.", budget, unit)
         self._sent = SentSums(self.folder, self.data.site, run)
-        self._images = self.data.images(local, agreement["data"], config.image_shape)
+        self._images = self.data.images(local, terms, config.image_shape)
         self._job = Job(config, agreement["class_shares"], agreement.get("widths", {}))
         self.runner.install(Worker, self._images, self._job, None)
         self._agreement, self._run, self._local = agreement, run, local

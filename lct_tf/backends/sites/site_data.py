@@ -1,6 +1,7 @@
 """A site's data from run to run: the same throughout a run, and with lasting splits after it."""
 
 import contextlib
+import functools
 import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,19 +10,20 @@ from typing import Any
 import numpy as np
 
 from lct_tf import files
-from lct_tf.backends.sites.first_release import Replay
-from lct_tf.backends.sites.local_data import LocalData, load
+from lct_tf.backends.sites.local_data import LocalData, as_agreed, in_classes, load
 from lct_tf.backends.sites.memory import Memory
 from lct_tf.backends.sites.messages import CannotJoin
 from lct_tf.configuration.guarantee import ask_about_groups
 from lct_tf.data import duplicates
 from lct_tf.data.dataset import Dataset, ImageFile
 from lct_tf.data.history import SplitHistory
+from lct_tf.data.loading import resized
 from lct_tf.data.source import Split
 from lct_tf.data.unlabelled import Unlabelled, load_unlabelled
 from lct_tf.errors import InputError
 from lct_tf.report.tables import write_csv
 from lct_tf.runs.folder import RunFolder
+from lct_tf.runs.migration.rows import find_table
 from lct_tf.settings import DataSettings, SiteSettings
 from lct_tf.trees import Arrays
 
@@ -39,7 +41,7 @@ _FORGOTTEN = (
 
 class SiteData:
     def __init__(self, data: DataSettings, settings: SiteSettings, folder: Path, site: str) -> None:
-        self.source, self.site, self.replay = data, site, Replay(data, settings.resplit)
+        self.source, self.site = data, site
         self._folder, self._resplit = folder, settings.resplit
         self._earlier = [files.user_path(settings.earlier)] if settings.earlier else []
         if self._earlier and not self._earlier[0].is_dir():
@@ -51,9 +53,6 @@ class SiteData:
         """Gives the counts for a run that has yet to begin."""
         with refusing():
             runs, took_part = terms.get("earlier_runs", {}), terms.get("took_part", {})
-            for run, class_counts in took_part.items():
-                if runs[run]["reader_version"] == 1 and not self.memory.held(run):
-                    self._recover(run, runs[run], class_counts)
             has_forgotten = not all(map(self.memory.held, took_part))
             if has_forgotten:
                 self.warn(_FORGOTTEN)
@@ -67,27 +66,24 @@ class SiteData:
                 ask_about_groups(local.dataset)
         return described | ({"has_forgotten": np.array(has_forgotten)} if runs else {})
 
-    def hold(self, terms: Terms, run: str | None = None) -> LocalData:
-        """Reads the data, with the splits that it has had in `run` if it is still the same."""
+    def hold(self, terms: Terms, run: str | None = None, is_over: bool = False) -> LocalData:
+        """Reads the data, with the rows and splits that it had in `run` if they are still there.
+
+        Until the run `is_over`, labels that have been edited make it other data.
+        """
         with refusing():
             held = self.memory.held(run) if run else None
-            local: LocalData | None = None
-            if terms.get("reader_version", 1) == 1:
-                local = self.replay.resumed(self._folder, terms)
-                dataset, history = local.dataset, SplitHistory.empty()
-                for revision in dataset.revisions:
-                    self.warn(f"The lct-tf that began this run read images differently. {revision}")
-            else:
-                self._list_skipped(dataset := load(self.source, terms))
-                history = self._history(dataset, terms)
-                if terms.get("is_private") and Split.TRAIN in history.of_images(dataset):
-                    raise InputError(
-                        "The run's --start or --teacher was trained on this site's images, which "
-                        "would void its --noise_multiplier or --epsilon."
-                    )
+            dataset = self._own_rows(terms, run, is_over) if run and held else None
+            self._list_skipped(dataset := dataset or load(self.source, terms))
+            history = self._history(dataset, terms)
+            if terms.get("is_private") and Split.TRAIN in history.of_images(dataset):
+                raise InputError(
+                    "The run's --start or --teacher was trained on this site's images, which "
+                    "would void its --noise_multiplier or --epsilon."
+                )
             if held and held.fingerprint == dataset.fingerprint:
                 local = LocalData.of(dataset, held.splits)
-            elif not local:
+            else:
                 if run and (own := self.memory.history(run)) is not None:
                     history += own
                 local = LocalData.drawn(dataset, self._resplit, terms, history)
@@ -104,15 +100,16 @@ class SiteData:
             raise CannotJoin(f"This site's images are {ours}, and the run's {theirs}.", "data")
         if ours[:2] == shape[:2]:
             return local.dataset.image_file
-        resized = load(self.source, {**terms, "image_size": shape[0]})
-        if not np.array_equal(resized.labels, local.dataset.labels):
+        other = resized(local.dataset, as_agreed(self.source, terms), shape[0])
+        if not local.dataset.reread and not np.array_equal(
+            in_classes(other, terms).labels, local.dataset.labels
+        ):
             raise CannotJoin("This site's images have changed since the run began.", "data")
-        return resized.image_file
+        return other.image_file
 
     def unlabelled(self, folder: str, local: LocalData, side: int) -> Unlabelled:
         with refusing():
-            terms = {"image_size": side, "classes": local.dataset.class_names}
-            like = load(self.source, terms | {"max_crop": local.dataset.max_crop})
+            like = resized(local.dataset, self.source, side, local.dataset.max_crop)
             held_out = np.r_[local.splits.validation, local.splits.test]
             return load_unlabelled(folder, like, held_out, self.source.bit_depth)
 
@@ -122,16 +119,26 @@ class SiteData:
             self.warnings.append(warning)
             _log.warning("%s", warning)
 
+    def _own_rows(self, terms: Terms, run: str, is_over: bool) -> Dataset | None:
+        """Finds the images that the site has had in a run, even if others have come since."""
+        data, held = as_agreed(self.source, terms), self.memory.held(run)
+        table = self.memory.table(run)
+        if held and not table:
+            folder, history = RunFolder(self._folder), self.memory.history(run)
+            table = find_table(folder, data, held.fingerprint, history)
+        with contextlib.suppress(InputError):
+            found = table and table.find(data, lambda: load(self.source, terms))
+            if found and (is_over or not found.is_edited):
+                if found.difference:
+                    self.warn(f"This site's data {found.difference}. The run keeps its own table.")
+                return in_classes(found.dataset, terms)
+        return None
+
     def _history(self, dataset: Dataset, terms: Terms) -> SplitHistory:
         """Joins the splits of all runs that the first weights or the teacher learned from."""
         total = SplitHistory.empty()
         for history in filter(None, map(self._history_of, terms["earlier_runs"])):
-            total += history.at_size_of(
-                dataset,
-                lambda side, crop: load(
-                    self.source, {**terms, "image_size": side, "max_crop": crop}
-                ),
-            )
+            total += history.at_size_of(dataset, functools.partial(resized, dataset, self.source))
         return total
 
     def _history_of(self, run: str) -> SplitHistory | None:
@@ -140,15 +147,9 @@ class SiteData:
                 return SplitHistory.read(folder.splits_file)
         return self.memory.history(run)
 
-    def _recover(self, run: str, terms: Terms, class_counts: list[int]) -> None:
-        for folder in self._folder, *self._earlier:
-            if local := self.replay.recovered(folder, terms, class_counts):
-                self.memory.keep(run, local)
-                return
-
     def _list_skipped(self, dataset: Dataset) -> None:
         table = RunFolder(self._folder).skipped_table
-        if dataset.skipped or table.exists():
+        if not dataset.reread and (dataset.skipped or table.exists()):
             write_csv(table, ("file", "reason"), dataset.skipped)
 
 

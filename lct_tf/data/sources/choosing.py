@@ -23,13 +23,18 @@ from lct_tf.errors import InputError
 from lct_tf.settings import DataSettings
 
 
-def source_of(settings: DataSettings) -> Source:
+def source_of(settings: DataSettings, table_of: pictures.TableOf | None = None) -> Source:
+    """`table_of` takes the place of all that a folder of images says about them."""
     name, path = settings.dataset, Path(settings.dataset)
     is_folder = path.is_absolute() and path.is_dir()
     if path.is_absolute() and path.is_file() and path.suffix.lower() == ".zip":
-        return archive.source(path, settings, source_of)
+        return archive.source(path, settings, lambda inner: source_of(inner, table_of))
     if settings.labels and not is_folder:
         raise InputError(f"--labels goes with a folder of images, and {name} is not a folder.")
+    if is_folder and table_of:
+        return pictures.source(list_folder(name), settings, table_of)
+    if table_of:
+        raise InputError(f"{name} is not a folder of images.")
     if is_folder:
         return _folder_source(path, settings)
     if path.is_absolute() and path.is_file():

@@ -31,12 +31,3 @@ def source(
         return contents_of(table, (f"{root}/{file}" for file in table.files), settings)
 
     return Source(os.path.basename(root), version_of(paths()), read)
-
-
-def all_as_one_class(listing: Listing, _: DataSettings) -> Table:
-    files = [
-        file
-        for folder, names in listing.images.items()
-        for file in sorted("/".join([*folder, n]) for n in names)
-    ]
-    return Table(files, {"label": ["any"] * len(files)})
