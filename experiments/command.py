@@ -76,14 +76,15 @@ class Command:
 
     def _answer(self, arguments: list[str], reading: Reading) -> list[str]:
         """Returns the whole command, with those of a reading's flags that it has."""
-        own = {
-            n: each for n, each in reading.options.items() if any(o.name == n for o in self.options)
-        }
-        kept = [
-            each
-            for each in arguments
-            if each.lstrip("-").partition("=")[0] not in own or "=" not in each
-        ]
+        names = {each.name for each in self.options}
+        own = {name: each for name, each in reading.options.items() if name in names}
+        given = [each.lstrip("-").partition("=")[0] * each.startswith("-") for each in arguments]
+        # The data's own clients leave no number to choose.
+        dropped = {*own, *["clients"] * (reading.has_clients and "partition" not in given)}
+        kept, is_value = [], False
+        for name, argument in zip(given, arguments, strict=True):
+            kept += [argument] * (name not in dropped and not is_value)
+            is_value = name in dropped and "=" not in argument and own.get(name) is not True
         return ["lct", self.name, *kept, *Reading(own, "").flags]
 
     def _parse(self, arguments: list[str]) -> tuple[dict[str, Any], list[str]]:

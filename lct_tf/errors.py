@@ -26,6 +26,8 @@ class Reading(NamedTuple):
 
     options: Mapping[str, Any]
     condition: str
+    has_one_class: bool = False  # Which only a site, or new data, may have.
+    has_clients: bool = False
 
     @property
     def flags(self) -> list[str]:

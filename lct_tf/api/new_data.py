@@ -20,7 +20,7 @@ from lct_tf.data.loading import announce, load_part
 from lct_tf.data.names import printable
 from lct_tf.data.partitions import Partition
 from lct_tf.data.source import Split
-from lct_tf.errors import InputError
+from lct_tf.errors import InputError, Question
 from lct_tf.export.interpreter import Answers
 from lct_tf.federated.scored import Scored
 from lct_tf.options import option
@@ -57,7 +57,17 @@ class NewData:
         kept = _AS_IN_THE_RUN + _AS_IN_ITS_SHEET * ("labels" in given)
         usual = {name: getattr(first.data, name) for name in kept}
         self.settings = _ForModel.pick({**usual, **given, "dataset": given["new_data"]})
-        announce(dataset := self._read(first))
+        try:
+            dataset = self._read(first)
+        except Question as question:  # Every image is scored, so any answer about splits will do.
+            answers = [dict(each.options) for each in question.readings]
+            if not answers or not all(
+                name.startswith("split_") for each in answers for name in each
+            ):
+                raise
+            self.settings = dataclasses.replace(self.settings, **answers[0])
+            dataset = self._read(first)
+        announce(dataset)
         self.name, self._dataset, self._warnings = dataset.name, dataset, list[str]()
         earlier = [self._earlier_splits(model) for model in models]
         self._is_known = any(model.history for model in models)

@@ -19,7 +19,7 @@ from lct_tf.data.source import Batch, Contents, Source
 from lct_tf.data.sources import in_memory
 from lct_tf.data.sources.choosing import source_of
 from lct_tf.data.table import Table
-from lct_tf.errors import InputError
+from lct_tf.errors import InputError, Question
 from lct_tf.files import reading
 from lct_tf.settings import DataSettings
 
@@ -69,7 +69,11 @@ def _located(sheet: str, dataset: str) -> str:
 
 
 def load_dataset(settings: DataSettings) -> Dataset:
-    dataset = load_part(settings)
+    try:
+        dataset = load_part(settings)
+    except Question as question:
+        readings = (each for each in question.readings if not each.has_one_class)
+        raise Question(question.cause, readings) from None
     if file := locate(settings).partition_file:
         dataset = with_partition(dataset, Path(file))
     if dataset.labels.min() == dataset.labels.max():

@@ -69,6 +69,12 @@ def count_leaks(groups: Cells, splits: Cells) -> int:
     return sum(count > 1 for count in collections.Counter(group for group, _ in pairs).values())
 
 
+def _can_be_split(table: Table) -> bool:
+    """With no more patients than classes, each may be the only one that a class can learn from."""
+    patients = set(table["patient"])
+    return "" in patients or "test" in table["split"] or len(patients) > len(set(table["label"]))
+
+
 def checked(build: Callable[[DataSettings], Table], settings: DataSettings) -> Table:
     """Builds a table. If that raises a question, it offers only readings that give a table."""
 
@@ -80,7 +86,7 @@ def checked(build: Callable[[DataSettings], Table], settings: DataSettings) -> T
         return table
 
     def working(readings: Iterable[Reading], so_far: Reading) -> Iterator[Reading]:
-        for options, condition in readings:
+        for options, condition, *_ in readings:
             conditions = ", and ".join(filter(None, [so_far.condition, condition]))
             reading = Reading({**so_far.options, **options}, conditions)
             try:
@@ -92,8 +98,9 @@ def checked(build: Callable[[DataSettings], Table], settings: DataSettings) -> T
                 pass
             else:
                 more = {"resplit": True} if count_leaks(table["patient"], table["split"]) else {}
-                if table.files:
-                    yield Reading({**reading.options, **more}, conditions)
+                if table.files and _can_be_split(table):
+                    facts = len(set(table["label"])) == 1, any(table["client"])
+                    yield Reading({**reading.options, **more}, conditions, *facts)
 
     try:
         return attempt({})

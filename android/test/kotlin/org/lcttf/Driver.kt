@@ -42,13 +42,22 @@ private fun deep(file: File, preparation: Preparation) =
 fun main(arguments: Array<String>) {
     val model by lazy { File(arguments[1]).readBytes() }
     val results: List<Any> = when (val job = arguments[0]) {
-        "fit" -> pictures.map { (picture, size) -> picture.fitted(size[0], size[1], Preparation(size[2] / 100.0)) }.toList()
+        "fit" -> pictures.map { (picture, size) ->
+            picture.fitted(size[0], size[1], Preparation(size[2] / 100.0))
+        }.toList()
+
         "deep" -> arguments.drop(2).map { deep(File(it), readLabels(model).preparation) }
+
         "golden" -> classifier(model).use(Golden(File(arguments[2]).readText())::problems)
+
         "classify" -> classifier(model).use { loaded -> pictures.map { loaded.classify(it.first)[0].label }.toList() }
+
         "assess" -> classifier(model).use { loaded -> pictures.map { loaded.assess(it.first).said() }.toList() }
+
         "train" -> train(model)
+
         "join" -> listOf(takePart(arguments[1]))
+
         else -> error("There is no job $job.")
     }
     ask("results", *results.toTypedArray())
