@@ -13,7 +13,6 @@ from typing import Any
 from absl import app, flags
 
 from benchmarks.federation import play_round, run_of
-from lct_tf.configuration.resolving import configure
 from lct_tf.settings.variants import variants_of
 from lct_tf.stages import round_loop
 
@@ -24,15 +23,9 @@ _LAST = flags.DEFINE_integer("last", 1, "A run's score is the median of so many 
 
 
 def accuracy(**options: Any) -> float:
-    config, _ = configure(options)
-    method, clients = config.settings.method, config.settings.partition.clients or 1
-    held = config.training_images * statistics.mean(method.cohort_sizes) / clients
-    epochs = _EXAMPLES.value / method.rounds / held
-    size = (
-        {"local_fraction": min(epochs, 1)} if method.sends_gradients else {"local_epochs": epochs}
-    )
     scores = []
-    with run_of(**options | size) as run:
+    with run_of(**options) as run:
+        method = run.config.settings.method
         while run.rounds_done < method.rounds:
             play_round(run)
             if run.rounds_done > method.rounds - _LAST.value:
@@ -41,7 +34,12 @@ def accuracy(**options: Any) -> float:
 
 
 def main(arguments: list[str]) -> None:
-    shared = {"dataset": _DATASET.value, "validation_fraction": 0.1, "engine": "direct"}
+    shared: dict[str, Any] = {
+        "dataset": _DATASET.value,
+        "validation_fraction": 0.1,
+        "engine": "direct",
+    }
+    shared["examples"] = _EXAMPLES.value
     for variant in variants_of(arguments[1:]):
         name, [changes] = variant.name, variant.candidates()
         started, seeds = time.perf_counter(), range(100, 100 + _SEEDS.value)

@@ -25,9 +25,9 @@ def compare(name: str, batch_size: int) -> None:
     quiet.import_tensorflow()
     import keras
 
-    from lct_tf.federated.on_device import as_vector
-    from lct_tf.federated.trainable_file import trainable_file
     from lct_tf.models.network import Network
+    from lct_tf.on_device.trainable_file import trainable_file
+    from lct_tf.on_device.training import as_vector
 
     keras.utils.set_random_seed(0)
     model = lct_tf.build_model(name, dropout=0)

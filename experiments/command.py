@@ -16,7 +16,7 @@ from absl import app, flags
 from lct_tf import recipes
 from lct_tf.data.names import printable
 from lct_tf.errors import InputError, LctError, Question, Reading
-from lct_tf.options import Option, Rule, suggestion, with_aliases
+from lct_tf.options import Option, Rule, suggestion
 
 _DEFINE: dict[type, Callable[..., Any]] = {
     bool: flags.DEFINE_boolean,
@@ -41,6 +41,7 @@ class Command:
     to_json: Callable[[Any], Any] = lambda outcome: outcome
     required: str = ""  # A flag that must be given.
     operands: str = ""  # What follows the flags: NAME, or IMAGE... for one or more.
+    operand_flag: str = ""  # A flag whose value may stand alone, without its name.
     notes: str = ""  # For the help, after the usage.
     common: str = ""  # The flags that --help shows, with spaces, if --helpfull has many more.
     resumes: bool = False
@@ -89,6 +90,8 @@ class Command:
 
     def _parse(self, arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
         given, operands = parse_flags([*self.options, _JSON], arguments)
+        if self.operand_flag and operands and self.operand_flag not in given:
+            given[self.operand_flag] = operands.pop(0)
         if self.required and not given.get(self.required):
             raise InputError(f"--{self.required} is needed.")
         if self.operands and not operands:
@@ -100,6 +103,7 @@ class Command:
     def _help(self, is_full: bool) -> str:
         required = f" --{self.required}=PATH" if self.required else ""
         operands = f" {self.operands}" if self.operands else ""
+        operands += f" [{self.operand_flag.upper()}]" * bool(self.operand_flag)
         lines = [self.summary, "", f"Usage: lct {self.name}{required} [--flag=value ...]{operands}"]
         lines += ["", self.notes] if self.notes else []
         options = {each.name: each for each in (*self.options, _JSON)}
@@ -135,7 +139,7 @@ def parse_flags(
     """Returns the given flags and the operands. A `repeated` flag yields a list of strings."""
     values = flags.FlagValues()
     values.set_gnu_getopt()
-    for each in with_aliases(options):
+    for each in options:
         _DEFINE[each.kind](each.name, None, each.rule.help, flag_values=values)
     for name in repeated:
         flags.DEFINE_multi_string(name, None, name, flag_values=values)
@@ -153,8 +157,6 @@ def _help_entry(each: Option) -> str:
     text = each.rule.help
     if each.rule.choices:
         text += f" One of: {', '.join(each.rule.choices)}."
-    if each.rule.alias:
-        text += f" Alias: --{each.rule.alias}."
     if each.name in recipes.DECIDED:
         text += " The recipe has a default."
     elif each.default is not None and each.kind is not bool:

@@ -60,6 +60,7 @@ COMMAND = Command(
         ),
     ],
     notes=_NOTES,
+    operand_flag="dataset",
     common="dataset labels image_size layout partition clients beta save save_sheet json",
     call=lambda **flags: lct_tf.describe_data(**flags),
     describe=describe,

@@ -7,6 +7,7 @@ from .command import Command
 from .text import describe_result
 
 _NOTES = """\
+  lct federate FOLDER
   lct federate --dataset=digits --clients=10 --beta=0.5 --out=runs/digits"""
 
 COMMAND = Command(
@@ -14,7 +15,8 @@ COMMAND = Command(
     __doc__,
     FEDERATE_OPTIONS,
     notes=_NOTES,
-    common="dataset labels image_size partition clients beta model algorithm rounds "
+    operand_flag="dataset",
+    common="dataset labels image_size partition clients beta model algorithm examples rounds "
     "clients_per_round recipe out",
     call=lambda **flags: lct_tf.federate(**flags),
     describe=describe_result,

@@ -7,6 +7,7 @@ from .command import Command
 from .text import describe_result
 
 _NOTES = """\
+  lct train FOLDER
   lct train --dataset=digits --epochs=20 --out=runs/central"""
 
 COMMAND = Command(
@@ -14,7 +15,8 @@ COMMAND = Command(
     __doc__,
     TRAIN_OPTIONS,
     notes=_NOTES,
-    common="dataset labels image_size model epochs batch_size learning_rate recipe keep seed out",
+    operand_flag="dataset",
+    common="dataset labels image_size model examples epochs learning_rate recipe keep seed out",
     call=lambda **flags: lct_tf.train(**flags),
     describe=describe_result,
     to_json=lambda result: result.to_json(),

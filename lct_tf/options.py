@@ -1,5 +1,7 @@
 """Declares and validates options, each once for the API, the flags and the help."""
 
+import ast
+import contextlib
 import csv
 import dataclasses
 import difflib
@@ -25,7 +27,6 @@ class Rule:
     above: float | None = None
     at_most: float | None = None
     below: float | None = None
-    alias: str | None = None  # A second name for input. Runs store the option's own.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,27 +115,20 @@ def options_of(*groups: type[Options], without: Collection[str] = ()) -> list[Op
 
 
 def accept(values: Mapping[str, Any], options: Collection[Option]) -> dict[str, Any]:
-    """Checks the given values and resolves aliases. None counts as not given."""
-    by_name = {declared.name: declared for declared in with_aliases(options)}
+    """Checks the given values. None counts as not given."""
+    by_name = {declared.name: declared for declared in options}
     for name in values:
         if name not in by_name:
             raise InputError(f"There is no option {name!r} here.{suggestion(name, by_name)}")
-    checked = {name: by_name[name].checked(v) for name, v in values.items() if v is not None}
-    return resolve_aliases(checked, options)
+    return {name: by_name[name].checked(v) for name, v in values.items() if v is not None}
 
 
-def with_aliases(options: Collection[Option]) -> list[Option]:
-    """Adds a copy of each option under its alias, so that errors use the name that was typed."""
-    return [*options, *(dataclasses.replace(o, name=o.rule.alias) for o in options if o.rule.alias)]
-
-
-def resolve_aliases(values: Mapping[str, Any], options: Collection[Option]) -> dict[str, Any]:
-    aliases = {each.rule.alias: each.name for each in options if each.rule.alias}
-    names = {alias: name for alias, name in aliases.items() if alias in values}
-    for alias, name in names.items():
-        if values.get(name, values[alias]) != values[alias]:
-            raise InputError(f"--{alias} is another name for --{name}, but their values differ.")
-    return {names.get(name, name): value for name, value in values.items()}
+def parse_value(text: str, kind: type | None) -> Any:
+    """Reads an option's value from text. What does not parse is left for its check to refuse."""
+    if kind is not str:
+        with contextlib.suppress(ValueError, SyntaxError):
+            return ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
+    return text
 
 
 def listed_names(text: str | None, flag: str, example: str) -> list[str]:
@@ -149,7 +143,8 @@ def listed_names(text: str | None, flag: str, example: str) -> list[str]:
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(word, list(known), n=1)
+    longer = [each for each in known if each.endswith("_" + word.lstrip("-"))]
+    close = longer if len(longer) == 1 else difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]}?" if close else ""
 
 

@@ -11,8 +11,8 @@ from filelock import FileLock
 from hypothesis import settings
 
 from lct_tf import quiet
-from lct_tf.federated.graph import Graph
 from lct_tf.federated.runner import worker_environment
+from lct_tf.graph import Graph
 from tests import clinic
 from tests.checkpoints import write_checkpoints
 from tests.commands import SHORT_RUN, lct
@@ -81,7 +81,7 @@ def exported_run(finished_run, shared_folder):
     with FileLock(shared_folder / "exported.lock"):
         if not run.exists():
             shutil.copytree(finished_run, run)
-            flags = "--format=integer,float16,float32", "--trainable", "--calibration=omse"
+            flags = "--format=integer,float16,float32", "--trainable", "--int8_calibration=omse"
             lct("export", f"--run={run}", "--workers=1", *flags)
     return run
 

@@ -12,12 +12,12 @@ from lct_tf.federated.algorithms import build_algorithm
 from lct_tf.federated.program import Program
 from lct_tf.federated.tasks import registry
 from lct_tf.settings import AggregationSettings, Settings, TrainingSettings, compatibility
-from lct_tf.settings.learning import ALGORITHMS
+from lct_tf.settings.algorithms import ALGORITHMS
 from tests import toys
 from tools.compatibility_page import page
 
 DOCS = Path(__file__).parents[1] / "docs"
-PRIVATE = {"noise_multiplier": 2.0, "clipping_norm": 0.5}
+PRIVATE = {"noise_multiplier": 2.0, "update_clip_norm": 0.5}
 _FACTS = (
     "sites phones trained backbone_teacher sequential summed stateful taught statistics dense_head"
     " personal batch_norm"

@@ -1,5 +1,5 @@
 """The only package that imports TensorFlow Federated."""
 
-from tff_pipelines.process import build_process
+from tff_pipelines.process import build_process, set_weights
 
-__all__ = ["build_process"]
+__all__ = ["build_process", "set_weights"]

@@ -31,14 +31,14 @@ def mean_factory(settings: AggregationSettings, expected_clients: int) -> Any:
     """Takes all that a client sends to be averaged as one value with one norm."""
     if settings.is_private:
         factory = aggregators.DifferentiallyPrivateFactory.gaussian_fixed(
-            settings.noise_multiplier, expected_clients, settings.clipping_norm
+            settings.noise_multiplier, expected_clients, settings.update_clip_norm
         )
         factory = aggregators.concat_factory(factory)
     else:
         sizes = aggregators.SecureSumFactory(SECURE_SUM_BOUND, 0.0) if settings.secure_sum else None
         factory = aggregators.MeanFactory(sum_factory(settings), sizes)
-        if settings.clipping_norm:
-            factory = aggregators.clipping_factory(settings.clipping_norm, factory)
+        if settings.update_clip_norm:
+            factory = aggregators.clipping_factory(settings.update_clip_norm, factory)
     if settings.zeroing_norm:
         factory = aggregators.zeroing_factory(settings.zeroing_norm, factory, norm_order=2.0)
     return factory

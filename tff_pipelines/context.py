@@ -14,22 +14,34 @@ blocks, Struct = tff.framework, tff.structure.Struct
 
 def keep_in_process(*computations: tff.Computation) -> None:
     """From now on, whatever calls their graphs runs here. Other computations run as before."""
+    for computation in computations:
+        _default_context().own_graphs.update(_graph_hashes(computation.to_building_block()))
+
+
+def convert_clients(next_round: tff.Computation, convert: Callable[[Any, Any], Any]) -> None:
+    """Has `convert(state, clients)` stand in for the clients that Python code passes to a round."""
+    _default_context().converters[next_round] = convert
+
+
+def _default_context() -> "_InProcessContext":
     context = tff.framework.get_context_stack()._stack[0]  # TFF has no getter for the default.
     if not isinstance(context, _InProcessContext):
         tff.framework.set_default_context(context := _InProcessContext(context))
-    for computation in computations:
-        context.own_graphs.update(_graph_hashes(computation.to_building_block()))
+    return context
 
 
 class _InProcessContext(tff.framework.SyncContext):
     def __init__(self, former: Any) -> None:
         self._former = former
         self.own_graphs: set[int] = set()
+        self.converters: dict[tff.Computation, Callable[[Any, Any], Any]] = {}
 
     def invoke(self, comp: tff.Computation, arg: Any) -> Any:
         block, hashes = _lowered(comp)
         if not hashes & self.own_graphs:
             return self._former.invoke(comp, arg)
+        if convert := self.converters.get(comp):
+            arg = [arg[0], convert(*arg)]
         if (parameter := comp.type_signature.parameter) is not None:
             arg = tff.tensorflow.transform_args(list(arg) if isinstance(arg, Struct) else arg)
             # The round trip checks types and shapes as TFF does, and turns containers into Structs.

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow_federated as tff
 
-from lct_tf.federated.graph import Graph
+from lct_tf.graph import Graph
 
 
 def graph_of(piece: tff.Computation, inputs: list[str], outputs: list[str] | None = None) -> Graph:

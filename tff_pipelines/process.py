@@ -1,10 +1,13 @@
 """An algorithm as a TFF iterative process."""
 
 import dataclasses
+import functools
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 import tensorflow_federated as tff
 
@@ -14,10 +17,13 @@ from lct_tf.federated.algorithms import build_algorithm, check_algorithm_name
 from lct_tf.federated.program import Program
 from lct_tf.models.network import Network
 from lct_tf.options import accept
-from lct_tf.settings import TrainingSettings
-from lct_tf.trees import Tree
+from lct_tf.settings import ScheduleSettings, TrainingSettings
+from lct_tf.trees import Tree, flatten
 from tff_pipelines.aggregators import mean_factory, sum_factory
-from tff_pipelines.context import keep_in_process
+from tff_pipelines.clients import as_tensors
+from tff_pipelines.context import convert_clients, keep_in_process
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,24 +38,53 @@ class Round:
 def build_process(
     build_model: Callable[[], keras.Model], algorithm: str = "fedavg", **training: Any
 ) -> tff.templates.IterativeProcess:
-    """The process that `lct federate` compiles, for a model of uint8-range images to logits.
+    """Returns the process that `lct federate` compiles, for a model from 0-255 pixels to logits.
 
-    `training` takes the fields of `TrainingSettings`. `next(state, clients)` takes, for each
-    client, `{"data": ..., "state": {}}` with the fields of `ClientData` in their order, and returns
-    the state, the clients' states and the metrics.
+    `training` takes the fields of `TrainingSettings`, and a `learning_rate`. `next(state, clients)`
+    returns the state, the clients' states and the summed metrics. A client is a `tf.data.Dataset`,
+    or `{"data": ..., "state": ...}` with a dataset or the fields of `ClientData` as its data.
 
     `initialize`, `next` and any computation that calls them run in this process, and open no port.
     """
     check_algorithm_name(algorithm)
-    settings = TrainingSettings(**accept(training, TrainingSettings.declared()))
+    given = accept(
+        training, [*TrainingSettings.declared(), *ScheduleSettings.only("learning_rate")]
+    )
+    settings, rate = TrainingSettings.pick(given), ScheduleSettings.pick(given).learning_rate
+    rates: dict[str, float] = {"scheduled_rate": 1.0}
+    if algorithm == "muon" and "server_learning_rate" in given:
+        if "learning_rate" in given:
+            raise InputError("Muon has one rate. Give learning_rate or server_learning_rate.")
+        _log.warning("Muon steps at server_learning_rate, whatever learning_rate a client has.")
+    elif algorithm == "muon":
+        rate = given.get("learning_rate", settings.server_learning_rate)
+        rates["rate_factor"] = 1 / settings.server_learning_rate
+    if settings.optimizer == "muon":
+        raise InputError('In a federation, Muon is algorithm="muon".')
     built = build_algorithm(algorithm, settings)
     if built.is_sequential or built.private_model:
         raise InputError(f"{algorithm} needs the round loop of `lct federate` around its process.")
-    return iterative_process(Program(built, build_model))
+    return _iterative_process(Program(built, build_model), rate, rates)
 
 
-def iterative_process(program: Program) -> tff.templates.IterativeProcess:
+def set_weights(model: keras.Model, state: Tree) -> keras.Model:
+    """Puts the global weights of a process's state into a model of the same layers."""
+    Network(model).load(flatten(state["algorithm"]["weights"]))
+    return model
+
+
+def _iterative_process(
+    program: Program, usual_rate: float, rates: Mapping[str, float]
+) -> tff.templates.IterativeProcess:
+    """`rates` says by what the clients' rate is multiplied, for each place in a server's state."""
     parts = build_round(program)
+    state_type, _ = parts.train.type_signature.parameter
+
+    def with_rate(state: Tree, rate: tf.Tensor) -> Tree:
+        own = state["algorithm"]
+        return {**state, "algorithm": {**own, **{n: rate * rates[n] for n in rates if n in own}}}
+
+    set_rate = _local(with_rate, state_type.member, tff.TensorType(np.float32))
 
     @tff.tensorflow.computation
     def init_server() -> Tree:
@@ -64,11 +99,14 @@ def iterative_process(program: Program) -> tff.templates.IterativeProcess:
 
     @tff.federated_computation(*parts.train.type_signature.parameter)
     def next_round(state: Any, clients: Any) -> Any:
+        rate = tff.federated_mean(clients["data"]["learning_rate"])  # For a server that steps.
+        state = tff.federated_map(set_rate, (state, rate))
         results = parts.train(state, clients)
         state, metrics = parts.combine(state, results)
         return state, results["state"], metrics
 
     keep_in_process(init_server, parts.train)
+    convert_clients(next_round, functools.partial(as_tensors, program, usual_rate))
     return tff.templates.IterativeProcess(initialize, next_round)
 
 

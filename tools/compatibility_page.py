@@ -15,7 +15,7 @@ the model lacks what it acts on, as `--prune_share` is without encoders, or if a
 
 A few refusals lie outside the table. A threshold takes `--min_sensitivity` or `--min_specificity`
 and not both, and a private run has none. `moon` cannot go with `--qat_rounds`. Phones have only
-`--calibration=minmax`, and with `--noise_multiplier` they take no `--goal`.
+`--int8_calibration=minmax`, and with `--noise_multiplier` they take no `--goal`.
 
 `make docs` writes this page from `lct_tf/settings/compatibility.py`, which also makes the refusals.
 

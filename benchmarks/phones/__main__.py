@@ -23,7 +23,7 @@ from absl import app, flags
 from benchmarks.phones.coordinator import Serving
 from benchmarks.phones.scripted import ScriptedPhone
 from lct_tf.data.drawing import made_up_photographs
-from lct_tf.federated.scripts import Json
+from lct_tf.on_device.scripts import Json
 from lct_tf.runs.folder import RunFolder
 
 _COUNT = flags.DEFINE_integer("count", 500, "Phones, all of which take part in every round.")

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lct_tf.federated.scripts import Json, Performer
+from lct_tf.on_device.scripts import Json, Performer
 
 _RETRY_SECONDS = 60
 

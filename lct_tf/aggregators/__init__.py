@@ -11,8 +11,8 @@ def build_aggregator(settings: AggregationSettings, expected_clients: int) -> Ag
     """Chains the aggregators that the settings ask for. Zeroing comes before clipping."""
     aggregator: Aggregator = TrimmedMean(settings.cut_of) if settings.is_robust else Mean()
     if settings.is_private:
-        deviation = settings.noise_multiplier * settings.clipping_norm
+        deviation = settings.noise_multiplier * settings.update_clip_norm
         aggregator = GaussianMean(deviation, expected_clients)
-    if settings.clipping_norm:
-        aggregator = Clipping(settings.clipping_norm, aggregator)
+    if settings.update_clip_norm:
+        aggregator = Clipping(settings.update_clip_norm, aggregator)
     return Zeroing(settings.zeroing_norm, aggregator) if settings.zeroing_norm else aggregator

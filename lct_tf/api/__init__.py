@@ -7,6 +7,7 @@ after the input has been checked.
 from lct_tf.api.comparing import compare
 from lct_tf.api.data import describe_data
 from lct_tf.api.evaluating import evaluate_run
+from lct_tf.api.exporting import export_model
 from lct_tf.api.joining import join
 from lct_tf.api.models import build_model, list_models, load_model
 from lct_tf.api.prediction import predict
@@ -22,6 +23,7 @@ __all__ = [
     "compare",
     "describe_data",
     "evaluate_run",
+    "export_model",
     "export_run",
     "federate",
     "join",

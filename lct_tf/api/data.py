@@ -4,14 +4,13 @@ import dataclasses
 import os
 from typing import Any
 
-from lct_tf import files
+from lct_tf import files, recipes
 from lct_tf.configuration.splitting import divide
 from lct_tf.data import duplicates
 from lct_tf.data.loading import load_dataset, with_stored_dataset
 from lct_tf.data.partition_file import write_partition
 from lct_tf.data.saving import save_npz
 from lct_tf.options import accept
-from lct_tf.recipes import held_out_for_confidence
 from lct_tf.report import overwriting
 from lct_tf.report.contact_sheet import write_contact_sheet
 from lct_tf.report.sheet import write_sheet
@@ -28,7 +27,7 @@ def describe_data(
 ) -> dict[str, Any]:
     """Reads, splits and partitions as `federate` would. Each option is a flag of `lct data`."""
     given = accept(with_stored_dataset(options), DATA_OPTIONS)
-    settings = Settings.pick(held_out_for_confidence(given) | given)
+    settings = Settings.pick(recipes.before_reading(given) | given)
     npz_file = files.destination(save, ".npz") if save else None
     sheet_file = files.destination(contact_sheet, ".png") if contact_sheet else None
     json_file = files.destination(save_partition, ".json") if save_partition else None

@@ -14,7 +14,12 @@ from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import with_stored_dataset
 from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
+from lct_tf.evaluation import reliability
+from lct_tf.evaluation.assessment import Scorer
+from lct_tf.evaluation.confidence import describe_rule, split_rule
+from lct_tf.evaluation.positive_class import positive_position
 from lct_tf.export.labels import read_rule
+from lct_tf.federated.backend import all_scores
 from lct_tf.federated.job import Job
 from lct_tf.federated.runner import Runner
 from lct_tf.federated.scored import Scored
@@ -30,10 +35,6 @@ from lct_tf.settings import (
     MovedData,
     ScoringSettings,
 )
-from lct_tf.training import reliability
-from lct_tf.training.assessment import Scorer
-from lct_tf.training.confidence import described, parted
-from lct_tf.training.positive_class import positive_position
 
 _FOR_NEW_DATA = "model_file", "against", *(each.name for each in READING_OPTIONS)
 
@@ -55,10 +56,11 @@ def evaluate_run(run: str | os.PathLike[str] | None, **options: Any) -> dict[str
         with new.as_taken_by(model) as (dataset, partition):
             scores = _of_run(model, dataset, partition, given, out)
     else:
-        scores = _of_file(model, new.scored_by(model), given, out)
+        scores = _of_file(model, new.scored_by(model, model.class_names), given, out)
     if len(models) > 1:
-        scorer = Scorer(model.class_names, np.ones(1), scores["positive_class"])
-        scores["difference"] = scorer.difference(*(new.scored_by(m).predictions for m in models))
+        positive = scores["positive_class"] if len(new.all_classes) == 2 else None
+        scorer = Scorer(new.all_classes, np.ones(1), positive)
+        scores["difference"] = scorer.difference(*new.compared(models))
     scores |= new.facts() | {"new_accuracy": scores["accuracy"]}
     return _reported(scores, f"{model.name} on {new.name}", out)
 
@@ -74,7 +76,7 @@ def report_at_site(folder: RunFolder, runner: Runner | None = None) -> None:
     if len(partition.test):
         scores = _of_run(model, dataset, partition, {}, folder, runner)
         _reported(scores, f"{config.model_name} at {site}", folder)
-    rule = described(parted(model.weights)[1], config.class_names)
+    rule = describe_rule(split_rule(model.weights)[1], config.class_names)
     write_site_card(folder, config, site, rule, scores)
 
 
@@ -131,7 +133,7 @@ def _of_run(
         backend = Simulated(runner, RunFolder(model.path), dataset, partition)
         backend.load(Job(config, partition.class_shares.tolist()))
         answers = dict(backend.gather(score.TASK, inputs))
-        scores = backend.all_scores(answers, inputs)
+        scores = all_scores(backend, answers, inputs)
         scores |= backend.scored(answers, inputs).by_client() if wanted.new_data else {}
         if out:
             backend.review(answers, inputs, out.local_folder)

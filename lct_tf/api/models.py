@@ -19,7 +19,7 @@ from lct_tf.models.registry import (
     stored_costs,
 )
 from lct_tf.options import accept
-from lct_tf.recipes import DEFAULT_BACKBONE, PHOTO_MODEL
+from lct_tf.recipes.photos import DEFAULT_BACKBONE, PHOTO_MODEL
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import MODEL_OPTIONS, ModelSettings, ShapeSettings
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import logging
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,10 +18,11 @@ from lct_tf.data import pixels
 from lct_tf.data.aliases import with_aliases
 from lct_tf.data.dataset import NAMES_FILE, Dataset, ImageFile
 from lct_tf.data.loading import announce, load_part
-from lct_tf.data.names import printable
+from lct_tf.data.names import listed, printable
 from lct_tf.data.partitions import Partition
 from lct_tf.data.source import Split
 from lct_tf.errors import InputError, Question
+from lct_tf.evaluation.assessment import Predictions
 from lct_tf.export.interpreter import Answers
 from lct_tf.federated.scored import Scored
 from lct_tf.options import option
@@ -51,9 +53,11 @@ class NewData:
 
     def __init__(self, given: Mapping[str, Any], models: Sequence[Model]) -> None:
         first, self._classes = models[0], models[0].class_names
-        for other in models[1:]:
-            if set(other.class_names) != set(self._classes):
-                raise InputError(f"{first.path} and {other.path} know different classes.")
+        # The first model's classes come first, so that its labels hold in both numberings.
+        self.all_classes = list(dict.fromkeys(name for m in models for name in m.class_names))
+        self._shared = [all(name in m.class_names for m in models) for name in self.all_classes]
+        if sum(self._shared) < 2:
+            raise InputError(f"{first.path} and {models[-1].path} share fewer than two classes.")
         kept = _AS_IN_THE_RUN + _AS_IN_ITS_SHEET * ("labels" in given)
         usual = {name: getattr(first.data, name) for name in kept}
         self.settings = _ForModel.pick({**usual, **given, "dataset": given["new_data"]})
@@ -75,6 +79,14 @@ class NewData:
         self.rows = np.flatnonzero(~self._seen)
         if not len(self.rows):
             raise InputError(f"All {len(self._seen):,} images of {self.name} were trained on.")
+        is_known = dataset.labels[self.rows] < len(self._classes)
+        if unknown := np.sum(~is_known):
+            self._warn(
+                f"{unknown:,} images are of classes that {first.name} lacks, and are left out."
+            )
+        if not len(rows := self.rows[is_known]):
+            raise InputError(f"No image of {self.name} has a class that {first.name} knows.")
+        self.rows = rows
         self._leave_out_copies(models)
         self._note_what_is_not_new(models, np.max(earlier, axis=0))
 
@@ -88,17 +100,29 @@ class NewData:
             "warnings": self._warnings,
         }
 
-    def scored_by(self, model: Model) -> Scored:
-        """Runs the model's exported file."""
+    def compared(self, models: Sequence[Model]) -> list[Predictions]:
+        """Runs each exported file on the images of the classes that all of them know."""
+        is_shared = np.array(self._shared)[self._dataset.labels[self.rows]]
+        if not is_shared.any():
+            raise InputError(f"No image of {self.name} has a class that both models know.")
+        if not all(self._shared):
+            names = listed(list(itertools.compress(self.all_classes, self._shared)), _NAMED)
+            self._warn(f"The models are compared on the classes that they share: {names}.")
+        return [self.scored_by(m, self.all_classes).predictions.part(is_shared) for m in models]
+
+    def scored_by(self, model: Model, classes: Sequence[str]) -> Scored:
+        """Runs the model's exported file, and numbers its answers as `classes` does."""
         if not model.file:
             raise InputError(f"{model.path} has no exported model. lct export writes it.")
         dataset, size = self._read(model), model.image_size
         images = dataset.image_file.map()
         parts = (model.file.model.answers(pixels.fit(images[n], size)[None]) for n in self.rows)
         probabilities, chosen, unsure = map(np.concatenate, zip(*parts, strict=True))
-        order = np.array(list(map(model.class_names.index, self._classes)))  # The first model's.
-        answers = Answers(probabilities[:, order], order.argsort()[chosen], unsure)
-        return Scored(with_aliases(dataset), self.rows, answers)
+        places = np.array(list(map(classes.index, model.class_names)))
+        answers = Answers(probabilities @ np.eye(len(classes))[places], places[chosen], unsure)
+        return Scored(
+            dataclasses.replace(with_aliases(dataset), class_names=[*classes]), self.rows, answers
+        )
 
     @contextlib.contextmanager
     def as_taken_by(self, model: Model) -> Iterator[tuple[Dataset, Partition]]:
@@ -114,7 +138,7 @@ class NewData:
             if dataset.image_shape[:2] != shape[:2] or dataset.image_shape[2] > shape[2]:
                 reshaped = _reshaped(dataset.image_file, shape, Path(scratch))
                 dataset = dataclasses.replace(dataset, image_file=reshaped)
-            yield dataset, partition
+            yield dataclasses.replace(dataset, class_names=list(self._classes)), partition
 
     def _read(self, model: Model, side: int = 0, max_crop: float | None = None) -> Dataset:
         """Prepares the images as the model takes them, or at another size and crop."""
@@ -132,7 +156,7 @@ class NewData:
                 f"The model takes images of {size[0]}x{size[1]}. Save all of {dataset.name} at "
                 "that size, as its training images were."
             )
-        dataset, unknown = dataset.in_classes(self._classes)
+        dataset, unknown = dataset.in_classes(self.all_classes)
         if unknown:
             raise InputError(
                 f"{dataset.name} has the classes {unknown[:_NAMED]}, and the model only "

@@ -14,12 +14,12 @@ from lct_tf.data.aliases import client_aliases, renamed
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.history import SplitHistory
 from lct_tf.data.partitions import Partition
+from lct_tf.evaluation.confidence import attach_rule, rule_from_description
 from lct_tf.export.labels import Preparation, read_preparation
 from lct_tf.federated.plan import global_weights
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import DataSettings, MovedData
-from lct_tf.training.confidence import from_description, joined
 from lct_tf.training.solved_head import without_classes
 from lct_tf.trees import Arrays
 
@@ -101,10 +101,10 @@ def _open_folder(folder: RunFolder, moved: MovedData) -> Model:
         weights, sites = global_weights(kept.state), partition.client_names.tolist()
         history = folder.split_history()
         if (exported := (folder.result() or {}).get("kept_round", kept_round)) == kept_round:
-            rule = from_description(folder.rule(), names := config.class_names)
+            rule = rule_from_description(folder.rule(), names := config.class_names)
             if rule:
                 weights = without_classes(weights, [*rule["untrained"]], len(names), rule["scale"])
-            weights = joined(weights, rule)
+            weights = attach_rule(weights, rule)
         else:
             message = "The int8 model is of round %d, and the float one of round %d."
             _log.warning(message, exported, kept_round)

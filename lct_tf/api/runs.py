@@ -12,6 +12,7 @@ from lct_tf.configuration.naming import folder_name
 from lct_tf.data.loading import with_stored_dataset
 from lct_tf.errors import InputError
 from lct_tf.options import accept
+from lct_tf.pipeline import export
 from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.migration.folders import upgrade_if_idle, upgraded
 from lct_tf.runs.result import Result
@@ -21,7 +22,7 @@ from lct_tf.settings import (
     ExportSettings,
     MovedData,
 )
-from lct_tf.stages.export import calibration, export
+from lct_tf.stages.checked_files import calibration
 from lct_tf.stages.rule_options import rule_options
 from lct_tf.stages.run import Run
 from lct_tf.stages.score_personal import personal_plan, recalled

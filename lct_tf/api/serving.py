@@ -10,6 +10,7 @@ from lct_tf.backends.sites import require_flower
 from lct_tf.configuration import at_sites, earlier_runs, guarantee
 from lct_tf.configuration.agreement import data_terms
 from lct_tf.data.names import natural_order
+from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError, LctError
 from lct_tf.federated.runner import LocalRunner
 from lct_tf.options import accept
@@ -17,7 +18,7 @@ from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.migration.folders import upgraded
 from lct_tf.runs.result import Result
-from lct_tf.settings import SERVE_OPTIONS, CoordinatorSettings, Execution, ExportSettings
+from lct_tf.settings import SERVE_OPTIONS, CoordinatorSettings, ExportSettings
 from lct_tf.settings.sites import ServerSettings
 from lct_tf.stages.export import as_exported
 from lct_tf.stages.run import OnRound, Run
@@ -91,42 +92,40 @@ def _coordinate(
 ) -> Result:
     """Takes the run from wherever it is to its handout. For a new run, `config` is a draft."""
     from lct_tf.backends.sites.backend import Sites
-    from lct_tf.backends.sites.handshake import take_census
+    from lct_tf.backends.sites.handshake import shake_hands
 
-    earlier, export = earlier_runs.of(folder, config), ExportSettings.pick(given)
+    earlier = earlier_runs.of(folder, config)
     terms = data_terms(config) | earlier_runs.terms(earlier)
-    if is_new := not folder.holds_run():
+
+    def begin() -> tuple[RunConfig, Partition]:
         took_part = {site: earlier_runs.took_part(earlier, site) for site in manager.link.sites}
-        partition, shape, notes, withheld, depths = take_census(
-            manager, config.class_names, terms, took_part
+        found = shake_hands(manager, config.class_names, terms, took_part)
+        manager.link.sites[:] = found.partition.client_names.tolist()
+        agreed = at_sites.consented(given, found.partition, found.image_shape, found.withheld)
+        return dataclasses.replace(
+            agreed, notes=found.notes, bit_depths=found.bit_depths
+        ), found.partition
+
+    def connect(agreed: RunConfig, partition: Partition) -> Sites:
+        sites = Sites(
+            runner, folder, manager, partition, terms | {"image_shape": agreed.image_shape}
         )
-        manager.link.sites[:] = partition.client_names.tolist()
-        config = at_sites.consented(given, partition, shape, withheld)
-        config = dataclasses.replace(config, notes=notes, bit_depths=depths)
-        folder.create(config, partition)
-        pipeline.introduce(folder, config)
-    with contextlib.closing(LocalRunner(1)) as runner:
-        terms |= {"image_shape": config.image_shape}
-        sites = Sites(runner, folder, manager, folder.partition(), terms)
-        if config.settings.aggregation.epsilon and folder.ledger():
-            sites.asked_for_sums.update(sites.partition.client_names.tolist())
-        run = Run(
-            folder,
-            config,
-            sites,
-            "direct",
-            Execution.pick(given),
-            export,
-            on_round=given["on_round"],
-        )
-        # Only sites that missed the model may be left to serve.
-        if folder.handout_file.exists() and (result := as_exported(folder, config, export)):
-            sites.handout(run.job).resume()
-            return result
-        run.checkpoint = None if is_new else pipeline.resume(folder, config)
-        earlier_runs.keep(folder, earlier)
+        if agreed.settings.aggregation.epsilon and folder.ledger():
+            sites.asked_for_sums.update(partition.client_names.tolist())
         # A run that was cut short goes on with a quorum. Any other should not pass anyone over.
-        sites.waits_for_all = not run.checkpoint or folder.result_file.exists()
+        sites.waits_for_all = not folder.checkpoints.rounds() or folder.result_file.exists()
+        return sites
+
+    with contextlib.closing(LocalRunner(1)) as runner:
+        # Only sites that missed the model may be left to serve.
+        if folder.handout_file.exists() and (
+            result := as_exported(folder, config, ExportSettings.pick(given))
+        ):
+            sites = connect(config, folder.partition())
+            sites.handout(Run(folder, config, sites).job).resume()
+            return result
+        run = pipeline.open_run(folder, config, given, begin, connect)
+        earlier_runs.keep(folder, earlier)
         folder.handout_file.unlink(missing_ok=True)
-        pipeline.train_model(run, is_new)
+        pipeline.train_model(run)
         return pipeline.finish(run)

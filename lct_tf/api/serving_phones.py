@@ -1,7 +1,6 @@
 """The main job with phones as the clients, as their coordinator."""
 
 import contextlib
-import dataclasses
 import functools
 import logging
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any
 
 from lct_tf import pipeline
 from lct_tf.backends.phones.backend import Phones
-from lct_tf.backends.phones.census import take_census
 from lct_tf.backends.phones.dashboard import Dashboard
 from lct_tf.backends.phones.handout import announce_stop, hand_out
+from lct_tf.backends.phones.handshake import shake_hands
 from lct_tf.backends.phones.keys import Keys
 from lct_tf.backends.phones.roster import Roster
 from lct_tf.backends.phones.routes import PhoneRoutes
@@ -29,7 +28,6 @@ from lct_tf.settings import (
     ServerSettings,
 )
 from lct_tf.stages.export import as_exported
-from lct_tf.stages.run import Run
 from lct_tf.web.server import Server
 
 _log = logging.getLogger(__name__)
@@ -69,29 +67,21 @@ def serve_phones(folder: RunFolder, keys_folder: Path, given: dict[str, Any]) ->
 
 def _coordinate(folder: RunFolder, session: Session, given: dict[str, Any]) -> Result:
     settings, phones = CoordinatorSettings.pick(given), PhoneSettings.pick(given)
-    if is_new := not folder.holds_run():
-        configure = functools.partial(on_phones.configured, given)
-        config, partition = take_census(session, configure, settings, phones.start_at)
-        folder.create(config, partition)
-        session.config, session.has_started = config, True
-        pipeline.introduce(folder, config)
-    config, execution = session.config, Execution.pick(given)
-    interval = execution.evaluate_every or max(config.settings.method.rounds // _EVALUATIONS, 1)
-    execution = dataclasses.replace(execution, evaluate_every=interval)
-    backend = Phones(folder, session, folder.partition(), settings, phones.goal)
-    with contextlib.closing(backend):
-        run = Run(
-            folder,
-            config,
-            backend,
-            "direct",
-            execution,
-            ExportSettings.pick(given),
-            on_round=given["on_round"],
-        )
-        if not is_new:
-            run.checkpoint = pipeline.resume(folder, config)
-            session.resume(folder.history()[: run.rounds_done])
-        earlier_runs.keep(folder, earlier_runs.of(folder, config))
-        pipeline.train_model(run, is_new)
+    configure = functools.partial(on_phones.configured, given)
+    run = pipeline.open_run(
+        folder,
+        session.config,
+        given,
+        lambda: shake_hands(session, configure, settings, phones.start_at),
+        lambda _, partition: Phones(folder, session, partition, settings, phones.goal),
+    )
+    session.config, session.has_started = run.config, True
+    if not run.is_new:
+        session.resume(folder.history()[: run.rounds_done])
+    interval = max(run.config.settings.method.rounds // _EVALUATIONS, 1)
+    run.execution = Execution.pick({"evaluate_every": interval} | given)
+    run.listeners.insert(0, session.add_round)
+    earlier_runs.keep(folder, earlier_runs.of(folder, run.config))
+    with contextlib.closing(run.backend.runner):
+        pipeline.train_model(run)
         return pipeline.finish(run)

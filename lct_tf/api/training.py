@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,17 +12,17 @@ from lct_tf import files, pipeline
 from lct_tf.backends.simulated import Simulated, check_runner, running_workers
 from lct_tf.configuration import guarantee, reopening
 from lct_tf.configuration.naming import default_folder
+from lct_tf.configuration.photographs import recipe_for
 from lct_tf.configuration.resolving import configure
 from lct_tf.configuration.splitting import divide
 from lct_tf.data.aliases import client_aliases, renamed
-from lct_tf.data.dataset import Dataset
 from lct_tf.data.loading import with_stored_dataset
+from lct_tf.data.partitions import Partition
 from lct_tf.errors import DivergenceError, InputError
 from lct_tf.federated.algorithms import check_algorithm_name
 from lct_tf.federated.compilation import choose_engine
 from lct_tf.federated.runner import Runner
 from lct_tf.options import accept
-from lct_tf.report.tables import write_csv
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.migration.folders import upgraded
@@ -60,7 +61,10 @@ def train(*, on_round: OnRound | None = None, **options: Any) -> Result:
 
 
 def _run(given: dict[str, Any], on_round: OnRound | None) -> Result:
-    with trained_run(given, on_round=on_round) as run:
+    is_resumed = "out" in given and RunFolder(given["out"]).holds_run()
+    with trained_run(
+        given, on_round=on_round, recipe=None if is_resumed else recipe_for(given)
+    ) as run:
         return pipeline.finish(run)
 
 
@@ -70,31 +74,38 @@ def trained_run(
     shared_runner: Runner | None = None,
     tests_kept_rounds_only: bool = False,
     on_round: OnRound | None = None,
+    recipe: str | None = None,
 ) -> Iterator[Run]:
     """Gives the run after its last round, with its folder locked and its workers still there."""
-    execution, export = Execution.pick(given), ExportSettings.pick(given)
+    execution, _ = Execution.pick(given), ExportSettings.pick(given)
     check_runner(execution)
     if execution.ray_address and given.get("unlabelled"):
         raise InputError("--unlabelled images stay on this machine, so leave out --ray_address.")
     engine = choose_engine(execution.engine)
-    folder = RunFolder(execution.out or default_folder(configure(given)[0]))
-    config, dataset = configure(given, folder)
+    folder = RunFolder(execution.out or default_folder(configure(given, recipe=recipe)[0]))
+    config, dataset = configure(given, folder, recipe)
     if folder.path.resolve() == Path(config.settings.data.dataset).resolve():
         raise InputError(f"--out={folder.path} is the dataset's own folder. Choose another.")
     guarantee.check(folder, config, dataset)
     with upgraded(folder), contextlib.ExitStack() as stack:
-        checkpoint = None if (is_new := not folder.holds_run()) else pipeline.resume(folder, config)
-        trains = not checkpoint or checkpoint.round < config.settings.method.rounds
+        trains = folder.checkpoints.latest_round() < config.settings.method.rounds
         runner = shared_runner or stack.enter_context(
             running_workers(config.settings, execution, trains)
         )
-        if is_new:
-            _create(folder, config, dataset)
-        reopening.record(folder, dataset)
-        backend = Simulated(runner, folder, dataset, folder.partition())
-        run = Run(folder, config, backend, engine, execution, export, checkpoint, on_round=on_round)
-        run.tested_rounds = "kept" if tests_kept_rounds_only else "regular"
-        pipeline.train_model(run, is_new)
+        division = functools.cache(lambda: divide(dataset, config.settings))
+
+        def begin() -> tuple[RunConfig, Partition]:
+            noted = dataclasses.replace(config, notes=tuple(division().warnings))
+            return noted, renamed(division().partition, client_aliases(dataset))
+
+        def connect(*_: object) -> Simulated:
+            reopening.record(folder, dataset, division().history if is_new else None)
+            return Simulated(runner, folder, dataset, folder.partition())
+
+        is_new = not folder.holds_run()
+        run = pipeline.open_run(folder, config, given | {"on_round": on_round}, begin, connect)
+        run.engine, run.tested_rounds = engine, "kept" if tests_kept_rounds_only else "regular"
+        pipeline.train_model(run)
         yield run
 
 
@@ -116,13 +127,3 @@ def run_trial(
             files.write_bytes(folder.diverged_file, f"{error}\n".encode())
     _log.warning("%s diverged.", folder.path)
     return False
-
-
-def _create(folder: RunFolder, config: RunConfig, dataset: Dataset) -> None:
-    division = divide(dataset, config.settings)
-    partition = renamed(division.partition, client_aliases(dataset))
-    folder.create(dataclasses.replace(config, notes=tuple(division.warnings)), partition)
-    folder.save_history(division.history, dataset)
-    if dataset.skipped:
-        write_csv(folder.skipped_table, ("file", "reason"), dataset.skipped)
-    pipeline.introduce(folder, config)

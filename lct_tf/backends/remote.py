@@ -1,5 +1,6 @@
-"""What sites and phones have in common: their scores are made from the counts that they send."""
+"""What sites and phones have in common: their answers are checked, and their scores are counts."""
 
+import abc
 import functools
 import logging
 from collections.abc import Iterable, Mapping
@@ -8,16 +9,19 @@ from typing import Any
 import numpy as np
 
 from lct_tf import trees
-from lct_tf.data.subgroups import OTHER
 from lct_tf.errors import RunError
+from lct_tf.evaluation.assessment import Subset
+from lct_tf.evaluation.client_scores import client_scores
+from lct_tf.evaluation.subgroups import OTHER
 from lct_tf.federated import validation
-from lct_tf.federated.backend import Answers, Backend, Own
+from lct_tf.federated.attempts import Shortfall, persist, require
+from lct_tf.federated.backend import Answers, Backend, Own, addressed, is_loaded, scorer_of
+from lct_tf.federated.job import Job
+from lct_tf.federated.plan import RoundPlan
 from lct_tf.federated.task import Inputs, Task
 from lct_tf.federated.tasks import confidence, patient_sums
 from lct_tf.federated.worker import Worker
 from lct_tf.settings.learning import MOST_SITES
-from lct_tf.training.assessment import Subset
-from lct_tf.training.client_scores import client_scores
 from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
@@ -25,9 +29,13 @@ _UNGROUPED = "No image of %s is in any of --groups. A site must join with its ow
 
 
 class RemoteBackend(Backend):
-    """Its clients keep their logits, and send only counts."""
+    """Its clients may be away or wrong. They keep their logits, and send only counts."""
 
-    is_remote = True
+    def load(self, job: Job, plan: RoundPlan | None = None) -> None:
+        if not is_loaded(self, job, plan):
+            self.job, self.plan = job, plan
+            self.runner.install(Worker, np.zeros((0, *job.config.image_shape)), job, None)
+            self._prepare_clients()
 
     def gather(
         self,
@@ -35,13 +43,56 @@ class RemoteBackend(Backend):
         inputs: Inputs,
         clients: Iterable[int] | None = None,
         own: Own | None = None,
+        needed: int | None = None,
     ) -> Answers:
-        answers = self._gather(task, inputs, clients, own)
+        wanted = None if clients is None else list(clients)
+
+        def attempt() -> Answers:
+            asked, quorum = self._reachable(task, inputs, wanted, own)
+            return self._ask(task, inputs, asked, quorum)
+
+        if needed is not None:
+            return self._ask(task, inputs, addressed(self, task, inputs, wanted, own), needed)
+        answers = persist(f"The request to {task.name}", attempt)
         if task is confidence.TASK:
             answers = (by_client := dict(answers)).items()
             for client in validation.limit_losses(by_client):
                 self._note_cap(client, "calls for a temperature far from the others'")
         return answers
+
+    def combine(self, state: Arrays, updates: Answers, needed: int) -> tuple[Arrays, set[int]]:
+        config, plan, faulty = self.job.config, self.plan, set[int]()
+        assert plan is not None
+
+        def leave_out(client: int, fault: str = "sent an update of an absurd size") -> None:
+            faulty.add(client)
+            self._report(client, fault)
+
+        sound, norms = {}, {}
+        for client, update in updates:  # Keeping the decoded form too would double the memory.
+            if trees.all_finite(received := plan.received(state, update)):
+                norm = trees.norm(trees.branch(received, "message"))
+                sound[client], norms[client] = update, (norm, float(received.get("weight", 1)))
+            else:
+                leave_out(client, "sent numbers that are not finite")
+        if config.settings.aggregation.is_private:  # Clipping bounds these, and noise is unbounded.
+            return super().combine(state, sound.items(), needed)[0], faulty
+        # A phone's message grows with its weight, which may be capped far below its size.
+        sizes = {
+            n: norms[n][1] if config.on_phones else self.partition.client_sizes[n] for n in norms
+        }
+        if not config.settings.aggregation.secure_sum:
+            for client in validation.outsized(norms, sizes, state):
+                leave_out(client)
+                del sound[client]
+        require(len(sound), needed, config.client_kind)
+        after, _ = super().combine(state, sound.items(), needed)
+        if validation.would_wreck(state, after):
+            for client in sound:
+                leave_out(client)
+            whose = ", ".join(self.partition.client_names[list(sound)])
+            raise Shortfall(f"the updates of {whose} would wreck the model")
+        return after, faulty
 
     def scores(self, answers: Mapping[int, Arrays], inputs: Inputs) -> dict[str, Any]:
         if not any(each["confusion"].any() for each in answers.values()):
@@ -66,13 +117,24 @@ class RemoteBackend(Backend):
         tables = [answers[n]["confusion"] if n in answers else nothing for n in range(len(names))]
         by_client = client_scores(names, map(np.sum, tables), map(np.trace, tables))
         capped = [{"client": names[n], "reason": reason} for n, reason in sorted(self._caps)]
-        assessment = self.scorer.assessment(whole, patients, sites, groups)
+        assessment = scorer_of(self).assessment(whole, patients, sites, groups)
         return assessment | by_client | {"capped_clients": capped}
 
-    def _gather(
-        self, task: Task, inputs: Inputs, clients: Iterable[int] | None, own: Own | None
-    ) -> Answers:
-        return super().gather(task, inputs, clients, own)
+    @abc.abstractmethod
+    def _reachable(
+        self, task: Task, inputs: Inputs, clients: list[int] | None, own: Own | None
+    ) -> tuple[dict[int, Inputs], int]:
+        """Returns the clients to ask, each with its inputs, and how many make a quorum."""
+
+    @abc.abstractmethod
+    def _ask(self, task: Task, inputs: Inputs, asked: Mapping[int, Inputs], needed: int) -> Answers:
+        """Asks once. Raises `Shortfall` if fewer than `needed` give a sound answer."""
+
+    def _prepare_clients(self) -> None:
+        """Lets the clients get ready for the job that has just been loaded."""
+
+    def _report(self, client: int, fault: str) -> None:
+        _log.warning("%s %s.", self.partition.client_names[client], fault)
 
     @functools.cached_property
     def _caps(self) -> set[tuple[int, str]]:
@@ -82,7 +144,7 @@ class RemoteBackend(Backend):
         """Says once that a client counts for less than it sent, and keeps that for the scores."""
         if (client, reason) not in self._caps:
             self._caps.add((client, reason))
-            self.leave_out(client, f"{reason}, so its influence is capped")
+            self._report(client, f"{reason}, so its influence is capped")
 
     def _patient_sums(
         self, answers: Mapping[int, Arrays], total: Arrays, inputs: Inputs
@@ -93,11 +155,7 @@ class RemoteBackend(Backend):
             path: each for path, each in total.items() if path.endswith(("confusion", "odds"))
         }
         request = {**inputs, "pooled": pooled}
-        found = dict(self.ask(patient_sums.TASK, request, asked, 0)) if asked else {}
+        found = dict(self.gather(patient_sums.TASK, request, asked, needed=0)) if asked else {}
         if len(found) < len(asked):
             _log.warning("A site did not answer, so the intervals are by image and may be narrow.")
         return found if len(found) == len(asked) else {}
-
-    def _install(self) -> None:
-        """Gives the coordinator a worker for its own work, which has no images."""
-        self.runner.install(Worker, np.zeros((0, *self.job.config.image_shape)), self.job, None)

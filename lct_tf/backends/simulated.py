@@ -5,13 +5,13 @@ import dataclasses
 import functools
 import importlib.util
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lct_tf import seeds
+from lct_tf import seeds, trees
 from lct_tf.backends.ray_runner import RayRunner
 from lct_tf.data.aliases import with_aliases
 from lct_tf.data.dataset import Dataset
@@ -20,10 +20,13 @@ from lct_tf.data.partitions import Partition, Share
 from lct_tf.data.splits import patient_shares
 from lct_tf.data.unlabelled import Unlabelled, load_unlabelled
 from lct_tf.errors import InputError
-from lct_tf.federated.backend import Answers, Backend, Own
+from lct_tf.evaluation.client_scores import score_clients
+from lct_tf.federated.backend import Answers, Backend, Own, addressed, is_loaded, scorer_of
 from lct_tf.federated.client import HeldOut, Shard
+from lct_tf.federated.job import Job
 from lct_tf.federated.personal_file import export_personal
-from lct_tf.federated.runner import LocalRunner, Runner, count_gpus
+from lct_tf.federated.plan import RoundPlan
+from lct_tf.federated.runner import LocalRunner, Runner, call, count_gpus
 from lct_tf.federated.scored import Scored
 from lct_tf.federated.task import Inputs, Task
 from lct_tf.federated.tasks import perform
@@ -32,7 +35,6 @@ from lct_tf.process_pool import available_cores
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import Execution, Settings
-from lct_tf.training.client_scores import score_clients
 from lct_tf.trees import Arrays
 
 _SHARD = 512  # Fixed, so that batches, and so results, do not depend on the number of workers.
@@ -49,8 +51,19 @@ class Simulated(Backend):
     def __post_init__(self) -> None:
         self.dataset = with_aliases(self.dataset)
 
-    def ask(
-        self, task: Task, inputs: Inputs, clients: list[int], needed: int, own: Own | None = None
+    def load(self, job: Job, plan: RoundPlan | None = None) -> None:
+        if not is_loaded(self, job, plan):
+            self.job, self.plan = job, plan
+            vars(self).pop("_shared", None)
+            self.runner.install(Worker, self._dataset_for(job.config).image_file, job, plan)
+
+    def gather(
+        self,
+        task: Task,
+        inputs: Inputs,
+        clients: Iterable[int] | None = None,
+        own: Own | None = None,
+        needed: int | None = None,
     ) -> Answers:
         """Held-out images belong to no simulated client, so they are asked about in shards."""
         if task.reads == "held-out":
@@ -58,21 +71,19 @@ class Simulated(Backend):
             calls: Iterator[tuple[Any, ...]] = ((task.name, each, {}, inputs) for each in shards)
             yield from enumerate(self.runner.map(perform, calls))
             return
-
+        asked = addressed(self, task, inputs, clients, own)
         extra = self._unlabelled() if task.reads == "unlabelled" else {}
 
-        def inputs_of(client: int) -> Inputs:
-            return {**inputs, **(own(client) if own else {})}
-
         def call_of(client: int) -> tuple[Any, ...]:
-            kept = self.folder.client_store(client).recall(inputs_of(client))
+            kept = self.folder.client_store(client).recall(asked[client])
             split = inputs.get("split", "test") if task.reads == "both" else ""
             shard = self._shard(client, split)._replace(unlabelled=extra.get(client))
-            return task.name, shard, kept, inputs_of(client)
+            return task.name, shard, kept, asked[client]
 
-        answers = self.runner.map(perform, map(call_of, clients))
-        for client, answer in zip(clients, answers, strict=True):
-            yield client, self.folder.client_store(client).keep(inputs_of(client), answer)
+        for client, answer in zip(
+            asked, self.runner.map(perform, map(call_of, asked)), strict=True
+        ):
+            yield client, self.folder.client_store(client).keep(asked[client], answer)
 
     def scores(self, answers: Mapping[int, Arrays], inputs: Inputs) -> dict[str, Any]:
         scored, settings = self.scored(answers, inputs), self.job.config.settings
@@ -81,28 +92,25 @@ class Simulated(Backend):
         by_client = score_clients(
             scored.exported.chosen, scored.rows, self.dataset, self.partition, is_natural
         )
-        scores = scored.scores(self.scorer, settings.scoring.group_names)
+        scores = scored.scores(scorer_of(self), settings.scoring.group_names)
         return scores | by_client | {"capped_clients": []}
 
     def scored(self, answers: Mapping[int, Arrays], inputs: Inputs) -> Scored:
         are_local = self.job.config.settings.splits.local_patient_ids
         return Scored.of(answers.values(), self.dataset, self._rows(inputs["split"]), are_local)
 
+    def conclude(self, model: Arrays, answers: Mapping[int, Arrays]) -> None:
+        inputs = {"weights": trees.branch(model, "weights"), "split": "test"}
+        self.review(answers, inputs, self.folder.local_folder)
+
     def review(self, answers: Mapping[int, Arrays], inputs: Inputs, folder: Path) -> None:
-        evidence = functools.partial(self.call, Worker.evidence, inputs["weights"])
-        self.scored(answers, inputs).review(folder, self.scorer.positive, evidence)
+        """Writes each image's prediction, and the gallery of mistakes."""
+        evidence = functools.partial(call, self.runner, Worker.evidence, inputs["weights"])
+        self.scored(answers, inputs).review(folder, scorer_of(self).positive, evidence)
 
     def export_personal(self, client: int, inputs: Inputs, out: Path) -> dict[str, Any]:
         kept = self.folder.client_store(client).recall(inputs)
-        return self.call(export_personal, self._shard(client, "test"), kept, inputs, out)
-
-    def fingerprint(self, config: RunConfig) -> str:
-        return self._dataset_for(config).fingerprint
-
-    def _install(self) -> None:
-        vars(self).pop("_shared", None)
-        images = self._dataset_for(self.job.config).image_file
-        self.runner.install(Worker, images, self.job, self.plan)
+        return call(self.runner, export_personal, self._shard(client, "test"), kept, inputs, out)
 
     def _dataset_for(self, config: RunConfig) -> Dataset:
         """A teacher may take the images at another size."""

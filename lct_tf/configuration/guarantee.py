@@ -20,12 +20,12 @@ _log = logging.getLogger(__name__)
 
 
 def defaults(chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the defaults that a private run needs before its data is split."""
+    """Works out whether all that a private run builds on is known to be public."""
     if not (chosen.get("epsilon") or chosen.get("noise_multiplier")):
         return {}
     paths = [chosen[name] for name in ("start", "teacher") if chosen.get(name)]
     is_public = bool(paths) and all(_is_published(RunFolder(path)) for path in paths)
-    return {"independent_splits": True, "public_start": is_public}
+    return {"public_start": is_public}
 
 
 def check(folder: RunFolder | None, config: RunConfig, dataset: Dataset | None = None) -> None:

@@ -28,8 +28,8 @@ def check_flags(given: dict[str, Any]) -> None:
         raise InputError(f"--quorum={quorum} is more than --goal={phones.goal}.")
     if given.get("client_runtime", "litert") != "litert":
         raise InputError("Phones have only --client_runtime=litert.")
-    if ExportSettings.pick(given).calibration not in (None, "minmax"):
-        raise InputError("Phones have only --calibration=minmax.")
+    if ExportSettings.pick(given).int8_calibration not in (None, "minmax"):
+        raise InputError("Phones have only --int8_calibration=minmax.")
     if phones.goal and given.get("noise_multiplier"):
         raise InputError(
             "--goal cannot go with --noise_multiplier: one phone could crowd another out, which is "

@@ -65,12 +65,14 @@ def find(folder: RunFolder, data: DataSettings) -> Found:
     )
 
 
-def record(folder: RunFolder, dataset: Dataset) -> None:
-    """Stores what is missing of a run's table, its splits and the aliases of its clients."""
-    if not folder.table_file.exists():
+def record(folder: RunFolder, dataset: Dataset, history: SplitHistory | None = None) -> None:
+    """Stores what a run lacks of its table, splits and aliases. A new one gives its `history`."""
+    if history and dataset.skipped:
+        write_csv(folder.skipped_table, ("file", "reason"), dataset.skipped)
+    if folder.owner is folder and not folder.table_file.exists():
         RunTable.of(dataset).write(folder.table_file)
-    if not folder.splits_file.exists():
-        folder.save_history(SplitHistory.of(dataset, folder.partition()), dataset)
+    if history or not folder.splits_file.exists():
+        folder.save_history(history or SplitHistory.of(dataset, folder.partition()), dataset)
     if aliases := client_aliases(dataset):
         write_csv(folder.local_folder / "clients.csv", ("name", "alias"), aliases.items())
         rename_clients(folder, aliases)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from lct_tf import files, user_code
+from lct_tf import files, recipes, user_code
 from lct_tf.configuration import guarantee, lineage, reopening
 from lct_tf.data import partitions
 from lct_tf.data.dataset import Dataset
@@ -15,36 +15,29 @@ from lct_tf.data.loading import load_dataset, locate
 from lct_tf.data.splits import Splits, split_dataset
 from lct_tf.data.unlabelled import list_unlabelled
 from lct_tf.errors import InputError
+from lct_tf.evaluation.positive_class import positive_position
 from lct_tf.federated.algorithms import check_algorithm_name, options
 from lct_tf.models.pretrained import backbones
 from lct_tf.models.pretrained.origin import architecture_of
 from lct_tf.models.registry import PHOTO_MODELS, check_model_name, is_pretrained
-from lct_tf.recipes import (
-    DEFAULT_BACKBONE,
-    PHOTO_MODEL,
-    RECIPES,
-    Task,
-    held_out_for_confidence,
-    photos_before_reading,
-)
+from lct_tf.recipes.facts import RunFacts
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import ModelSettings, Settings
 from lct_tf.settings.compatibility import check_compatibility
-from lct_tf.training.positive_class import positive_position
 
 _INHERITED = "model", "backbone", "normalization", "heads"  # From the run that another starts from.
 
 
 def configure(
-    given: Mapping[str, Any], folder: RunFolder | None = None
+    given: Mapping[str, Any], folder: RunFolder | None = None, recipe: str | None = None
 ) -> tuple[RunConfig, Dataset]:
     """Reads the data, and fills in the settings that depend on it.
 
-    A run that is already in `folder` keeps its defaults and splits.
+    A run that is already in `folder` keeps its defaults and splits. `recipe` replaces the default.
     """
     earlier = folder.config() if folder and folder.holds_run() else None
-    given, chosen, architecture = choices(given, earlier)
+    given, chosen, architecture = choices(given, earlier, recipe)
     settings = Settings.pick(chosen)
     data = locate(settings.data)
     is_resumed = folder and earlier and earlier.reads_like(data)
@@ -76,10 +69,13 @@ def configure(
 
 
 def choices(
-    given: Mapping[str, Any], earlier: RunConfig | None
+    given: Mapping[str, Any], earlier: RunConfig | None, recipe: str | None = None
 ) -> tuple[dict[str, Any], dict[str, Any], str]:
-    """What was given, with absolute paths; that with the defaults of an earlier run or of the
-    starting weights; and any checkpoint's architecture."""
+    """Resolves the options as far as that needs no data.
+
+    Returns what was given, with absolute paths; that together with the defaults known so far; and
+    the architecture of any pre-trained model.
+    """
     given = dict(given)
     for name in given.keys() & user_code.FLAGS:
         given[name] = user_code.absolute(given[name])
@@ -98,7 +94,8 @@ def choices(
     if "algorithm_options" in given:
         check_algorithm_name(given.get("algorithm", "fedavg"))
         given = options.settled(given, given.get("algorithm"))
-    chosen = (earlier.defaults() if earlier else {}) | given
+    usual = {"recipe": recipe} if recipe else {}
+    chosen = (earlier.defaults() if earlier else usual) | given
     chosen = _implied(chosen) | chosen
     brought, architecture = _origin(chosen, earlier)
     if "model" in chosen and not architecture:
@@ -107,22 +104,19 @@ def choices(
 
 
 def _implied(chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """What only the photos recipe offers implies it, and recipes have defaults this early."""
-    start = chosen.get("start")
+    """Returns the defaults that are needed before the data is read."""
+    start, implied = chosen.get("start"), {}
     if start and "model" not in chosen:
         chosen = {**chosen, "model": RunFolder(start).config().settings.model.model}
-    has_backbone = chosen.get("backbone") or chosen.get("model") in PHOTO_MODELS
-    implied = {"recipe": "photos"} if has_backbone or chosen.get("epsilon") else {}
-    if {**implied, **chosen}.get("recipe") == "photos":
-        implied |= photos_before_reading(chosen)
-    elif has_backbone:
-        implied |= {"model": PHOTO_MODEL, "backbone": DEFAULT_BACKBONE}
-    implied |= held_out_for_confidence(chosen) | guarantee.defaults(chosen)
+    if start and chosen["model"] in PHOTO_MODELS:
+        implied = {"recipe": "photos"}
+    recipes.check_recipe_named(chosen := {**implied, **chosen})
+    implied |= recipes.before_reading(chosen) | guarantee.defaults(chosen)
     return {name: each for name, each in implied.items() if not (start and name in _INHERITED)}
 
 
 def _origin(chosen: Mapping[str, Any], earlier: RunConfig | None) -> tuple[dict[str, Any], str]:
-    """The defaults that the starting weights bring, and any checkpoint's architecture."""
+    """Returns the defaults that the starting weights bring, and any checkpoint's architecture."""
     model = chosen.get("model", ModelSettings.model)
     if earlier and (chosen.get("start") or model == earlier.settings.model.model):
         return {}, earlier.architecture
@@ -161,31 +155,33 @@ def with_recipe(
     if len(settings.training.listed_class_weights) not in (0, classes):
         raise InputError(f"--class_weights needs a number for each of {classes} classes.")
     clients, has_colour = settings.partition.clients or 1, draft.image_shape[2] == 3
-    task = Task(
+    facts = RunFacts(
         draft.dataset_name,
         draft.training_images,
         has_colour,
         clients,
         settings.is_central,
         chosen,
-        draft.starts_trained,
+        "checkpoint" if draft.architecture else "run" if draft.starts_trained else "",
         math.prod(draft.image_shape),
         _is_pretrained_teacher(settings.extra_data.teacher),
         classes,
     )
-    recipe = RECIPES[settings.method.recipe](task)
+    recipe = recipes.after_reading(facts)
     settings = dataclasses.replace(
         Settings.pick({**recipe, **chosen}), data=settings.data, partition=settings.partition
     )
     if settings.method.recipe == "photos" and not draft.starts_trained:
         raise InputError(f"--recipe=photos needs a pre-trained model, not {draft.model_name}.")
-    facts = {
+    if not earlier:
+        recipes.check_flags_apply(settings, draft.given)
+    features = {
         "sites": draft.at_sites and not draft.on_phones,
         "phones": draft.on_phones,
         "trained": draft.starts_trained,
         "backbone_teacher": is_backbone(settings.extra_data.teacher),
     }
-    check_compatibility(settings, draft.image_shape, facts)
+    check_compatibility(settings, draft.image_shape, features)
     fingerprint = user_code.fingerprint(settings.code_names)
     config = dataclasses.replace(draft, settings=settings, code_fingerprint=fingerprint)
     if earlier:

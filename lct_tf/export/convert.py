@@ -12,7 +12,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 from lct_tf.errors import InputError
 from lct_tf.export import lowering
 from lct_tf.export.rule import LUMA, outputs, views_of
-from lct_tf.models.network import with_features
+from lct_tf.models.network import inferred
 from lct_tf.models.rewriting import replay
 from lct_tf.trees import Arrays
 
@@ -22,11 +22,11 @@ def to_float_model(
 ) -> bytes:
     """Converts the model to a TFLite file from one float RGB image to the outputs of its `rule`."""
     _, height, width, _ = model.input_shape
-    image, both = tf.TensorSpec([1, height, width, 3]), with_features(model)
+    image = tf.TensorSpec([1, height, width, 3])
 
     @tf.function(autograph=False)
     def classify(rgb: tf.Tensor) -> list[tf.Tensor]:
-        *features, logits = tf.nest.flatten(both(as_input_of(model, rgb), training=False))
+        *features, logits = inferred(model, as_input_of(model, rgb))
         views = views_of(rgb, features, is_grey_model=model.input_shape[-1] == 1)
         return list(outputs(rule or {}, logits, views).values())
 

@@ -1,160 +1,119 @@
 """A backend is where the clients are. Stages reach them only by giving it tasks."""
 
 import abc
-import logging
-import math
-from collections.abc import Callable, Collection, Iterable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from lct_tf import trees
 from lct_tf.data.partitions import Partition
+from lct_tf.evaluation import reliability
+from lct_tf.evaluation.assessment import Scorer
+from lct_tf.evaluation.confidence import describe_rule, split_rule
 from lct_tf.export.interpreter import UNSURE, output_names
-from lct_tf.federated.attempts import Value, persist
 from lct_tf.federated.job import Job
 from lct_tf.federated.plan import RoundPlan
-from lct_tf.federated.privacy import NoisyTotal, noise_deviation
 from lct_tf.federated.runner import Runner
 from lct_tf.federated.sampling import calibration_sample, sample_cohort
 from lct_tf.federated.task import Inputs, Task
-from lct_tf.federated.tasks import private_sums
-from lct_tf.runs.config import RunConfig
-from lct_tf.runs.metrics import Record
-from lct_tf.training import reliability
-from lct_tf.training.assessment import Scorer
-from lct_tf.training.confidence import described, parted
 from lct_tf.trees import Arrays
-
-_log = logging.getLogger(__name__)
 
 Answers = Iterable[tuple[int, Arrays]]  # By client, in the order asked.
 Own = Callable[[int], Inputs]  # Gives the inputs that differ from client to client.
 
 
 class Backend(abc.ABC):
-    is_remote = False  # Its clients may be away, and their answers may be wrong.
-    kind = "sites"  # What messages call them.
-    runner: Runner
+    runner: Runner  # Its workers also do the server's own work.
     partition: Partition
     job: Job
     plan: RoundPlan | None = None
     held_out_site: int | None = None  # It takes no part, and the split "all" is its images.
+    client_weights: np.ndarray | float = 1.0  # How much each client's images count.
 
+    @abc.abstractmethod
     def load(self, job: Job, plan: RoundPlan | None = None) -> None:
         """Sets the clients up for a job, unless they are. They need a plan only to train."""
-        is_same = hasattr(self, "job") and job.config == self.job.config
-        if not is_same or (plan and plan is not self.plan):
-            self.job, self.plan = job, plan
-            self._install()
 
+    @abc.abstractmethod
     def gather(
         self,
         task: Task,
         inputs: Inputs,
         clients: Iterable[int] | None = None,
         own: Own | None = None,
+        needed: int | None = None,
     ) -> Answers:
-        """Asks some clients, or all, and tries again until a quorum of them has answered."""
-        asked = list(range(len(self.partition.client_names)) if clients is None else clients)
-        asked = [n for n in asked if (n == self.held_out_site) == (inputs.get("split") == "all")]
-        return persist(
-            f"The request to {task.name}",
-            lambda: self.ask(task, inputs, asked, self.quorum(len(asked)), own),
-        )
+        """Asks some clients, or all, and tries again until a quorum of them has answered.
 
-    @abc.abstractmethod
-    def ask(
-        self, task: Task, inputs: Inputs, clients: list[int], needed: int, own: Own | None = None
-    ) -> Answers:
-        """Asks once. Raises `Shortfall` if fewer than `needed` give a sound answer."""
-
-    @abc.abstractmethod
-    def scores(self, answers: Mapping[int, Arrays], inputs: Inputs) -> dict[str, Any]:
-        """Turns the answers to the task `score`, which was given `inputs`, into all scores."""
-
-    def all_scores(self, answers: Mapping[int, Arrays], inputs: Inputs) -> dict[str, Any]:
-        """Adds the rule, and what is counted of the exported file, if `inputs` has one."""
-        scores, config = self.scores(answers, inputs), self.job.config
-        rule = described(arrays := parted(inputs["weights"])[1], config.class_names)
-        counts = trees.total(
-            {name: a[name] for name in reliability.COUNTS} for a in answers.values()
-        )
-        can_doubt = bool(inputs.get("file")) and UNSURE in output_names("int8", arrays)
-        about = {"rule": rule, "group_column": config.settings.data.group_column}
-        for name, key in ("float_accuracy", "float_hits"), ("int8_accuracy", "hits"):
-            about[name] = sum(int(a[key]) for a in answers.values()) / scores["examples"]
-        about |= {} if inputs.get("file") else {"int8_accuracy": None}
-        return scores | reliability.scores(counts, can_doubt) | about
-
-    @abc.abstractmethod
-    def _install(self) -> None: ...
-
-    def call(self, method: Callable[..., Value], *arguments: Any) -> Value:
-        """Calls a method of the server's own `Worker`."""
-        [value] = self.runner.map(method, [arguments])
-        return value
-
-    def quorum(self, asked: int) -> int:
-        return asked
+        With `needed`, it asks once, and raises `Shortfall` if fewer give a sound answer.
+        """
 
     def cohort(self, round_number: int, unable: Collection[int]) -> tuple[list[int], int]:
         """Chooses who trains in a round, and says how many of them must answer."""
-        sizes, clients = self.partition.client_sizes, self._taking_part
+        sizes, clients = self.partition.client_sizes, np.array(taking_part(self))
         drawn = sample_cohort(sizes[clients], self.job.config.settings, round_number)
         return clients[drawn].tolist(), 0
 
-    def class_totals(self) -> np.ndarray:
-        """Counts the training images of each class, at all clients that are still in the run."""
-        return self.partition.class_counts[self._taking_part].sum(axis=0)
+    def combine(self, state: Arrays, updates: Answers, needed: int) -> tuple[Arrays, set[int]]:
+        """Returns the server's next state, and the clients whose updates were left out."""
+        assert self.plan is not None
+        received = (self.plan.received(state, update) for _, update in updates)
+        return self.plan.close_round(state, received), set()
 
-    @property
-    def _taking_part(self) -> np.ndarray:
-        return np.flatnonzero(np.arange(len(self.partition.client_names)) != self.held_out_site)
+    @abc.abstractmethod
+    def scores(self, answers: Mapping[int, Arrays], inputs: Inputs) -> dict[str, Any]:
+        """Turns the answers to the task `score`, which was given `inputs`, into scores."""
 
-    @property
-    def scorer(self) -> Scorer:
-        config, counts = self.job.config, self.partition.class_counts.sum(axis=0)
-        return Scorer(config.class_names, counts, config.settings.scoring.positive_class)
-
-    def review(  # noqa: B027 - remote clients' images are not here
-        self, answers: Mapping[int, Arrays], inputs: Inputs, folder: Path
-    ) -> None:
-        """Writes each image's prediction, and the gallery of mistakes."""
-
-    def calibration_sample(self, seed: int) -> dict[int, np.ndarray]:
-        return calibration_sample(self.partition.client_sizes, seed)
-
-    def noisy_total(self, inputs: Inputs) -> NoisyTotal:
-        """Sums the answers to `private_sums`, to which each client has added noise."""
-        settings, everyone = self.job.config.settings, list(range(len(self.partition.client_names)))
-        # Under a secure sum each adds only its share of the noise, so none may be missing.
-        needed = len(everyone) if settings.aggregation.secure_sum else self.quorum(len(everyone))
-        task = private_sums.TASK
-        sums, counted = summed(
-            persist(f"The request to {task.name}", lambda: self.ask(task, inputs, everyone, needed))
-        )
-        return NoisyTotal(sums, counted, noise_deviation(settings) * math.sqrt(len(counted)))
-
-    def leave_out(self, client: int, fault: str) -> None:
-        _log.warning("%s %s.", self.partition.client_names[client], fault)
-
-    def end_round(self, record: Record) -> None:  # noqa: B027 - only phones are told
-        """Hears of each round once it is saved."""
-
-    def fingerprint(self, config: RunConfig) -> str:
-        """Identifies the images as a job of this configuration takes them."""
-        return config.data_fingerprint
-
-    def hand_out(self, model: Arrays) -> None:  # noqa: B027 - simulated clients need no copy
-        """Gives the clients the final weights and ranges."""
+    @abc.abstractmethod
+    def conclude(self, model: Arrays, answers: Mapping[int, Arrays]) -> None:
+        """Takes the exported weights and ranges, and the test images' answers, to the clients."""
 
 
-def summed(answers: Answers) -> tuple[Arrays, list[int]]:
-    """Adds the messages up one at a time, and lists their clients."""
-    total, counted = trees.total([]), []
-    for client, answer in answers:
-        total = trees.total([total, trees.branch(answer, "message")])
-        counted.append(client)
-    return total, counted
+def is_loaded(backend: Backend, job: Job, plan: RoundPlan | None) -> bool:
+    has_job = hasattr(backend, "job") and job.config == backend.job.config
+    return has_job and (not plan or plan is backend.plan)
+
+
+def taking_part(backend: Backend) -> list[int]:
+    return [n for n in range(len(backend.partition.client_names)) if n != backend.held_out_site]
+
+
+def class_totals(backend: Backend) -> np.ndarray:
+    """Counts the training images of each class, as far as their clients count."""
+    counts = (backend.partition.class_counts.T * backend.client_weights).T
+    return counts[taking_part(backend)].sum(axis=0)
+
+
+def scorer_of(backend: Backend) -> Scorer:
+    config = backend.job.config
+    return Scorer(config.class_names, class_totals(backend), config.settings.scoring.positive_class)
+
+
+def addressed(
+    backend: Backend, task: Task, inputs: Inputs, clients: Iterable[int] | None, own: Own | None
+) -> dict[int, Inputs]:
+    """Returns each client that a request goes to, with its inputs."""
+    everyone = range(len(backend.partition.client_names))
+    asked: Sequence[int] = everyone if clients is None else list(clients)
+    if task.reads == "sample":
+        seed = backend.job.config.settings.method.seed
+        sample = calibration_sample(backend.partition.client_sizes[asked], seed)
+        positions = {asked[n]: {"sample": each} for n, each in sample.items()}
+        asked, own = list(positions), positions.__getitem__
+    is_for_held_out = inputs.get("split") == "all"
+    asked = [n for n in asked if (n == backend.held_out_site) == is_for_held_out]
+    return {n: {**inputs, **own(n)} if own else inputs for n in asked}
+
+
+def all_scores(backend: Backend, answers: Mapping[int, Arrays], inputs: Inputs) -> dict[str, Any]:
+    """Adds the rule to the scores, and what is counted of the exported file if there is one."""
+    scores, config = backend.scores(answers, inputs), backend.job.config
+    rule = describe_rule(arrays := split_rule(inputs["weights"])[1], config.class_names)
+    counts = trees.total({name: a[name] for name in reliability.COUNTS} for a in answers.values())
+    can_doubt = bool(inputs.get("file")) and UNSURE in output_names("int8", arrays)
+    about = {"rule": rule, "group_column": config.settings.data.group_column}
+    for name, key in ("float_accuracy", "float_hits"), ("int8_accuracy", "hits"):
+        about[name] = sum(int(a[key]) for a in answers.values()) / scores["examples"]
+    about |= {} if inputs.get("file") else {"int8_accuracy": None}
+    return scores | reliability.scores(counts, can_doubt) | about

@@ -1,8 +1,8 @@
 """The direct engine: a round plan straight from the algorithm, without TFF."""
 
-from lct_tf.federated.graph import trace
 from lct_tf.federated.plan import RoundPlan
 from lct_tf.federated.program import Program
+from lct_tf.graph import trace
 
 
 def compile_plan(program: Program) -> RoundPlan:

@@ -11,7 +11,7 @@ import tensorflow as tf
 from lct_tf import trees
 from lct_tf.layers import Encoder, SeqPool
 from lct_tf.layers.compat import latest_input, latest_output
-from lct_tf.models.network import Network, with_features
+from lct_tf.models.network import Network, inferred
 from lct_tf.models.registry import ModelSpec
 from lct_tf.settings.running import SIMULATIONS
 from lct_tf.training.fake_quantization import quantized_call
@@ -26,9 +26,8 @@ Call = Callable[[tf.Tensor], list[tf.Tensor]]
 class ResidentModel:
     def __init__(self, spec: ModelSpec) -> None:
         self.network = Network(model := spec.build())
-        both = with_features(model)
         self._calls = {
-            scheme: _traced(functools.partial(_outputs, both, scheme), model.input_shape, tf.uint8)
+            scheme: _traced(functools.partial(_outputs, model, scheme), model.input_shape, tf.uint8)
             for scheme in (None, *SIMULATIONS)
         }
         self.feature_shape: tuple[int, ...] | None = None  # Of the frozen part's output.
@@ -120,7 +119,7 @@ def _in_batches(call: Call, inputs: np.ndarray) -> list[np.ndarray]:
 def _outputs(model: keras.Model, scheme: str | None, images: tf.Tensor) -> list[tf.Tensor]:
     pixels = tf.cast(images, tf.float32)
     if not scheme:
-        return tf.nest.flatten(model(pixels, training=False))
+        return inferred(model, pixels)
     bits, rules = 4 if scheme == "int4" else 8, FQ_VIT if scheme == "fq-vit" else {}
     return [quantized_call(model, bits, pixels, False, rules)]
 

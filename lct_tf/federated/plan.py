@@ -13,7 +13,7 @@ from lct_tf.aggregators import build_aggregator
 from lct_tf.aggregators.compression import compress, decompress
 from lct_tf.aggregators.mean import Aggregator
 from lct_tf.errors import RunError
-from lct_tf.federated.graph import Graph
+from lct_tf.graph import Graph
 from lct_tf.settings.aggregation import SECURE_SUM_BOUND, AggregationSettings
 from lct_tf.trees import Arrays, branch, flatten
 

@@ -1,11 +1,12 @@
 """Differential privacy: the budget that a run has spent, and what its server may know."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lct_tf import trees
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import AggregationSettings, Settings
 from lct_tf.settings.accounting import unaccounted
@@ -14,6 +15,7 @@ from lct_tf.trees import Arrays
 
 _LARGEST_PLD_EPSILON = 100  # Beyond it PLD's numbers overflow, and the RDP bound is reported.
 LACKS_PATIENTS = "lacks_patients"  # Summed with the noisy sums: 1 for each client that does.
+WITHOUT_NOISE = "without_noise"  # Marks an answer whose noise lies in another.
 
 
 class NoisyTotal(NamedTuple):
@@ -77,6 +79,15 @@ def record_image_budget(folder: RunFolder, settings: Settings) -> None:
     spent = accountant.compose(dp_accounting.ComposedDpEvent(events)).get_epsilon(delta)
     ledger = {"noised_rounds": 1, "noise_multipliers": multipliers, "delta": delta}
     _save(folder, settings, ledger | {"epsilon": float(spent), "unit": "image"})
+
+
+def noisy_total(answers: Iterable[tuple[int, Arrays]], settings: Settings) -> NoisyTotal:
+    sums, counted, noises = trees.total([]), [], 0
+    for client, answer in answers:
+        sums = trees.total([sums, trees.branch(answer, "message")])
+        counted.append(client)
+        noises += WITHOUT_NOISE not in answer
+    return NoisyTotal(sums, counted, noise_deviation(settings) * math.sqrt(noises))
 
 
 def total_once(

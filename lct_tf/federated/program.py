@@ -10,8 +10,8 @@ import tensorflow as tf
 from lct_tf import user_code
 from lct_tf.federated.algorithm import Algorithm, Models, Reduction
 from lct_tf.federated.algorithms import build_algorithm
-from lct_tf.federated.graph import Graph, trace
 from lct_tf.federated.plan import USUAL_METRICS, RoundPlan, Traits
+from lct_tf.graph import Graph, trace
 from lct_tf.layers.compat import reseed
 from lct_tf.models.network import Network, Weights
 from lct_tf.models.pruning import encoder_widths
@@ -32,6 +32,7 @@ class Program:
     expected_clients: int = 1  # What a private sum is divided by.
     build_private: Callable[[], keras.Model] | None = None
     views: int = 0  # Of each image, if they are few enough to cache what is frozen.
+    glides: bool = False  # The learning rate changes within a round.
 
     @classmethod
     def named(
@@ -48,7 +49,8 @@ class Program:
             private = model.named(algorithm.private_model).build
         # A user's algorithm may change the images, which cached features would not follow.
         views = 0 if user_code.is_named(name) else _views(training, model)
-        return cls(algorithm, model.build, aggregation, expected_clients, private, views)
+        glides = training.optimizer == "muon"
+        return cls(algorithm, model.build, aggregation, expected_clients, private, views, glides)
 
     @functools.cached_property
     def init_client(self) -> tuple[Graph, Tree]:
@@ -183,6 +185,8 @@ class Program:
             "class_shares": tf.TensorSpec([classes], tf.float32),
             "rounds_left": tf.TensorSpec([], tf.int32),
         }
+        if self.glides:
+            specs["next_learning_rate"] = specs["learning_rate"]
         if self.algorithm.needs_teacher:
             specs["teacher_logits"] = tf.TensorSpec([None, classes], tf.float32)
         if self.views and (end := self._shared.frozen_end) is not None:

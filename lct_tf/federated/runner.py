@@ -25,6 +25,12 @@ class Runner(Protocol):
     def close(self) -> None: ...
 
 
+def call(runner: Runner, method: Callable[..., Value], *arguments: Any) -> Value:
+    """Calls a method of the resident object once, in any worker."""
+    [value] = runner.map(method, [arguments])
+    return value
+
+
 def worker_environment(threads: int = 1) -> dict[str, str]:
     """Single-threaded workers are faster together, and give the same bits however many they are."""
     environment = {
@@ -73,10 +79,35 @@ class LocalRunner:
     def map(
         self, method: Callable[..., Value], calls: Iterable[tuple[Any, ...]]
     ) -> Iterator[Value]:
-        return in_order(self._children, ((call_resident, method, *call) for call in calls))
+        return in_order(self._children, ((call_resident, method, *each) for each in calls))
 
     def close(self) -> None:
         self._children.close()
+
+
+class OnDemandRunner:
+    """Has one worker, which starts when it is first called, and again after each `close`."""
+
+    def __init__(self) -> None:
+        self._running: LocalRunner | None = None
+
+    def install(self, make_worker: Callable[..., Any], *arguments: Any) -> None:
+        self._resident = make_worker, *arguments
+        if self._running:
+            self._running.install(*self._resident)
+
+    def map(
+        self, method: Callable[..., Value], calls: Iterable[tuple[Any, ...]]
+    ) -> Iterator[Value]:
+        if not self._running:
+            self._running = LocalRunner(1)
+            self._running.install(*self._resident)
+        return self._running.map(method, calls)
+
+    def close(self) -> None:
+        if self._running:
+            self._running.close()
+            self._running = None
 
 
 _resident: Any = None  # Set only in a worker process.

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from lct_tf.data import subgroups
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.splits import patients_of
+from lct_tf.evaluation import subgroups
+from lct_tf.evaluation.assessment import Predictions, Scorer
+from lct_tf.evaluation.client_scores import client_scores
 from lct_tf.export.interpreter import Answers, reasons_of
 from lct_tf.settings.learning import MOST_SITES
-from lct_tf.training.assessment import Predictions, Scorer
-from lct_tf.training.client_scores import client_scores
 from lct_tf.trees import Arrays
 
 

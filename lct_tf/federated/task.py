@@ -5,7 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 from lct_tf.federated.client import Client
 from lct_tf.federated.job import Job
+from lct_tf.federated.phone_request import PhoneRequest, Writer
 from lct_tf.federated.plan import RoundPlan
+from lct_tf.on_device.scripts import TaskSignatures
 from lct_tf.trees import Arrays
 
 # Each value is an array, a dictionary of arrays, or plain JSON. A model file may be given as bytes
@@ -16,6 +18,15 @@ from lct_tf.trees import Arrays
 Inputs = Mapping[str, Any]
 
 
+class OnPhones(NamedTuple):
+    """How a phone, which runs only TFLite files, gives the answer of a task's `run`."""
+
+    tells: str  # A kind of answer in `backends/phones/disclosures.py`, or a sentence for the owner.
+    script: Callable[[PhoneRequest], Writer]
+    # Gives the TensorFlow functions that the script calls, which become part of the client file.
+    signatures: TaskSignatures = lambda classes, features: {}
+
+
 class Task(NamedTuple):
     name: str  # That of its file in `tasks/`. Only the name travels, and never code.
     discloses: str  # What the answer tells. It is in each site's sent.log, and in the docs.
@@ -23,8 +34,10 @@ class Task(NamedTuple):
     # Gives arrays like a site's answer. Any other answer is left out, and a larger one is not read.
     spec: Callable[[Job, RoundPlan | None, Inputs], Arrays] = lambda job, plan, inputs: {}
     # "both" adds the test images to the training images, and "unlabelled" any without labels.
-    reads: Literal["training", "held-out", "both", "unlabelled"] = "training"
+    # With "sample", a few clients get the positions of a few training images, under that name.
+    reads: Literal["training", "held-out", "both", "unlabelled", "sample"] = "training"
     is_summed: bool = False  # Only the sum of "message/" is needed, so a secure sum can hide it.
     counts_images: bool = False  # No whole number in the answer exceeds the training images.
     needs_consent: bool = False  # Without a secure sum, a site answers only if it has agreed to.
     is_slow: bool = False  # Sites have --patience for it, and not only --deadline.
+    on_phones: OnPhones | None = None

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from lct_tf import trees
+from lct_tf.evaluation.confidence import SCALES
 from lct_tf.federated.plan import global_weights
-from lct_tf.training.confidence import SCALES
 from lct_tf.training.solved_head import from_triangle
 from lct_tf.trees import Arrays
 

@@ -5,7 +5,7 @@ Importing this does not load TensorFlow, so that a site's connection can name it
 
 import functools
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,16 +14,16 @@ from lct_tf import __version__, quiet
 from lct_tf.data.dataset import ImageFile
 from lct_tf.data.partitions import Share
 from lct_tf.data.pixels import to_rgb
+from lct_tf.evaluation.confidence import split_rule
 from lct_tf.export.ranges import activation_sizes
 from lct_tf.federated import feature_cache
 from lct_tf.federated.compilation import round_plan
 from lct_tf.federated.job import Job
-from lct_tf.federated.on_device import Training
 from lct_tf.federated.plan import RoundPlan
-from lct_tf.federated.scripts import Performer
 from lct_tf.models.pretrained.backbones import Backbone
 from lct_tf.models.registry import ModelSpec
-from lct_tf.training.confidence import parted
+from lct_tf.on_device.scripts import Performer, TaskSignatures
+from lct_tf.on_device.training import Training
 from lct_tf.trees import Arrays
 
 if TYPE_CHECKING:
@@ -54,16 +54,16 @@ class Worker:
         name, seed = self.plan.traits.private_model, self.job.config.settings.method.seed
         return self.initial_weights(self.model.named(name), (seed + 1) % 2**32) if name else {}
 
-    def client_file(self, weights: Arrays, only_trains: bool = False) -> bytes:
-        """Makes the file that phones run. Of `weights`, only the frozen ones last in it."""
+    def client_file(self, weights: Arrays, tasks: Sequence[TaskSignatures] = ()) -> bytes:
+        """Makes a client file, which without `tasks` only trains. Frozen weights stay in it."""
         from lct_tf.federated import conversion
 
-        return conversion.for_clients(self.job, weights, only_trains)
+        return conversion.for_clients(self.job, weights, tasks)
 
     def range_files(self, float_model: bytes) -> tuple[list[int], bytes, bytes]:
         """Lists the model's activations, and makes the files that give and measure them."""
         from lct_tf.export.flatbuffer import with_activations
-        from lct_tf.federated.client_file import range_file
+        from lct_tf.on_device.client_file import range_file
 
         sizes = activation_sizes(float_model)
         probe = with_activations(float_model, sizes)
@@ -76,7 +76,7 @@ class Worker:
         script = training.script("model", "weights", np.arange(len(images)), data)
 
         def fetch(name: str) -> bytes:
-            return self.client_file(weights, True) if name == "model" else training.vector.tobytes()
+            return self.client_file(weights) if name == "model" else training.vector.tobytes()
 
         return script.answer(self._performer.perform(script.calls, script.sends, images, fetch))
 
@@ -101,7 +101,7 @@ class Worker:
         from lct_tf.federated.inference import resident_model
 
         resident = resident_model(self.model.fitted_to(weights))
-        resident.network.load(parted(weights)[0])
+        resident.network.load(split_rule(weights)[0])
         return resident
 
     def logits(self, weights: Arrays, rows: np.ndarray, scheme: str | None = None) -> np.ndarray:
@@ -176,18 +176,19 @@ class Worker:
         from lct_tf.export.convert import to_float_model
 
         model = self.loaded(weights).network.model
-        return to_float_model(model, halves_weights, parted(weights)[1])
+        return to_float_model(model, halves_weights, split_rule(weights)[1])
 
     def export(self, form: str, weights: Arrays, ranges: Arrays, float_model: bytes = b"") -> bytes:
         """Makes a file for the phone. Another worker's `float_model` saves converting again."""
-        from lct_tf.federated import conversion
+        from lct_tf.federated import conversion, finishing
 
         if form == "trainable":
             return conversion.trainable(self.job, weights)
         if form == "float16":
             float_model = self._to_tflite(weights, True)
         content = float_model or self.float_model(weights)
-        return conversion.from_float(self.job, form, content, ranges, parted(weights)[1])
+        about = finishing.Description.of(self.job.config)
+        return finishing.from_float(about, form, content, ranges, split_rule(weights)[1])
 
 
 def _plain(rows: np.ndarray) -> Share:

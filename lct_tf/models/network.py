@@ -1,7 +1,6 @@
 """A Keras model whose weights are read and set under stable names."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
@@ -57,30 +56,13 @@ class Network:
             return layers[-1:] if isinstance(layers[-1], keras.layers.Dense) else []
         return layers[names.index(STEM) + 1 :] if STEM in names else []
 
-    @contextlib.contextmanager
-    def recorded_features(self) -> Iterator[list[tf.Tensor]]:
-        """Collects what enters the last layer, while the model is called."""
-        layer, seen = self.model.layers[-1], []
-        call = layer.call
-
-        def recording(inputs: tf.Tensor, *rest: Any, **keywords: Any) -> tf.Tensor:
-            seen.append(inputs)
-            return call(inputs, *rest, **keywords)
-
-        vars(layer)["call"], before = recording, vars(layer).get("call")
-        try:
-            yield seen
-        finally:
-            vars(layer).pop("call")
-            vars(layer).update({"call": before} if before else {})
-
     def features(self, images: tf.Tensor) -> tf.Tensor:
         """Returns what enters the last layer for each image, at inference and a few at a time."""
 
         def add_batch(start: tf.Tensor, found: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-            with self.recorded_features() as seen:
-                self.model(tf.cast(images[start : start + _BATCH], tf.float32), training=False)
-            return start + _BATCH, found.write(start // _BATCH, seen[-1])
+            batch = tf.cast(images[start : start + _BATCH], tf.float32)
+            features, _ = with_features(self.model.layers[-1], self.model, batch, training=False)
+            return start + _BATCH, found.write(start // _BATCH, features)
 
         shape = (None, *compat.latest_input(self.model.layers[-1]).shape[1:])
         empty = tf.TensorArray(tf.float32, 0, True, infer_shape=False, element_shape=shape)
@@ -115,10 +97,34 @@ class Network:
             variable.assign(stored[name])
 
 
-def with_features(model: keras.Model) -> keras.Model:
-    """Also outputs, first, what enters the last layer, if that has the usual name."""
-    heads = [compat.latest_input(layer) for layer in model.layers if layer.name == HEAD]
-    return keras.Model(model.input, [*heads, model.output])
+def with_features(
+    layer: keras.layers.Layer, forward: Callable[..., tf.Tensor], *inputs: Any, **keywords: Any
+) -> tuple[tf.Tensor | None, tf.Tensor]:
+    """Calls `forward`. Returns what entered `layer`, if anything did, and the result."""
+    call, seen = layer.call, [None]
+
+    def recording(features: tf.Tensor, *rest: Any, **named: Any) -> tf.Tensor:
+        seen.append(features)
+        return call(features, *rest, **named)
+
+    vars(layer)["call"], before = recording, vars(layer).get("call")
+    try:
+        result = forward(*inputs, **keywords)
+    finally:
+        vars(layer).pop("call")
+        vars(layer).update({"call": before} if before else {})
+    return seen[-1], result
+
+
+def head_of(model: keras.Model) -> keras.layers.Layer | None:
+    return next((layer for layer in model.layers if layer.name == HEAD), None)
+
+
+def inferred(model: keras.Model, images: tf.Tensor) -> list[tf.Tensor]:
+    """Returns what enters the layer named head, if there is one, and then the logits."""
+    if head := head_of(model):
+        return list(with_features(head, model, images, training=False))
+    return [model(images, training=False)]
 
 
 def without_frozen(weights: Weights) -> Weights:

@@ -12,7 +12,7 @@ from lct_tf.errors import InputError
 from lct_tf.models.pretrained import files
 from lct_tf.models.pretrained.architectures import standard_vit
 from lct_tf.models.pruning import encoder_widths
-from lct_tf.recipes import PHOTO_MODEL
+from lct_tf.recipes.photos import PHOTO_MODEL
 from lct_tf.settings import ModelSettings
 from lct_tf.trees import Arrays
 

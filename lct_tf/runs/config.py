@@ -44,6 +44,10 @@ class RunConfig:
         )
 
     @property
+    def client_kind(self) -> str:
+        return "phones" if self.on_phones else "sites"
+
+    @property
     def starts_trained(self) -> bool:
         return bool(self.architecture or self.settings.start.start)
 
@@ -132,10 +136,11 @@ class RunConfig:
                 f"This run folder has format {stored['format_version']}, from a newer lct-tf; "
                 f"this one reads up to format {FORMAT_VERSION}."
             )
+        stored = records.config(stored)
         fields: dict[str, Any] = {
             field.name: tuple(value) if isinstance(value := stored[field.name], list) else value
             for field in dataclasses.fields(cls)
             if field.name in stored
         }
-        fields["settings"] = Settings.pick(records.settings(stored["settings"]))
+        fields["settings"] = Settings.pick(stored["settings"])
         return cls(**fields)

@@ -93,7 +93,7 @@ class RunFolder:
 
     @property
     def table_file(self) -> Path:
-        return self.owner.local_folder / "table.npz"
+        return self.local_folder / "table.npz"
 
     @property
     def skipped_table(self) -> Path:

@@ -38,7 +38,7 @@ class Found(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class RunTable:
-    columns: dict[str, np.ndarray]
+    columns: dict[str, Any]
     facts: dict[str, Any]
     file_names: list[str]  # Empty if the images are rows of arrays.
     image_shape: list[int]
@@ -118,6 +118,9 @@ class RunTable:
                 raise afresh
             return Found(own, "can no longer be read as it was", is_changed)
         rows = self._rows_in(afresh)
+        if self.file_names and list(afresh.image_shape[:2]) != self.image_shape[:2]:
+            by_name = {name: row for row, name in enumerate(afresh.image_file.names())}
+            rows = np.array([by_name.get(name, -1) for name in self.file_names])
         groups = None if afresh.groups is None else np.where(rows < 0, -1, afresh.groups[rows])
         own = dataclasses.replace(own, groups=groups, group_names=afresh.group_names)
         pairs = [(own.splits, afresh.splits[rows])]
@@ -126,7 +129,7 @@ class RunTable:
         ]
         edited = np.sum(np.any([then != now for then, now in pairs], axis=0) | (rows < 0))
         counts = {
-            "new images": np.sum(~np.isin(afresh.digests, own.digests)),
+            "new images": np.sum(~np.isin(afresh.digests, afresh.digests[rows[rows >= 0]])),
             "images with another class, split, client or patient": edited,
         }
         listed = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)

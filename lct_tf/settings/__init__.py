@@ -57,10 +57,6 @@ class Settings:
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> "Settings":
-        if values.get("keep", "last") != "last" or str(values.get("partition")).startswith("vitfl"):
-            values = {"validation_fraction": 0.1, **values}
-        if values.get("optimizer") == "adamw":
-            values = {"weight_decay": 0.05, **values}
         return cls(**{name: group.pick(values) for name, group in get_type_hints(cls).items()})
 
     def values(self) -> dict[str, Any]:

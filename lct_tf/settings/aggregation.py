@@ -20,9 +20,7 @@ class AggregationSettings(Options):
         0.2, "The share of clients cut at each end by trimmed.", above=0, below=0.5
     )
     zeroing_norm: float = option(0.0, "Drop an update whose norm is above this.", at_least=0)
-    clipping_norm: float = option(
-        0.0, "Scale an update down to at most this norm.", at_least=0, alias="update_clip_norm"
-    )
+    update_clip_norm: float = option(0.0, "Scale an update down to at most this norm.", at_least=0)
     compression_bits: int = option(
         0, "Send large tensors in this many bits.", at_least=0, at_most=16
     )
@@ -31,7 +29,7 @@ class AggregationSettings(Options):
     )
     noise_multiplier: float = option(
         0.0,
-        "User-level differential privacy: noise of this times --clipping_norm is added to the sum.",
+        "Differential privacy for each client: adds noise of this times --update_clip_norm.",
         at_least=0,
     )
     epsilon: float = option(
@@ -75,4 +73,4 @@ class AggregationSettings(Options):
     @property
     def is_guarded(self) -> bool:
         """Tells whether anything bounds what one client can do to the model."""
-        return bool(self.is_private or self.is_robust or self.zeroing_norm or self.clipping_norm)
+        return bool(self.is_private or self.is_robust or self.zeroing_norm or self.update_clip_norm)

@@ -5,31 +5,24 @@ from collections.abc import Collection, Iterator, Mapping
 from lct_tf import user_code
 from lct_tf.errors import InputError
 from lct_tf.settings import Settings
-from lct_tf.settings.learning import ALGORITHMS, LOCAL_OPTIMIZER, MOST_SITES, PERSONALIZED
+from lct_tf.settings.algorithms import ALGORITHMS, TRAITS, known_traits, with_trait
+from lct_tf.settings.learning import LOCAL_OPTIMIZER, MOST_SITES
 
-_NAMES = {
+_NAMES = {trait: f"{name} ({', '.join(with_trait(trait))})" for trait, name in TRAITS.items()} | {
     "sites": "real sites",
     "phones": "--phones",
     "trained": "a pre-trained --model or --start",
     "backbone_teacher": "a checkpoint as --teacher",
-    "sequential": "an algorithm that averages nothing (cwt)",
-    "summed": "an algorithm that also sends bare sums (scaffold, feddyn)",
-    "stateful": "an algorithm whose clients keep state (scaffold, fedkd, feddyn, moon, "
-    "and the personalized ones)",
-    "personal": "a personalized algorithm (fedper, fedbn, ditto)",
     "dealt": "a --partition other than natural",
     "selective": "--keep=best or better",
-    "fedbn": "--algorithm=fedbn",
-    "fednova": "--algorithm=fednova",
+    "muon_optimizer": "--optimizer=muon",
+    "central": "lct train",
     "batch_norm": "a model with BatchNorm, such as lct-fast",
-    "taught": "an algorithm that learns from a teacher (distill)",
     "statistics": "BatchNorm (give --normalization=group)",
     "dense_head": "a model whose last layer is a dense one named head",
-    "fedrev": "--algorithm=fedrev",
     "litert": "--client_runtime=litert",
     "taylor": "--importance=taylor",
     "balanced": "--class_weights=balanced",
-    "plain_clients": "--algorithm=fedavg, fedavgm, fedadam, fedsgd or muon",
     "cohort_range": "a range as --clients_per_round",
     "two_clients": "at least two --clients_per_round",
     "cut": "enough --clients_per_round for it to cut something",
@@ -38,15 +31,7 @@ _NAMES = {
     "enough_clients": "at least as many --clients",
     "few_sites": f"2 to {MOST_SITES} clients that the data names, and at least 3 with --secure_sum",
 }
-_BOUNDS = "noise_multiplier aggregator zeroing_norm clipping_norm"
-# A user's algorithm shows its traits once it is compiled. Ours need not wait for that.
-_TRAITS = {
-    "sequential": ("cwt",),
-    "summed": ("scaffold", "feddyn"),
-    "stateful": ("scaffold", "fedkd", "feddyn", "moon", *PERSONALIZED),
-    "personal": PERSONALIZED,
-    "taught": ("distill",),
-}
+_BOUNDS = "noise_multiplier aggregator zeroing_norm update_clip_norm"
 
 # No feature on the left goes with any on the right.
 CONFLICTS = (
@@ -65,9 +50,9 @@ CONFLICTS = (
     (_BOUNDS, "summed solve_head solve_first taylor", "those sums would get past the bound"),
     (f"{_BOUNDS} secure_sum sites phones", "shared_fraction", "that hands clients' images around"),
     (
-        "noise_multiplier zeroing_norm clipping_norm secure_sum",
-        "fedrev",
-        "its scores dwarf its changes",
+        "noise_multiplier zeroing_norm update_clip_norm secure_sum",
+        "pruning",
+        "its scores would dominate an update's norm",
     ),
     ("held_out_sites", "start teacher top_up shared_fraction", "those know every site's images"),
     ("held_out_sites", "noise_multiplier epsilon", "the further runs are not accounted for"),
@@ -76,8 +61,13 @@ CONFLICTS = (
     ("partition_file", "resplit dealt", "the file decides who holds which image"),
     ("personal", "solve_head only_solves", "a client's own layers are trained, and never solved"),
     ("personal", "selective", "a client keeps only its latest personal model"),
-    ("noise_multiplier zeroing_norm clipping_norm", "fednova", "its steps dwarf its changes"),
-    ("head_only", "fedrev", "the encoders that it prunes are frozen"),
+    (
+        "noise_multiplier zeroing_norm update_clip_norm",
+        "step_counts",
+        "the step count would dominate an update's norm",
+    ),
+    ("contrastive", "qat_rounds", "quantized calls give no features"),
+    ("head_only", "pruning", "the encoders that it prunes are frozen"),
     ("phones", "secure_sum compression_bits", "a phone sends its update as it is"),
     ("phones", "top_up personalize taylor", "a phone only trains and scores the shared model"),
     ("phones litert", "dropout", "LiteRT has no seeded random numbers"),
@@ -85,32 +75,31 @@ CONFLICTS = (
 )
 # Each feature on the left needs the one on the right.
 REQUIREMENTS = (
-    ("noise_multiplier", "clipping_norm", "the noise is measured in it"),
+    ("noise_multiplier", "update_clip_norm", "the noise is measured in it"),
     ("secure_sum", "two_clients", "the sum of one update hides nothing"),
     ("aggregator", "cut", "otherwise it is a mean"),
     ("epsilon", "only_solves", "rounds of training are not accounted for"),
     ("solve_head solve_first", "dense_head", "that is the layer that is solved"),
     ("head_only prune_share solve_first", "trained", "random weights are not worth keeping"),
-    ("fedbn", "batch_norm", "those are the layers that a client keeps"),
+    ("muon_optimizer", "central", "in a federation, Muon is --algorithm=muon"),
+    ("local_norms", "batch_norm", "those are the layers that a client keeps"),
     ("taught", "teacher", "the teacher's answers are part of its loss"),
     ("teacher", "taught", "no other algorithm uses one"),
     ("unlabelled", "teacher_views", "they are used as views that the teacher has answered"),
     ("top_up_below", "top_up", "that is the number of images to generate"),
     ("top_up", "small_images", "the VAE is a dense one"),
-    ("phones litert", "plain_clients", "a trainable file holds one kind of step"),
+    ("phones litert", "averaging", "a trainable file holds one kind of step"),
     ("faulty_clients", "enough_clients", "they are drawn from those"),
     ("held_out_sites", "few_sites", "each takes a whole run of the others"),
     ("groups", "group_column", "they are its values"),
 )
 # An option on the left has an effect only if one in the middle is on, or has such a value.
 EFFECTS = (
-    ("mu", "algorithm", "fedprox"),
-    ("server_momentum", "algorithm", "fedavgm fedadam fedsgd muon"),
-    ("server_learning_rate", "algorithm", "fedadam muon"),
-    ("prune_every prune_sigmas", "algorithm", "fedrev"),
-    ("alpha temperature", "algorithm", "distill"),
-    ("mentor svd_share", "algorithm", "fedkd"),
-    ("momentum", "optimizer", "sgd"),
+    *(
+        (flag, "algorithm", " ".join(n for n, each in ALGORITHMS.items() if flag in each.flags))
+        for flag in dict.fromkeys(flag for each in ALGORITHMS.values() for flag in each.flags)
+    ),
+    ("momentum", "optimizer", "sgd muon"),
     ("decay_every", "schedule", "step"),
     ("trim", "aggregator", "trimmed"),
     ("beta", "partition", "dirichlet quantity"),
@@ -134,10 +123,6 @@ def check_compatibility(
                 for other in (name for name in others.split() if holds.get(name) is refused):
                     text = f"{title(one)} {verb} {title(other)}: {reason}."
                     raise InputError(text[0].upper() + text[1:])
-
-
-def known_traits(algorithm: str) -> dict[str, bool]:
-    return {name: algorithm in have for name, have in _TRAITS.items() if algorithm in ALGORITHMS}
 
 
 def without_effect(settings: Settings, given: Collection[str]) -> Iterator[str]:
@@ -178,14 +163,14 @@ def _features(settings: Settings, image_shape: tuple[int, int, int]) -> dict[str
     method, (fewest, most) = settings.method, settings.method.cohort_sizes
     return {name: bool(value) for name, value in settings.values().items()} | {
         "aggregator": settings.aggregation.is_robust,
-        **{name: method.algorithm == name for name in ("fedrev", "fedbn", "fednova")},
+        "muon_optimizer": settings.training.optimizer == "muon",
+        "central": settings.is_central,
         "dealt": settings.partition.partition not in (None, "natural"),
         "selective": settings.scoring.is_selective,
         "litert": method.client_runtime == "litert",
         "taylor": settings.start.importance == "taylor" and bool(settings.start.prune_share),
         "balanced": settings.training.class_weights == "balanced",
-        "plain_clients": method.sends_gradients
-        or method.algorithm in ("fedavg", "fedavgm", "fedadam"),
+        "averaging": False,  # Unless it is declared, as a user's algorithm cannot.
         "only_solves": method.only_solves,
         "cohort_range": fewest < most,
         "two_clients": fewest > 1,

@@ -6,31 +6,12 @@ import re
 
 from lct_tf.errors import InputError
 from lct_tf.options import Options, listed_names, option
+from lct_tf.settings.algorithms import ALGORITHMS, with_trait
 
 FINAL_ROUNDS = 5  # The paper scores a run by the median of its last five rounds.
 MOST_GROUPS = 30
-LOCAL_OPTIMIZER = "optimizer", "learning_rate", "momentum", "weight_decay", "clip_norm"
-ALGORITHMS = (
-    "fedavg",
-    "fedprox",
-    "fedavgm",
-    "fedadam",
-    "fedsgd",
-    "muon",
-    "scaffold",
-    "cwt",
-    "fedrev",
-    "distill",
-    "fedkd",
-    "fednova",
-    "feddyn",
-    "moon",
-    "fedper",
-    "fedbn",
-    "ditto",
-)
+LOCAL_OPTIMIZER = "optimizer", "learning_rate", "momentum", "weight_decay", "grad_clip_norm"
 MOST_SITES = 50  # With more, each gets only an accuracy, and none can be held out.
-PERSONALIZED = "fedper", "fedbn", "ditto"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +42,7 @@ class StartSettings(Options):
     """Starting from a trained model"""
 
     start: str | None = option(
-        None, "Warm-start from the model in this run folder. New classes get a new head."
+        None, "Warm-start from the model in this run folder. It may gain or lose classes."
     )
     prune_share: float = option(
         0.0, "First prune this fraction of each encoder's heads and MLP units.", at_least=0, below=1
@@ -101,16 +82,16 @@ class TrainingSettings(AlgorithmSettings):
 
     optimizer: str = option(
         "adam",
-        "The clients' optimizer. adamw is adam with a --weight_decay of 0.05.",
-        choices=("adam", "adamw", "sgd"),
+        "The clients' optimizer. adamw is adam with a --weight_decay of 0.05, and muon is for "
+        "lct train.",
+        choices=("adam", "adamw", "sgd", "muon"),
     )
-    momentum: float = option(0.0, "Momentum of the sgd optimizer.", at_least=0, below=1)
+    momentum: float = option(0.0, "Momentum of the sgd or muon optimizer.", at_least=0, below=1)
     weight_decay: float = option(0.0, "Decoupled weight decay on kernels.", at_least=0)
-    clip_norm: float = option(
+    grad_clip_norm: float = option(
         0.0,
         "Gradient clipping: the largest norm, or 0 for none.",
         at_least=0,
-        alias="grad_clip_norm",
     )
     batch_size: int = option(
         64, "Local batch size (an upper bound: batches are evened out).", at_least=1, at_most=2**20
@@ -187,7 +168,7 @@ class ScheduleSettings(Options):
             return self.learning_rate * round_number / (self.warmup_rounds + 1)
         done = round_number - self.warmup_rounds - 1
         if self.schedule == "cosine":
-            angle = math.pi * done / (rounds - self.warmup_rounds)
+            angle = math.pi * done / max(rounds - self.warmup_rounds, 1)
             return self.learning_rate * (1 + math.cos(angle)) / 2
         if self.schedule == "trapezoid":
             return self.learning_rate * min((rounds - round_number + 1) / (0.6 * rounds), 1)
@@ -275,10 +256,18 @@ class MethodSettings(Options):
 
     recipe: str = option(
         "fast",
-        "A set of defaults, which flags override. photos starts from a pre-trained network.",
+        "A table of defaults, each of which its own flag overrides. photos starts from a "
+        "pre-trained network, and is the default for a folder of photographs.",
         choices=("fast", "fast-1", "paper", "photos"),
     )
     algorithm: str = option("fedavg", f"One of {', '.join(ALGORITHMS)}; or file.py:function.")
+    examples: int | None = option(
+        None,
+        "The training budget: how many examples are seen, over all rounds and clients. The rounds "
+        "follow from it. The default follows from the size of the data.",
+        at_least=1,
+        at_most=10**12,
+    )
     rounds: int = option(30, "Number of communication rounds.", at_least=1, at_most=10**6)
     clients_per_round: str = option("10", "Cohort size (10), or a range to draw it from (2-10).")
     solve_head: bool = option(
@@ -314,7 +303,7 @@ class MethodSettings(Options):
 
     @property
     def sends_gradients(self) -> bool:
-        return self.algorithm in ("fedsgd", "muon")
+        return self.algorithm in with_trait("gradient")
 
     @property
     def only_solves(self) -> bool:

@@ -84,11 +84,10 @@ class ExportSettings(RuleSettings):
 
     format: str = option("int8", "Also export these formats: integer,float16,float32.")
     trainable: bool = option(False, "Also write a model that can be trained on the device.")
-    calibration: str | None = option(
+    int8_calibration: str | None = option(
         None,
         "How int8 activation ranges are calibrated. The default is the last export's, or minmax.",
         choices=CALIBRATIONS,
-        alias="int8_calibration",
     )
     max_int8_drop: float = option(
         0.01,

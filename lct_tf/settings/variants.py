@@ -8,11 +8,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from lct_tf.errors import InputError
-from lct_tf.options import accept, resolve_aliases, with_aliases
+from lct_tf.options import accept, parse_value
 from lct_tf.settings import VARIED_OPTIONS
 
 _MOST_CANDIDATES = 256
-_TRUTHS = {"true": True, "false": False}
 
 
 class Variant(NamedTuple):
@@ -56,7 +55,6 @@ def _checked(
         for key in (key for key in values if key not in own):
             accepted = [accept({key: each}, VARIED_OPTIONS) for each in values[key]]
             values[key] = [next(iter(each.values()), None) for each in accepted]
-        values = resolve_aliases(values, VARIED_OPTIONS)
     except InputError as error:
         raise InputError(f"In the setting {name!r}: {error}") from None
     count = math.prod(map(len, values.values()))
@@ -69,7 +67,7 @@ def _parsed(text: str) -> tuple[str, Mapping[str, Any]]:
     """Splits a setting into its name and options. An unnamed one is named by its whole text."""
     named = re.fullmatch(r"([^=]+?):(?:\s+|$|(?=[\w-]+=))(.*)", text.strip(), re.DOTALL)
     name, rest = named.groups() if named else (text.strip(), text)
-    kinds = {each.name: each.kind for each in with_aliases(VARIED_OPTIONS)}
+    kinds = {each.name: each.kind for each in VARIED_OPTIONS}
     options = {}
     try:
         words = shlex.split(rest)
@@ -82,16 +80,7 @@ def _parsed(text: str) -> tuple[str, Mapping[str, Any]]:
                 f"Cannot read {word!r} in {text!r}: write it as 'name: option=value ...'."
             )
         options[key] = [
-            _typed(each, kinds.get(key)) for each in (values or "true" * (not has_value)).split("|")
+            parse_value(each, kinds.get(key, str))
+            for each in (values or "true" * (not has_value)).split("|")
         ]
     return name, options
-
-
-def _typed(text: str, kind: type | None) -> Any:
-    """Converts the text if it can, and else leaves it for the option's own check to refuse."""
-    if kind is bool:
-        return _TRUTHS.get(text.lower(), text)
-    try:
-        return (kind or str)(text)
-    except ValueError:
-        return text

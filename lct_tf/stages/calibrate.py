@@ -19,10 +19,10 @@ def calibrate(run: Run, weights: Arrays, float_model: bytes, method: str) -> Arr
     model = {"weights": weights, "float_model": float_model}
 
     def count(bounds: ranges.Ranges) -> ranges.Ranges:
-        answers = run.ask_sample(histograms.TASK, model | {"bounds": ranges.named(bounds)})
-        return ranges.numbered(trees.total(answers))
+        answers = run.backend.gather(histograms.TASK, model | {"bounds": ranges.named(bounds)})
+        return ranges.numbered(trees.total(each for _, each in answers))
 
-    reports = list(map(ranges.Extremes.from_arrays, run.ask_sample(extremes.TASK, model)))
+    reports = [ranges.Extremes.from_arrays(a) for _, a in run.backend.gather(extremes.TASK, model)]
     return ranges.agreed(float_model, method, reports, count)
 
 

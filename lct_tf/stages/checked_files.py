@@ -7,19 +7,19 @@ import numpy as np
 
 from lct_tf import trees
 from lct_tf.errors import RunError
+from lct_tf.evaluation.intervals import SCORES
 from lct_tf.export import checks
 from lct_tf.export.interpreter import UNSURE, PhoneModel
 from lct_tf.export.timing import running_costs
+from lct_tf.federated.backend import all_scores
 from lct_tf.federated.task import Inputs
 from lct_tf.federated.tasks import score
 from lct_tf.federated.worker import Worker
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import ExportSettings
 from lct_tf.settings.running import FORMATS
-from lct_tf.stages.calibrate import calibrate
 from lct_tf.stages.fit_rule import stricter_threshold
 from lct_tf.stages.run import Run
-from lct_tf.training.intervals import SCORES
 from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
@@ -48,19 +48,18 @@ class _Trial(NamedTuple):
 
 
 def calibration(folder: RunFolder, export: ExportSettings) -> str:
-    return export.calibration or folder.exports().get("int8", {}).get("calibration") or "minmax"
+    last = folder.exports().get("int8", {}).get("calibration")
+    return export.int8_calibration or last or "minmax"
 
 
-def checked_files(run: Run, weights: Arrays) -> Checked:
+def checked_files(run: Run, weights: Arrays, float_model: bytes, ranges: Arrays) -> Checked:
     """Makes what was asked for, and again any format that the folder has, so none goes stale."""
-    folder, backend, method = run.folder, run.backend, calibration(run.folder, run.export)
+    folder, backend = run.folder, run.backend
     forms = [f for f in FORMATS if f in run.export.formats or folder.exported_file(f).exists()]
     _log.info("Exporting as %s, and checking it in LiteRT on the test images.", ", ".join(forms))
-    float_model = backend.call(Worker.float_model, weights)
-    ranges = calibrate(run, weights, float_model, method)
 
     def convert(form: str) -> bytes:
-        return backend.call(Worker.export, form, weights, ranges, float_model)
+        return run.call(Worker.export, form, weights, ranges, float_model)
 
     def trial(form: str) -> _Trial:
         inputs = {"weights": weights, "ranges": ranges, "form": form, "file": convert(form)}
@@ -78,7 +77,7 @@ def checked_files(run: Run, weights: Arrays) -> Checked:
         ranges = ranges | {checks.FALLBACK: np.array(fallback)}
         int8 = trial("int8")
         if is_close(int8) and (threshold := stricter_threshold(run, int8.inputs)):
-            float_model = backend.call(Worker.float_model, weights := weights | threshold)
+            float_model = run.call(Worker.float_model, weights := weights | threshold)
             int8 = trial("int8")
         if is_close(int8):
             break
@@ -88,7 +87,7 @@ def checked_files(run: Run, weights: Arrays) -> Checked:
         if not all(client in each.answers for each in trials.values()):
             for each in trials.values():
                 each.answers.pop(client, None)
-    scores = backend.all_scores(int8.answers, int8.inputs)
+    scores = all_scores(backend, int8.answers, int8.inputs)
     contents = {form: each.inputs["file"] for form, each in trials.items()}
     in_float32 = contents.get("float32") or convert("float32")
     figures = {form: _figures(run, each, in_float32) for form, each in trials.items()}

@@ -1,6 +1,5 @@
-"""The end of a run: export the kept model, score and check it at the clients, and report."""
+"""The end of a run: its checked files, scores and report are written, and the clients told."""
 
-import contextlib
 import logging
 import statistics
 from typing import Any
@@ -8,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from lct_tf import files, trees
-from lct_tf.errors import InputError, LctError
 from lct_tf.export import checks
 from lct_tf.export.golden import golden_cases
-from lct_tf.federated.plan import global_weights
 from lct_tf.report.tables import write_csv
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.contributions import contributions
@@ -20,9 +17,7 @@ from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.result import Result
 from lct_tf.settings import ExportSettings
 from lct_tf.settings.learning import FINAL_ROUNDS
-from lct_tf.stages.checked_files import calibration, checked_files
-from lct_tf.stages.fit_rule import with_rule
-from lct_tf.stages.held_out_sites import held_out_sites
+from lct_tf.stages.checked_files import Checked, calibration
 from lct_tf.stages.rule_options import rule_options
 from lct_tf.stages.run import Run
 
@@ -35,20 +30,11 @@ _HEADLINES = (
 )
 
 
-def export(run: Run) -> Result:
-    """Makes and checks every file before it writes any."""
+def save_export(run: Run, checked: Checked, held_out: list[dict[str, Any]] | None) -> Result:
+    """Writes the checked files, their scores, the card and the report."""
     from lct_tf.report.page import write_model_card, write_report
 
-    folder, kept = run.folder, run.folder.kept_checkpoint()
-    folder.history(), folder.privacy()  # A damaged record is refused before any work.
-    try:
-        held_out = held_out_sites(run)
-        checked = checked_files(run, with_rule(run, global_weights(kept.state)))
-    except LctError:
-        with contextlib.suppress(InputError):
-            write_report(folder)
-        raise
-    weights = checked.weights
+    folder = run.folder
     scores: dict[str, Any] = checked.scores | {"held_out_sites": held_out}
     result = _result(folder, scores, checked.figures["int8"])
     for form, content in checked.contents.items():
@@ -65,15 +51,22 @@ def export(run: Run) -> Result:
     folder.metrics.rewind(result.rounds)  # Puts back a log that was edited or removed.
     write_model_card(folder)
     write_report(folder)
-    run.backend.review(checked.answers, {"weights": weights, "split": "test"}, folder.local_folder)
     if result.divergence:
         _log.warning("%s Train again with lower learning rates.", result.divergence)
     if result.collapsed:
         answer = run.config.class_names[np.sum(scores["confusion"], axis=0).argmax()]
         _log.warning("This model answers %r for every test image. Do not ship it.", answer)
-    model = {"weights": weights, "ranges": checked.ranges, "start": folder.start_weights()}
-    run.backend.hand_out(trees.flatten(model))
     return result
+
+
+def conclude(run: Run, checked: Checked) -> None:
+    """Hands the model to real clients, or reviews the mistakes of simulated ones."""
+    model = {
+        "weights": checked.weights,
+        "ranges": checked.ranges,
+        "start": run.folder.start_weights(),
+    }
+    run.backend.conclude(trees.flatten(model), checked.answers)
 
 
 def as_exported(folder: RunFolder, config: RunConfig, export: ExportSettings) -> Result | None:

@@ -8,8 +8,9 @@ import numpy as np
 
 from lct_tf import seeds, trees
 from lct_tf.errors import InputError
+from lct_tf.evaluation import confidence
 from lct_tf.export.interpreter import PLAIN_TESTS, passed_plain_tests
-from lct_tf.federated.backend import summed
+from lct_tf.federated.backend import scorer_of
 from lct_tf.federated.task import Inputs
 from lct_tf.federated.tasks import confidence as asking
 from lct_tf.federated.tasks import feature_sums, score, thumbnail_sums
@@ -20,7 +21,6 @@ from lct_tf.stages.rule_options import (
     untrained_classes,
 )
 from lct_tf.stages.run import Run
-from lct_tf.training import confidence
 from lct_tf.training.solved_head import without_classes
 from lct_tf.trees import Arrays
 
@@ -61,7 +61,7 @@ def stricter_threshold(run: Run, file: Inputs) -> Arrays:
 
     The threshold lies a hair from one image, which the file's rounding can move across it.
     """
-    rule = confidence.parted(file["weights"])[1]
+    rule = confidence.split_rule(file["weights"])[1]
     for kind, recall in trees.branch(rule, "target").items():
         protected = _protected(kind, int(rule["positive"]))
         answers = run.backend.gather(score.TASK, {**file, "split": "validation"})
@@ -70,7 +70,7 @@ def stricter_threshold(run: Run, file: Inputs) -> Arrays:
             confidence.shift_for(odds, protected, float(recall)) if odds.any() else rule["shift"]
         )
         if shift[protected] > rule["shift"][protected]:
-            return confidence.joined({}, {"shift": shift})
+            return confidence.attach_rule({}, {"shift": shift})
     return {}
 
 
@@ -79,7 +79,9 @@ def _protected(kind: str, positive: int) -> int:
 
 
 def _joined(weights: Arrays, rule: dict[str, Any]) -> Arrays:
-    return confidence.joined(weights, {p: np.asarray(v) for p, v in trees.flatten(rule).items()})
+    return confidence.attach_rule(
+        weights, {p: np.asarray(v) for p, v in trees.flatten(rule).items()}
+    )
 
 
 def _limits(gaussians: Arrays, sums: Arrays, share: float, least: float) -> dict[str, Any]:
@@ -95,7 +97,7 @@ def _limits(gaussians: Arrays, sums: Arrays, share: float, least: float) -> dict
 
 
 def _summed(run: Run, weights: Arrays, rule: Arrays, split: str = "validation") -> Arrays:
-    inputs = {"weights": confidence.joined(weights, rule), "split": split}
+    inputs = {"weights": confidence.attach_rule(weights, rule), "split": split}
     has_images = len(getattr(run.backend.partition, split))
     answers = run.backend.gather(asking.TASK, inputs) if has_images else ()
     return trees.total([asking.spec(run.job, None, inputs), *(answer for _, answer in answers)])
@@ -108,7 +110,7 @@ def _images(sums: Arrays) -> int:
 def _operating_point(
     run: Run, weights: Arrays, scale: np.ndarray, kind: str, recall: float
 ) -> dict[str, Any]:
-    protected = _protected(kind, positive := run.backend.scorer.positive or 0)
+    protected = _protected(kind, positive := scorer_of(run.backend).positive or 0)
     odds = _summed(run, weights, {"scale": scale})["odds"][protected, 1]
     name, needed = run.config.class_names[protected], math.ceil(round(recall / (1 - recall), 9))
     if not odds.any():
@@ -127,11 +129,11 @@ def _gaussians(run: Run, weights: Arrays) -> Arrays:
     clients = sorted(sample[:_MOST_CLIENTS].tolist())
     fewest = thumbnail_sums.FEWEST_IMAGES * run.config.on_phones  # A site sees to that itself.
     if large := [n for n in clients if sizes[n] >= fewest]:
-        answers = dict(backend.gather(thumbnail_sums.TASK, {"weights": weights}, large))
-        sums, count = summed(answers.items())[0], sum(int(a["count"]) for a in answers.values())
-        if count >= _FEWEST_FOR_A_GAUSSIAN:
+        answers = backend.gather(thumbnail_sums.TASK, {"weights": weights}, large)
+        sums = trees.total(each for _, each in answers)
+        if (count := int(sums.get("count", 0))) >= _FEWEST_FOR_A_GAUSSIAN:
             found["thumbnail"] = confidence.gaussian(
-                "thumbnail", count, sums["total"] * 255, sums["products"] * 255**2
+                "thumbnail", count, sums["message/total"] * 255, sums["message/products"] * 255**2
             )
     if settings.method.solve_first:  # Only then have sites consented.
         total = trees.total(

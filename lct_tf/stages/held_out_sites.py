@@ -5,6 +5,8 @@ import logging
 from typing import Any
 
 from lct_tf.errors import LctError
+from lct_tf.evaluation.intervals import SCORES
+from lct_tf.federated.backend import all_scores
 from lct_tf.federated.plan import global_weights
 from lct_tf.federated.tasks import score
 from lct_tf.runs.config import RunConfig
@@ -13,7 +15,6 @@ from lct_tf.stages.fit_rule import with_rule
 from lct_tf.stages.helper_run import train_helper
 from lct_tf.stages.rule_options import rule_options
 from lct_tf.stages.run import Run
-from lct_tf.training.intervals import SCORES
 
 _log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ def _scores_without(run: Run, site: int, name: str) -> dict[str, Any]:
         train_helper(fold)
         weights = global_weights(folder.kept_checkpoint().state)
         inputs = {"weights": with_rule(fold, weights, tells_unfamiliar=False), "split": "all"}
-        return backend.all_scores(dict(backend.gather(score.TASK, inputs)), inputs)
+        return all_scores(backend, dict(backend.gather(score.TASK, inputs)), inputs)
 
 
 def _config_without(run: Run, site: int) -> RunConfig:

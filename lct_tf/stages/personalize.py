@@ -29,7 +29,7 @@ def personalize(run: Run) -> None:
         log, stamp = MetricsLog(folder.personal_file), folder.personal_stamp()
         log.rewind(stamp["round"])  # Drops a line that a crash cut short.
         inputs = {"weights": weights, "start": folder.start_weights()}
-        for client, answer in run.backend.ask(TASK, inputs, clients, 0):
+        for client, answer in run.backend.gather(TASK, inputs, clients, needed=0):
             scores = answer["accuracies"].tolist() if answer["has_images"] else [None] * len(MODELS)
             row = names[client], int(partition.client_sizes[client]), *scores
             log.append(dict(zip(_COLUMNS, row, strict=True)) | stamp)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lct_tf import trees
+from lct_tf.evaluation.metrics import accuracies_of
 from lct_tf.federated import privacy
 from lct_tf.federated.tasks import evaluate
 from lct_tf.runs.best import BEST_BY, VALIDATORS, best_checkpoint, best_record, replaces
@@ -22,7 +23,6 @@ from lct_tf.settings.learning import FINAL_ROUNDS
 from lct_tf.stages.progress import Progress
 from lct_tf.stages.rule_options import rule_options
 from lct_tf.stages.run import OnRound, Run
-from lct_tf.training.metrics import accuracies_of
 
 _log = logging.getLogger(__name__)
 
@@ -43,10 +43,10 @@ def run_rounds(run: Run, step: Step, checkpoint: Checkpoint, until: int) -> None
     shown, has_threshold = run.execution.progress, bool(rule_options(folder, run.export)["target"])
     progress = Progress(settings.round_name, checkpoint.round, last, shown, has_threshold)
     with contextlib.closing(progress), contextlib.ExitStack() as stack:
-        listeners: list[OnRound] = [run.backend.end_round]
+        listeners: list[OnRound] = []
         if run.execution.tensorboard:
             listeners.append(stack.enter_context(scalars(folder.tensorboard_folder, records)))
-        listeners += filter(None, [run.on_round])
+        listeners += run.listeners
         while checkpoint.round < until:
             if settings.aggregation.is_private:
                 privacy.spend_a_round(folder, settings, checkpoint.round)
@@ -100,7 +100,7 @@ def accuracies(run: Run, split: str) -> Record:
 
 def who_counted(run: Run, clients: list[int]) -> Record:
     names = sorted(run.backend.partition.client_names[clients].tolist())
-    return {"clients": len(clients)} | ({"sites": names} if run.backend.is_remote else {})
+    return {"clients": len(clients)} | ({"sites": names} if run.config.at_sites else {})
 
 
 def _evaluation_interval(run: Run) -> int:

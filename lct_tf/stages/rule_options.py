@@ -13,7 +13,7 @@ from lct_tf.settings import ExportSettings
 from lct_tf.stages.run import Run
 
 FEWEST_VALIDATION_IMAGES = 10
-_DEFAULTS = {"min_confidence": 0.7, "unfamiliar_share": 0.02}
+USUAL_LIMITS = {"min_confidence": 0.7, "unfamiliar_share": 0.02}
 
 
 def rule_options(folder: RunFolder, export: ExportSettings) -> dict[str, Any]:
@@ -21,7 +21,7 @@ def rule_options(folder: RunFolder, export: ExportSettings) -> dict[str, Any]:
     last = _last_options(folder)
     found: dict[str, Any] = {
         name: float(last.get(name, usual) if (given := getattr(export, name)) is None else given)
-        for name, usual in _DEFAULTS.items()
+        for name, usual in USUAL_LIMITS.items()
     }
     target = {"sensitivity": export.min_sensitivity, "specificity": export.min_specificity}
     if set(target.values()) == {None}:
@@ -58,8 +58,9 @@ def untrained_classes(config: RunConfig, folder: RunFolder) -> list[str]:
             continue
         if not (earlier := RunFolder(path)).holds_run():
             return (folder.rule() or {}).get("untrained_classes", [])
-        if (theirs := earlier.config()).class_names == config.class_names:
-            absent = [name for name in untrained_classes(theirs, earlier) if name in absent]
+        theirs = earlier.config()
+        learned = set(theirs.class_names) - set(untrained_classes(theirs, earlier))
+        absent = [name for name in absent if name not in learned]
     return absent
 
 

@@ -3,15 +3,14 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Collection
-from typing import Literal
+from typing import Any, Literal
 
-from lct_tf.errors import InputError
-from lct_tf.federated.backend import Backend
+from lct_tf.federated.backend import Backend, class_totals
 from lct_tf.federated.compilation import round_plan
 from lct_tf.federated.job import Job
 from lct_tf.federated.plan import RoundPlan, global_weights
 from lct_tf.federated.privacy import known_class_shares
-from lct_tf.federated.task import Inputs, Task
+from lct_tf.federated.runner import Value, call
 from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
@@ -35,15 +34,12 @@ class Run:
     tested_rounds: Literal["regular", "kept", "none"] = "regular"
     decoder: Arrays = dataclasses.field(default_factory=dict)  # Of the VAE, if clients have one.
     untaught: Collection[int] = ()  # Clients that lack the teacher's answers, and so cannot train.
-    on_round: OnRound | None = None  # The user's.
-
-    def __post_init__(self) -> None:
-        if self.on_round is not None and not callable(self.on_round):
-            raise InputError(f"on_round must be a function, not {self.on_round!r}.")
+    listeners: list[OnRound] = dataclasses.field(default_factory=list)  # Of each saved round.
+    is_new: bool = False  # This command created its folder.
 
     @property
     def job(self) -> Job:
-        shares = known_class_shares(self.backend.class_totals(), self.config.settings)
+        shares = known_class_shares(class_totals(self.backend), self.config.settings)
         return Job(self.config, shares.tolist())
 
     @property
@@ -68,11 +64,9 @@ class Run:
         job = self.job.fitted_to(self.latest_weights) if self.config.starts_trained else self.job
         return job, round_plan(self.engine, job)
 
-    def ask_sample(self, task: Task, inputs: Inputs) -> list[Arrays]:
-        """Asks about the few images that calibration and pruning look at."""
-        rows = self.backend.calibration_sample(self.config.settings.method.seed)
-        answers = self.backend.gather(task, inputs, rows, lambda client: {"sample": rows[client]})
-        return [answer for _, answer in answers]
+    def call(self, method: Callable[..., Value], *arguments: Any) -> Value:
+        """Calls a method of `Worker`, for the server's own work."""
+        return call(self.backend.runner, method, *arguments)
 
     def helper(self, folder: RunFolder, config: RunConfig) -> "Run":
         """Makes a run at the same clients that trains something for this one."""

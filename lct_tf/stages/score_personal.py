@@ -15,7 +15,7 @@ from lct_tf.federated.tasks.score_personal import TASK
 from lct_tf.federated.worker import Worker
 from lct_tf.report.tables import write_csv
 from lct_tf.runs.client_store import PERSONAL
-from lct_tf.settings.compatibility import known_traits
+from lct_tf.settings.algorithms import known_traits
 from lct_tf.stages.run import Run
 
 _log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ def _summary(accuracies: np.ndarray) -> dict[str, Any]:
 def _warn_of_untrained_layers(run: Run) -> None:
     if not hasattr(run.backend, "job"):
         run.backend.load(run.job)
-    first = run.folder.start_weights() or run.backend.call(Worker.initial_weights)
+    first = run.folder.start_weights() or run.call(Worker.initial_weights)
     moved: dict[str, bool] = {}
     for name, each in trees.branch(run.latest_weights, "trainable").items():
         layer, has_moved = name.split(".")[0], not np.array_equal(each, first[f"trainable/{name}"])

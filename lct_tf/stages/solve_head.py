@@ -1,5 +1,6 @@
 """The rounds in which nobody trains, and the last layer is solved from all clients' sums."""
 
+import functools
 import logging
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from lct_tf import quiet, trees
 from lct_tf.errors import DivergenceError
 from lct_tf.federated import privacy
+from lct_tf.federated.backend import class_totals
 from lct_tf.federated.plan import global_weights
-from lct_tf.federated.tasks import compare_heads, feature_sums
+from lct_tf.federated.tasks import compare_heads, feature_sums, private_sums
 from lct_tf.federated.worker import Worker
 from lct_tf.runs.checkpoints import Checkpoint
 from lct_tf.runs.metrics import Record
@@ -23,7 +25,7 @@ _log = logging.getLogger(__name__)
 def solve_first(run: Run) -> None:
     if run.config.settings.method.solve_first and not run.checkpoint:
         run.backend.load(run.job)
-        weights = run.latest_weights or run.backend.call(Worker.initial_weights)
+        weights = run.latest_weights or run.call(Worker.initial_weights)
         step = _private_round if run.config.settings.aggregation.epsilon else solving_round
         run_rounds(run, step, Checkpoint(0, _as_state(weights), {}), 1)
 
@@ -47,13 +49,12 @@ def solving_round(run: Run, before: Checkpoint, on_client: OnClient) -> tuple[Ch
             "The global model's outputs are not finite. Try a lower --learning_rate."
         )
     sent = len(counted) * (trees.size_in_bytes(total) + 2 * total["counts"].nbytes)
-    lacks_much = (2 * total["counts"] < backend.class_totals()).any()
+    lacks_much = (2 * total["counts"] < class_totals(backend)).any()
     head = solved_head.solve_head(total | trees.branch(total, "message"), _class_weights(run))
     if not before.round:
         head = solved_head.softened(head)
-    if not inputs["weights"][
-        f"trainable/{solved_head.HEAD}.kernel"
-    ].any():  # Nothing to go back to.
+    is_blank = ~inputs["weights"][f"trainable/{solved_head.HEAD}.kernel"].any(axis=0)
+    if is_blank[total["counts"] > 0].any():  # Some class has no trained weights to go back to.
         if lacks_much:
             _log.warning(
                 "The last layer is solved without the clients that hold most of some class."
@@ -82,7 +83,10 @@ def _private_round(run: Run, before: Checkpoint, on_client: OnClient) -> tuple[C
 
     def total(name: str, **more: np.ndarray) -> privacy.NoisyTotal:
         inputs = {"weights": global_weights(before.state), "once": True, "keep_as": name, **more}
-        kept = privacy.total_once(folder, settings, name, lambda: run.backend.noisy_total(inputs))
+        ask = functools.partial(run.backend.gather, private_sums.TASK, inputs)
+        kept = privacy.total_once(
+            folder, settings, name, lambda: privacy.noisy_total(ask(), settings)
+        )
         on_client(0.5)
         return kept
 

@@ -6,6 +6,7 @@ import logging
 from lct_tf import files
 from lct_tf.configuration.resolving import is_backbone
 from lct_tf.configuration.teacher import backbone_config, teacher_view
+from lct_tf.data.loading import load_dataset
 from lct_tf.federated.plan import global_weights
 from lct_tf.federated.tasks import teach as teaching
 from lct_tf.runs.client_store import TEACHER
@@ -32,7 +33,9 @@ def teach(run: Run) -> None:
         count = f"{run.config.training_images * (views or 1):,}"
         _log.info("Asking the teacher about %s %s.", count, "views" if views else "images")
         backend.load(dataclasses.replace(run.job, config=view))
-        taught += [client for client, _ in backend.ask(teaching.TASK, inputs, untaught, 0)]
+        taught += [
+            client for client, _ in backend.gather(teaching.TASK, inputs, untaught, needed=0)
+        ]
     run.untaught = set(untaught) - set(taught)
     for site in backend.partition.client_names[sorted(run.untaught)]:
         _log.warning("%s missed the teacher, and sits out until this command is given again.", site)
@@ -44,10 +47,10 @@ def _with_trained_head(run: Run) -> RunFolder:
     with (folder := RunFolder(run.folder.teacher_folder)).locked():
         if not folder.holds_run():
             config = backbone_config(run.config)
-            fingerprint = run.backend.fingerprint(config)
-            folder.create(
-                dataclasses.replace(config, data_fingerprint=fingerprint), run.backend.partition
-            )
+            if not config.at_sites:  # It takes the images at a size of its own.
+                fingerprint = load_dataset(config.settings.data).fingerprint
+                config = dataclasses.replace(config, data_fingerprint=fingerprint)
+            folder.create(config, run.backend.partition)
         _log.info("Training the teacher's head.")
         train_helper(run.helper(folder, folder.config()))
     return folder

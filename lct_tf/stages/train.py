@@ -3,13 +3,12 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from lct_tf import trees
-from lct_tf.federated import validation
 from lct_tf.federated.attempts import Shortfall, persist, require
+from lct_tf.federated.backend import Answers
 from lct_tf.federated.compilation import round_plan
 from lct_tf.federated.plan import USUAL_METRICS, RoundPlan, global_weights
 from lct_tf.federated.task import Inputs
@@ -39,7 +38,7 @@ def first_checkpoint(run: Run) -> Checkpoint:
     run.backend.load(job, plan)
     plan.load(is_client=False)
     if not run.checkpoint or run.rounds_done == job.config.settings.method.solve_first:
-        weights = run.latest_weights or run.backend.call(Worker.initial_weights)
+        weights = run.latest_weights or run.call(Worker.initial_weights)
         return Checkpoint(run.rounds_done, plan.initial_state(weights), {})
     return dataclasses.replace(run.checkpoint, state=plan.resumed(run.checkpoint.state))
 
@@ -72,7 +71,7 @@ class _Round:
                 if not is_sequential:
                     raise
                 self._counted.pop(clients[0], None)
-        require(len(self._counted), self._needed, self._backend.kind)
+        require(len(self._counted), self._needed, self._run.config.client_kind)
         marks = dict.fromkeys(self._counted if self._has_state else (), self._number)
         return Checkpoint(self._number, state, self._before.client_rounds | marks), self._record()
 
@@ -84,32 +83,11 @@ class _Round:
         return {f"algorithm/{name}": np.asarray(each, np.float32) for name, each in rates.items()}
 
     def _turn(self, state: Arrays, clients: list[int], needed: int) -> Arrays:
-        updates, aggregation = self._updates(state, clients, needed), self._settings.aggregation
-        # Clipping bounds a private update, and noise may be of any size.
-        if not self._backend.is_remote or aggregation.is_private:
-            return self._plan.close_round(state, (received for *_, received in updates))
-        sound, norms, names = {}, {}, self._backend.partition.client_names
-        for client, update, received in updates:  # Keeping both forms would double the memory.
-            norm = trees.norm(trees.branch(received, "message"))
-            sound[client], norms[client] = update, (norm, float(received["weight"]))
-        # A phone's message grows with its weight, which may be capped far below its size.
-        sizes = {n: norms[n][1] if self._run.config.on_phones else self._sizes[n] for n in norms}
-        for client in () if aggregation.secure_sum else validation.outsized(norms, sizes, state):
-            self._backend.leave_out(client, "sent an update of an absurd size")
-            del sound[client], self._counted[client]
-        require(len(sound), needed, self._backend.kind)
-        decoded = (self._plan.received(state, update) for update in sound.values())
-        if validation.would_wreck(state, after := self._plan.close_round(state, decoded)):
-            for client in sound:
-                self._backend.leave_out(client, "sent an update of an absurd size")
-            whose = ", ".join(names[list(sound)])
-            raise Shortfall(f"the updates of {whose} would wreck the model")
+        after, faulty = self._backend.combine(state, self._updates(state, clients, needed), needed)
+        self._counted = {n: each for n, each in self._counted.items() if n not in faulty}
         return after
 
-    def _updates(
-        self, state: Arrays, clients: list[int], needed: int
-    ) -> Iterator[tuple[int, Arrays, Arrays]]:
-        """Yields each client with its update, as it was sent and as it is decoded."""
+    def _updates(self, state: Arrays, clients: list[int], needed: int) -> Answers:
         plan, settings, weights = self._plan, self._settings, global_weights(state)
         inputs = {
             "download": plan.open_round(state),
@@ -133,15 +111,11 @@ class _Round:
 
         asked = self._sizes[self._cohort].sum()
         awaited = 0 if self._is_sequential else needed  # A site that has gone loses its turn.
-        for client, update in self._backend.ask(training.TASK, inputs, clients, awaited, own):
-            received = plan.received(state, update)
-            if self._backend.is_remote and not trees.all_finite(received):  # It came packed.
-                self._backend.leave_out(client, "sent numbers that are not finite")
-                continue
+        for client, update in self._backend.gather(training.TASK, inputs, clients, own, awaited):
             sent = np.asarray(plan.sent_bytes(update))
             self._counted[client] = trees.branch(update, "metrics") | {"sent_bytes": sent}
             self._on_client(self._sizes[client] / asked)
-            yield client, update, received
+            yield client, update
 
     def _record(self) -> Record:
         examples, loss, correct, sent = (

@@ -1,11 +1,12 @@
 """The weights that a run starts from, where they are not random: pre-trained, or a run's."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from lct_tf import files, seeds, trees
+from lct_tf.data.names import listed
 from lct_tf.errors import InputError
 from lct_tf.federated.plan import global_weights
 from lct_tf.federated.tasks import gradients
@@ -33,20 +34,20 @@ def warm_start(run: Run) -> None:
     backend.load(run.job)
     if start.start:
         theirs = global_weights((folder := RunFolder(start.start)).kept_checkpoint().state)
-        like = backend.call(Worker.initial_weights, config.model_spec.fitted_to(theirs))
+        like = run.call(Worker.initial_weights, config.model_spec.fitted_to(theirs))
         weights = _carried_over(folder, theirs, like, config)
     elif backbone := config.settings.model.backbone:
-        weights = backend.call(Worker.initial_weights, None, None, read_backbone(backbone))
+        weights = run.call(Worker.initial_weights, None, None, read_backbone(backbone))
     else:
         tensors = read_tensors(name := config.settings.model.model)
-        weights = fitted(name, tensors, backend.call(Worker.initial_weights))
+        weights = fitted(name, tensors, run.call(Worker.initial_weights))
     files.write_arrays(
         run.folder.start_file, _pruned(run, weights) if start.prune_share else weights
     )
 
 
 def _pruned(run: Run, weights: Arrays) -> Arrays:
-    if not (head_widths := run.backend.call(Worker.head_widths, weights)):
+    if not (head_widths := run.call(Worker.head_widths, weights)):
         name = run.config.model_name
         raise InputError(f"--prune_share needs a model with encoders, and {name} has none.")
     share = run.config.settings.start.prune_share
@@ -58,21 +59,35 @@ def _pruned(run: Run, weights: Arrays) -> Arrays:
 
 def _carried_over(folder: RunFolder, theirs: Arrays, like: Arrays, config: RunConfig) -> Arrays:
     by_name = {path.partition("/")[2]: values for path, values in theirs.items()}
-    has_new_head = folder.config().class_names != config.class_names
-    if has_new_head and "head.kernel" not in by_name:
+    known, wanted = folder.config().class_names, config.class_names
+    if known != wanted and "head.kernel" not in by_name:
         raise InputError("--start with other classes needs a model whose last layer is named head.")
     weights = {}
     for path, ours in like.items():
         name = path.partition("/")[2]
-        is_new = has_new_head and name.startswith("head.")
-        weights[path] = np.zeros_like(ours) if is_new else by_name[name]
+        is_regrouped = known != wanted and name.startswith("head.")
+        weights[path] = (
+            _for_classes(by_name[name], known, wanted) if is_regrouped else by_name[name]
+        )
         if weights[path].shape != ours.shape:
             raise InputError(
                 f"The weights of {folder.path} do not fit at {name}. It took images of "
                 f"{folder.config().image_shape}, and these are {config.image_shape}."
             )
-    _log.info("Starting from %s%s.", folder.path, ", with a new head" * has_new_head)
+    added = [name for name in wanted if name not in known]
+    _log.info(
+        "Starting from %s%s.",
+        folder.path,
+        f", with the new classes {listed(added, 5)}" * bool(added),
+    )
     return weights if config.settings.model.head_only else _with_trainable_head(weights)
+
+
+def _for_classes(values: np.ndarray, known: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
+    """Keeps the known classes' parts of the head's kernel or bias. A new class starts blank."""
+    blank = np.zeros_like(values[..., :1]) if values.ndim > 1 else values.mean(keepdims=True)
+    positions = [known.index(name) if name in known else -1 for name in wanted]
+    return np.concatenate([values, blank], axis=-1)[..., positions]
 
 
 def _with_trainable_head(weights: Arrays) -> Arrays:
@@ -97,7 +112,7 @@ def _importance(run: Run, weights: Arrays) -> Callable[[str], np.ndarray]:
     if importance == "random":
         return lambda path: seeds.generator(seed, path).rand(*weights[path].shape)
     if importance == "taylor":
-        answers = run.ask_sample(gradients.TASK, {"weights": weights})
-        summed = trees.branch(trees.total(answers), "message")
+        answers = run.backend.gather(gradients.TASK, {"weights": weights})
+        summed = trees.branch(trees.total(each for _, each in answers), "message")
         return lambda path: np.abs(weights[path] * summed[path])
     return lambda path: np.abs(weights[path]) ** (2 if importance == "l2" else 1)

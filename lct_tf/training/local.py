@@ -6,28 +6,23 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from lct_tf.models.network import Network, Weights
+from lct_tf.models.network import Network, Weights, with_features
 from lct_tf.settings import TrainingSettings
 from lct_tf.training.augmentation import mirrored
 from lct_tf.training.fake_quantization import quantized_call
 from lct_tf.training.losses import client_loss, count_classes
-from lct_tf.training.optimizers import choose_optimizer
 from lct_tf.training.train_loop import Batch, ClientData, Outcome, descend
 from lct_tf.trees import Tree
 
 
-class _Forward(NamedTuple):
+class Step(NamedTuple):
+    """Holds the forward pass from which an algorithm computes its own objective."""
+
     batch: Batch
     logits: tf.Tensor
     loss: tf.Tensor  # The usual one, as a mean over the batch.
     loss_of: Callable[[tf.Tensor], tf.Tensor]  # The same for other logits.
-
-
-class Step(_Forward):
-    """Holds the forward pass from which an algorithm computes its own objective."""
-
-    # What entered the last layer, except under --qat_rounds. Users' code may unpack the four above.
-    features: tf.Tensor | None = None
+    features: tf.Tensor | None = None  # What entered the last layer, except under --qat_rounds.
 
 
 class Trained(NamedTuple):
@@ -35,11 +30,6 @@ class Trained(NamedTuple):
     optimizer_state: Tree
     metrics: Tree  # Sums over the examples seen: loss, correct, examples.
     mean_gradient: Tree  # Of the objective, over the steps.
-
-
-def initial_optimizer_state(weights: Weights, settings: TrainingSettings) -> Tree:
-    size = sum(tensor.shape.num_elements() for tensor in weights["trainable"].values())
-    return choose_optimizer(settings).init(size)
 
 
 def train_locally(
@@ -55,21 +45,19 @@ def train_locally(
     """Minimizes `objective` from `weights`. It also trains `also_trains`, if that is given."""
     counts = count_classes(data.labels, data.class_shares.shape[0])
     losses_of = client_loss(settings, counts, data.class_shares)
-    variables = list(network.trainable.values())
+    variables = dict(network.trainable)
     if also_trains:
-        variables += also_trains.trainable.values()
+        variables |= {f"other/{name}": each for name, each in also_trains.trainable.items()}
 
     def differentiate(forward: Callable[[tf.Tensor], tf.Tensor], batch: Batch) -> Outcome:
         def loss_of(logits: tf.Tensor) -> tf.Tensor:
             return tf.reduce_mean(losses_of(logits, batch.labels))
 
         with tf.GradientTape() as tape:
-            with network.recorded_features() as seen:
-                logits = forward(batch.images)
-            step = Step(batch, logits, loss := loss_of(logits), loss_of)
-            step.features = seen[-1] if seen and not settings.qat_rounds else None
-            lowered = objective(step)
-        gradients = tape.gradient(lowered, variables, unconnected_gradients="zero")
+            features, logits = with_features(network.model.layers[-1], forward, batch.images)
+            features = None if settings.qat_rounds else features
+            lowered = objective(Step(batch, logits, loss := loss_of(logits), loss_of, features))
+        gradients = tape.gradient(lowered, [*variables.values()], unconnected_gradients="zero")
         hits = tf.cast(tf.equal(tf.argmax(logits, -1, tf.int32), batch.labels), tf.float32)
         return Outcome(gradients, loss * tf.cast(tf.size(hits), tf.float32), tf.reduce_sum(hits))
 
@@ -96,7 +84,7 @@ def train_locally(
 
     network.assign(weights)
     descent = descend(variables, outcome_of, data, settings, optimizer_state)
-    mean_gradient = dict(zip(network.trainable, descent.mean_gradients, strict=False))
+    mean_gradient = {name: descent.mean_gradient[name] for name in network.trainable}
     return Trained(network.read(), descent.optimizer_state, descent.metrics, mean_gradient)
 
 

@@ -45,15 +45,19 @@ def adam(beta_1: float = 0.9, beta_2: float = 0.999, epsilon: float = 1e-7) -> O
 
 def choose_optimizer(settings: TrainingSettings, momentum: float | None = None) -> Optimizer:
     """Returns the settings' optimizer, with any gradient clipping, and any other `momentum`."""
-    if settings.optimizer == "sgd":
+    if settings.optimizer in ("sgd", "muon"):  # LiteRT lacks Muon's operations.
         plain = sgd(settings.momentum if momentum is None else momentum)
     else:
         plain = adam() if momentum is None else adam(momentum)
 
     def clipped_step(gradient: tf.Tensor, state: Tree) -> tuple[tf.Tensor, Tree]:
-        return plain.step(gradient * tf.minimum(1.0, settings.clip_norm / tf.norm(gradient)), state)
+        return plain.step(clipped(gradient, settings.grad_clip_norm), state)
 
-    return plain._replace(step=clipped_step) if settings.clip_norm else plain
+    return plain._replace(step=clipped_step)
+
+
+def clipped(gradient: tf.Tensor, most: float) -> tf.Tensor:
+    return gradient * tf.minimum(1.0, most / tf.norm(gradient)) if most else gradient
 
 
 def decays(variable: tf.Variable) -> bool:

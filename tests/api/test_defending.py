@@ -110,7 +110,7 @@ def test_an_export_keeps_the_operating_point_until_it_is_changed(
         ({"dataset": "digits"}, "is for two classes, and there are 10"),
         ({"validation_fraction": 0}, "needs at least 10 validation images, and this run has 0"),
         (
-            {"noise_multiplier": 1, "clipping_norm": 1, "patient_column": "none"},
+            {"noise_multiplier": 1, "update_clip_norm": 1, "patient_column": "none"},
             "cannot go with --noise_multiplier",
         ),
         ({"min_specificity": 0.5}, "one threshold sets both"),
@@ -133,7 +133,7 @@ def test_a_target_that_cannot_be_had_is_refused_before_training(
         ({"recipe": "paper"}, 0),
         ({"recipe": "fast-1"}, 0),
         ({"recipe": "fast-1", "min_sensitivity": 0.9}, 144),
-        ({"noise_multiplier": 1, "clipping_norm": 1}, 0),
+        ({"noise_multiplier": 1, "update_clip_norm": 1}, 0),
         ({"test_fraction": 0.95}, 0),
     ],
 )

@@ -193,7 +193,7 @@ def test_a_personal_model_takes_the_calibration_that_is_asked_for(quick, add_pho
     run = lct_tf.federate(**quick, algorithm="fedper", out=tmp_path / "run").folder
     contents = set()
     for method in "minmax", "ema":
-        exported = lct_tf.export_run(run, client="client 1", calibration=method).personal_model
+        exported = lct_tf.export_run(run, client="client 1", int8_calibration=method).personal_model
         contents.add(Path(exported["model_file"]).read_bytes())
     assert len(contents) == 2
 

@@ -60,7 +60,7 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
             "federate --client_runtime=litert --dropout=0.1",
             "cannot go with --dropout: LiteRT has no",
         ),
-        ("federate --noise_multiplier=1", "needs --clipping_norm"),
+        ("federate --noise_multiplier=1", "needs --update_clip_norm"),
         ("federate --aggregator=median --secure_sum", "--secure_sum cannot go with --aggregator"),
         ("federate --aggregator=median --solve_head", "--aggregator cannot go with --solve_head"),
         ("federate --model=none.py:build", "none.py: No such file"),

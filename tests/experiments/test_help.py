@@ -16,8 +16,8 @@ from tests.release.commands import lct
 
 LONG = "federate", "train", "compare", "serve", "join", "data", "evaluate"
 ALIASES = [
-    ("grad_clip_norm", "clip_norm", 1.5, 3.0),
-    ("update_clip_norm", "clipping_norm", 1.5, 3.0),
+    ("grad_clip_norm", "grad_clip_norm", 1.5, 3.0),
+    ("update_clip_norm", "update_clip_norm", 1.5, 3.0),
     ("int8_calibration", "calibration", "ema", "omse"),
 ]
 
@@ -83,15 +83,15 @@ def test_an_error_uses_the_name_that_was_typed():
 
 
 def test_settings_of_a_comparison_take_aliases():
-    tuned = variant_of("a: grad_clip_norm=1|2 update_clip_norm=3 clipping_norm=3.0")
-    assert tuned.values == {"clip_norm": [1, 2], "clipping_norm": [3]}
-    assert variants_of({"a": {"grad_clip_norm": None}})[0].values == {"clip_norm": [None]}
+    tuned = variant_of("a: grad_clip_norm=1|2 update_clip_norm=3 update_clip_norm=3.0")
+    assert tuned.values == {"grad_clip_norm": [1, 2], "update_clip_norm": [3]}
+    assert variants_of({"a": {"grad_clip_norm": None}})[0].values == {"grad_clip_norm": [None]}
     with pytest.raises(lct_tf.InputError, match="In the setting 'a': --grad_clip_norm is another"):
-        variant_of("a: grad_clip_norm=1|2 clip_norm=1")
+        variant_of("a: grad_clip_norm=1|2 grad_clip_norm=1")
 
 
 def test_a_row_of_a_preset_overrides_a_flag_under_its_other_name(tmp_path):
-    lines = "--grad_clip_norm=1", "--row=a:", "--row=b: clip_norm=2", "--column=c:"
+    lines = "--grad_clip_norm=1", "--row=a:", "--row=b: grad_clip_norm=2", "--column=c:"
     (tmp_path / "own.flags").write_text("\n".join(lines))
     cells = read_preset(str(tmp_path / "own.flags")).cells()
-    assert [cell.options for cell in cells] == [{"clip_norm": 1}, {"clip_norm": 2}]
+    assert [cell.options for cell in cells] == [{"grad_clip_norm": 1}, {"grad_clip_norm": 2}]

@@ -157,7 +157,7 @@ def test_a_private_run_draws_fresh_noise_and_keeps_counting(guide, tmp_path):
         "clients_per_round": 2,
         "rounds": 2,
     }
-    options |= {"noise_multiplier": 1.5, "clipping_norm": 0.1, "out": tmp_path}
+    options |= {"noise_multiplier": 1.5, "update_clip_norm": 0.1, "out": tmp_path}
     lct_tf.federate(**options)
     lost = lct_tf.load_model(tmp_path).get_weights()[0]
     (tmp_path / "checkpoints/round-0000002.npz").unlink()

@@ -11,6 +11,7 @@ import lct_tf
 from lct_tf import InputError, RunError
 from lct_tf.data.drawing import made_up_picture
 from lct_tf.data.pixels import to_rgb
+from lct_tf.evaluation import confidence
 from lct_tf.export import flatbuffer, quantize, ranges
 from lct_tf.export.checks import check_tally, is_close, tally
 from lct_tf.export.convert import to_float_model
@@ -20,7 +21,6 @@ from lct_tf.export.rule import distance, thumbnail
 from lct_tf.federated.plan import global_weights
 from lct_tf.models.network import Network
 from lct_tf.runs.folder import RunFolder
-from lct_tf.training import confidence
 from lct_tf.training.solved_head import triangle
 
 LABELS = np.arange(100) % 4

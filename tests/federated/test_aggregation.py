@@ -13,7 +13,7 @@ from lct_tf.federated.plan import MapReducePlan, global_weights
 from lct_tf.federated.sampling import sample_cohort
 from lct_tf.settings import AggregationSettings, Settings
 
-PRIVATE = {"noise_multiplier": 2.0, "clipping_norm": 0.5}
+PRIVATE = {"noise_multiplier": 2.0, "update_clip_norm": 0.5}
 ZEROS = {"trainable/head.kernel": np.zeros((64, 64), "f"), "trainable/head.bias": np.zeros(64, "f")}
 CHANGES = np.random.RandomState(0).randn(5, 64, 64).astype("f") / 64  # Of norms near 1.
 
@@ -58,11 +58,11 @@ def test_order_statistics_match_numpy_and_scipy(count):
 @pytest.mark.parametrize(
     "options",
     [
-        {"clipping_norm": 2},
+        {"update_clip_norm": 2},
         {"zeroing_norm": 3},
         {"compression_bits": 6},
-        {"secure_sum": True, "clipping_norm": 2, "zeroing_norm": 3},
-        {"noise_multiplier": 1e-9, "clipping_norm": 2, "expected_clients": 4},
+        {"secure_sum": True, "update_clip_norm": 2, "zeroing_norm": 3},
+        {"noise_multiplier": 1e-9, "update_clip_norm": 2, "expected_clients": 4},
     ],
     ids="+".join,
 )
@@ -87,7 +87,7 @@ def test_compressed_values_take_their_bits_and_are_within_half_a_step(bits):
 
 
 def test_zeroing_and_clipping_match_numpy(plan_of):
-    plan = plan_of("fedavg", wide_model, zeroing_norm=10, clipping_norm=2)
+    plan = plan_of("fedavg", wide_model, zeroing_norm=10, update_clip_norm=2)
     kernel, _ = combined(plan, [CHANGES[0], 5 * CHANGES[1], 50 * CHANGES[2]], [1, 2, 3])
     expected = (CHANGES[0] + 2 * 2 * CHANGES[1] / np.linalg.norm(CHANGES[1])) / 6
     np.testing.assert_allclose(kernel, expected, atol=1e-7)

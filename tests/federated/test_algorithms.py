@@ -101,7 +101,12 @@ def test_only_the_last_rounds_train_on_rounded_weights_and_inputs(plan_of):
 
 
 def test_server_momentum_clipping_and_decay_match_numpy(plan_of):
-    training = {"optimizer": "sgd", "label_smoothing": 0, "clip_norm": 0.1, "weight_decay": 0.2}
+    training = {
+        "optimizer": "sgd",
+        "label_smoothing": 0,
+        "grad_clip_norm": 0.1,
+        "weight_decay": 0.2,
+    }
     plan = plan_of("fedavgm", toys.linear_model, server_momentum=0.5, **training)
     state = plan.initial_state(WEIGHTS)
     kernel, bias, kernel_velocity, bias_velocity = KERNEL, BIAS, 0, 0

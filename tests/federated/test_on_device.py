@@ -13,14 +13,14 @@ from lct_tf.export.flat_model import to_tflite
 from lct_tf.export.interpreter import PhoneModel
 from lct_tf.federated import direct, on_device
 from lct_tf.federated.algorithms import build_algorithm
-from lct_tf.federated.client_file import client_file
 from lct_tf.federated.program import Program
-from lct_tf.federated.scripts import Performer
-from lct_tf.federated.trainable_file import trainable_file
 from lct_tf.layers import Encoder, SeqPool, Tokenizer
 from lct_tf.layers.normalization import GroupNorm
 from lct_tf.models.network import Network
 from lct_tf.models.rewriting import replay
+from lct_tf.on_device.client_file import client_file
+from lct_tf.on_device.scripts import Performer
+from lct_tf.on_device.trainable_file import trainable_file
 from lct_tf.settings import TrainingSettings
 from lct_tf.training.augmentation import draws_for, transformed
 
@@ -61,7 +61,7 @@ def model_without_statistics():
 )
 def test_a_litert_client_sends_what_a_tensorflow_client_sends(algorithm, build, images, more):
     keras.utils.set_random_seed(0)
-    sgd = {"optimizer": "sgd", "momentum": 0.9, "weight_decay": 0.1, "clip_norm": 2}
+    sgd = {"optimizer": "sgd", "momentum": 0.9, "weight_decay": 0.1, "grad_clip_norm": 2}
     settings = TrainingSettings(**{"batch_size": 6} | more, **sgd, prior_shift=True, shift=0.2)
     # First, since on Keras 2 it spoils the models made before it.
     plan = direct.compile_plan(Program(build_algorithm(algorithm, settings), build))

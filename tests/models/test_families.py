@@ -55,7 +55,7 @@ def test_a_round_moves_the_weights_and_the_export_agrees(name, checkpoints):
     if name in SHALLOW:
         architecture = json.dumps({"family": name.split()[0], "arguments": SHALLOW[name]})
     spec = ModelSpec(ModelSettings(name, dropout=0.0), (11, 11, 3), 2, architecture)
-    algorithm = build_algorithm("fedavg", TrainingSettings(optimizer="sgd", clip_norm=1))
+    algorithm = build_algorithm("fedavg", TrainingSettings(optimizer="sgd", grad_clip_norm=1))
     plan = direct.compile_plan(Program(algorithm, spec.build))
     keras.utils.set_random_seed(0)
     network = Network(spec.build())

@@ -174,7 +174,7 @@ def test_head_only_then_a_new_head_then_a_student(checkpoints, tmp_path, in_one_
     assert RunFolder(result.folder).start_file.exists()
     with pytest.raises(InputError, match="cannot go with a checkpoint as --teacher"):
         lct_tf.federate(
-            algorithm="distill", teacher=checkpoints / "vit", noise_multiplier=1, clipping_norm=1
+            algorithm="distill", teacher=checkpoints / "vit", noise_multiplier=1, update_clip_norm=1
         )
     common |= {"most_images": None, "seed": 1, "rounds": 1, "local_epochs": 0.2}
     again = lct_tf.federate(**common, start=teacher.path, out=tmp_path / "again")

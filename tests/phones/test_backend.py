@@ -156,7 +156,7 @@ def test_a_private_run_keeps_its_ledger_and_asks_for_no_ranges(serve):
         asked.add(task["name"])
         honest(phone, task)
 
-    private = {"noise_multiplier": 0.01, "clipping_norm": 1, "max_int8_drop": 1}
+    private = {"noise_multiplier": 0.01, "update_clip_norm": 1, "max_int8_drop": 1}
     result = serve(noting, noting, noting, **TRAINING, **private)
     assert RunFolder(result.folder).privacy()["noised_rounds"] == 4
     assert result.epsilon > 0

@@ -9,12 +9,13 @@ from scipy.special import log_softmax
 
 from benchmarks.phones.scripted import Refused
 from lct_tf.backends.phones import bounds
+from lct_tf.evaluation import confidence
+from lct_tf.evaluation.odds import count_odds
 from lct_tf.export.ranges import Extremes, widest
 from lct_tf.federated import validation
 from lct_tf.runs.folder import RunFolder
 from lct_tf.stages import solve_head
-from lct_tf.training import confidence, solved_head
-from lct_tf.training.odds import count_odds
+from lct_tf.training import solved_head
 from tests.phones import holdings, test_backend
 from tests.phones.test_backend import DIGITS, TRAINING, honest
 

@@ -20,14 +20,14 @@ from hypothesis import strategies as st
 import lct_tf
 from benchmarks.phones.coordinator import free_address
 from benchmarks.phones.scripted import Refused, ScriptedPhone
-from lct_tf.backends.phones.board import Posting
 from lct_tf.backends.phones.dashboard import Dashboard
 from lct_tf.backends.phones.keys import Keys
 from lct_tf.backends.phones.roster import Phone, Roster
 from lct_tf.backends.phones.routes import PhoneRoutes
 from lct_tf.backends.phones.session import Session, terms_of
+from lct_tf.backends.phones.task_queue import OpenTask
 from lct_tf.configuration import on_phones
-from lct_tf.federated.scripts import Script
+from lct_tf.on_device.scripts import Script
 from lct_tf.settings import ServerSettings, SplitSettings
 from lct_tf.web import certificates
 from lct_tf.web.server import Server
@@ -61,8 +61,10 @@ def coordinating(folder, address=None, **server_options):
         def check(phone, answer):
             return "sent absurd counts" if answer["sum"][0] < 0 else None
 
-        posting = Posting("test", 1, lambda _: SCRIPT, check, set(session.roster.present()), goal)
-        return threads.submit(session.board.collect, posting, seconds)
+        open_task = OpenTask(
+            "test", 1, lambda _: SCRIPT, check, set(session.roster.present()), goal
+        )
+        return threads.submit(session.queue.collect, open_task, seconds)
 
     def page(path, method="GET", secret=keys.coordinator):
         return visitor().send(method, f"/coordinator/{secret}/{path}")
@@ -240,7 +242,7 @@ def test_tokens_and_revocations_outlast_the_coordinator(tmp_path):
 
 
 def test_a_restart_cannot_ask_more_of_phones_than_they_agreed_to(tmp_path):
-    guarded = on_phones.draft({"classes": "a,b", "clipping_norm": 1.0})
+    guarded = on_phones.draft({"classes": "a,b", "update_clip_norm": 1.0})
     Roster(tmp_path / "phones.json", terms_of(guarded), 3).join("token", [1, 1])
     with pytest.raises(lct_tf.InputError, match="agreed to send less"):
         lct_tf.serve(phones=True, classes="a,b", out=tmp_path, keys=tmp_path / "keys")
@@ -282,11 +284,11 @@ def test_a_users_own_certificate_is_served_without_a_pin(tmp_path):
         ({"personalize": 1}, "--phones cannot go with --personalize"),
         ({"algorithm": "scaffold"}, "--phones needs --algorithm=fedavg"),
         ({"address": "127.0..1"}, "--address must be HOST"),
-        ({"calibration": "omse"}, "only --calibration=minmax"),
+        ({"int8_calibration": "omse"}, "only --int8_calibration=minmax"),
         ({"sites": "x,y"}, "--sites is for sites"),
         ({"goal": 2, "quorum": 3}, "more than --goal"),
         ({"start_at": 501}, "more than --max_phones"),
-        ({"goal": 2, "noise_multiplier": 1, "clipping_norm": 1}, "not accounted for"),
+        ({"goal": 2, "noise_multiplier": 1, "update_clip_norm": 1}, "not accounted for"),
         ({"certificate": "nowhere.pem"}, "nowhere.pem.*No such file"),
         ({"phones": False, "goal": 2}, "--goal needs --phones"),
     ],

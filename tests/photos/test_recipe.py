@@ -151,7 +151,7 @@ def test_an_own_algorithm_trains_on_the_images_that_it_gives(photos, without_exp
         ({"model": "lct-fast"}, "--backbone goes with --model=lct-photos"),
         ({"epsilon": 4, "rounds": 5}, "--epsilon needs a frozen model"),
         ({"epsilon": 4, "class_weights": "balanced"}, "true class counts"),
-        ({"clipping_norm": 1, "solve_first": True}, "would get past the bound"),
+        ({"update_clip_norm": 1, "solve_first": True}, "would get past the bound"),
         ({"head_only": True, "qat_rounds": 1}, "no round trains"),
         ({"recipe": "photos", "backbone": None, "model": "lct-fast"}, "needs a pre-trained model"),
         ({"unlabelled": "nowhere"}, "no such folder of images"),

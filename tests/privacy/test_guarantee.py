@@ -16,7 +16,7 @@ from lct_tf.models.pretrained.backbones import BACKBONES
 from lct_tf.runs.folder import RunFolder
 from tests.data.samples import save_pictures
 
-PRIVATE = {"noise_multiplier": 1.0, "clipping_norm": 1.0}
+PRIVATE = {"noise_multiplier": 1.0, "update_clip_norm": 1.0}
 PATIENTS = [n // 3 for n in range(60)]
 LABELS = ["ab"[n % 2] for n in range(60)]  # A patient has both.
 IMAGES = np.random.RandomState(0).randint(250, size=(60, 8, 8, 1)).astype(np.uint8)

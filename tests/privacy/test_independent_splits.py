@@ -14,7 +14,7 @@ from lct_tf.data.splits import split_dataset
 from lct_tf.settings import Settings
 from tests.data.samples import table_of
 
-PRIVATE = {"noise_multiplier": 1.0, "clipping_norm": 1.0, "validation_fraction": 0.2}
+PRIVATE = {"noise_multiplier": 1.0, "update_clip_norm": 1.0, "validation_fraction": 0.2}
 
 
 def part(dataset, rows):

@@ -110,7 +110,7 @@ def record_flags(_, recording, target):
 
     from lct_tf.models.registry import MODELS
     from lct_tf.recipes import DECIDED
-    from lct_tf.settings.learning import ALGORITHMS
+    from lct_tf.settings.algorithms import ALGORITHMS
 
     names = {"model": list(MODELS), "algorithm": ALGORITHMS}
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import softmax
 
-from lct_tf.training import reliability
-from lct_tf.training.assessment import Predictions, Scorer
+from lct_tf.evaluation import reliability
+from lct_tf.evaluation.assessment import Predictions, Scorer
 
 
 def rule_with(untrained=(), **target):

@@ -162,7 +162,9 @@ def test_weights_are_not_read_under_an_edited_configuration(run_copy):
 def test_a_private_run_without_its_ledger_is_refused(run_copy):
     drop_copies(run_copy)
     settings = json.loads((run_copy / "config.json").read_text())["settings"]
-    edit(run_copy / "config.json", settings=settings | {"noise_multiplier": 1, "clipping_norm": 1})
+    edit(
+        run_copy / "config.json", settings=settings | {"noise_multiplier": 1, "update_clip_norm": 1}
+    )
     with pytest.raises(InputError, match=r"privacy\.json was changed or removed"):
         lct_tf.report_run(run_copy)
 

@@ -8,7 +8,7 @@ import pytest
 
 import lct_tf
 from lct_tf import InputError, RunError
-from lct_tf.backends.sites.handshake import take_census
+from lct_tf.backends.sites.handshake import shake_hands
 from lct_tf.backends.sites.local_data import LocalData, load
 from lct_tf.backends.sites.messages import BY_CONSENT, CannotJoin, Payload
 from lct_tf.backends.sites.packing import packed
@@ -57,7 +57,7 @@ def test_sites_may_differ_in_colour_spelling_and_which_classes_they_have(tmp_pat
                 return Payload("describe", {}, local.described() | NO_CONSENT)
 
             attend(node_of(tmp_path, site), describe)
-        partition, shape, *_ = take_census(manager, ["cat", "dog"], TERMS | {"image_size": 8}, {})
+        partition, shape, *_ = shake_hands(manager, ["cat", "dog"], TERMS | {"image_size": 8}, {})
     assert shape == (8, 8, 3)
     assert partition.class_counts.tolist() == [[0, 8], [4, 8], [16, 0]]
 
@@ -77,7 +77,7 @@ def test_a_site_that_joins_again_before_the_run_is_counted_again(tmp_path):
         attend(node_of(tmp_path, site), describe)
 
     with coordinator(tmp_path) as manager, concurrent.futures.ThreadPoolExecutor() as threads:
-        census = threads.submit(take_census, manager, ["cat", "dog"], TERMS, {})
+        handshake = threads.submit(shake_hands, manager, ["cat", "dog"], TERMS, {})
         join("a", 5)
         until(lambda: described)
         join("b", 6)
@@ -85,7 +85,7 @@ def test_a_site_that_joins_again_before_the_run_is_counted_again(tmp_path):
         join("a", 9)
         until(lambda: described.count("a") > 1, 20)
         join("c", 7)
-        assert census.result().partition.class_counts[:, 0].tolist() == [9, 6, 7]
+        assert handshake.result().partition.class_counts[:, 0].tolist() == [9, 6, 7]
     assert described == ["a", "b", "a", "c"]  # The replaced process was asked nothing more.
 
 

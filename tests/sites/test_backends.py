@@ -39,7 +39,7 @@ CASES = {
         "algorithm": "fedavg",
         "keep": "best",
         "personalize": 1,
-        "calibration": "percentile",
+        "int8_calibration": "percentile",
     },
     "fedavgm": {"algorithm": "fedavgm", "solve_head": True},
     "fedadam": {"algorithm": "fedadam", "aggregator": "median"},
@@ -65,10 +65,10 @@ CASES = {
     "checkpoint teacher": {"algorithm": "distill", "teacher": CHECKPOINT, "solve_head": True},
     "photos": PHOTOS | {"algorithm": "fedsgd", "rounds": 3, "optimizer": "sgd"},
     "backbone teacher": {"algorithm": "distill", "teacher": BACKBONE, "solve_head": True},
-    "clipping": {"clipping_norm": 0.05},
+    "clipping": {"update_clip_norm": 0.05},
     "zeroing": {"zeroing_norm": 1e-3},
     "compression": {"compression_bits": 6},
-    "privacy": {"noise_multiplier": 1e-7, "clipping_norm": 0.05},
+    "privacy": {"noise_multiplier": 1e-7, "update_clip_norm": 0.05},
     "secure sum": {"secure_sum": True, "solve_head": True, "algorithm": "scaffold"},
     "pruning": {"start": EARLIER, "prune_share": 0.5, "importance": "taylor"},
     "top-up": {"top_up": 50, "top_up_below": 0.5, "vae_rounds": 2},
@@ -225,7 +225,7 @@ def test_a_site_evaluates_the_model_on_its_own_folder(both, tmp_path):
     assert (scores["test_accuracy"], scores["kept_round"]) == (own["federated"]["accuracy"], 2)
     assert scores["int8_accuracy"] == pytest.approx(scores["test_accuracy"], abs=0.11)
     assert json.dumps(lct_tf.evaluate_run(tmp_path / "run-a", split="validation"))
-    private = {"noise_multiplier": 1, "clipping_norm": 1, "start": tmp_path / "run"}
+    private = {"noise_multiplier": 1, "update_clip_norm": 1, "start": tmp_path / "run"}
     with pytest.raises(InputError, match="would void --noise_multiplier"):
         lct_tf.serve(sites="a,b,c", classes="0,1,2", out=tmp_path / "next", **private)
     moved = (tmp_path / "a.npz").rename(tmp_path / "moved.npz")

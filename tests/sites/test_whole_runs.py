@@ -127,7 +127,7 @@ def test_a_killed_site_and_coordinator_change_nothing_and_no_image_leaves(
 def test_a_secure_sum_gives_the_same_weights_and_outlasts_a_cut_cable(
     hosts, clinics, simulated, tmp_path
 ):
-    flags = "--secure_sum", "--calibration=percentile"
+    flags = "--secure_sum", "--int8_calibration=percentile"
     federation = Federation(hosts, clinics, tmp_path, *flags)
     hub = federation.serve()
     sites = {site: federation.join(site, "--secure_sum") for site in NAMES}

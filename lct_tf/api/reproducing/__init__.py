@@ -74,7 +74,7 @@ def _configured(store: Store, cells: Sequence[Cell]) -> dict[Trial, RunConfig]:
     why_not: dict[tuple[str, str], InputError | None] = {}
     for cell in cells:
         if (key := (cell.dataset, cell.model if is_pretrained(cell.model) else "")) not in why_not:
-            why_not[key] = store.trials(cell)[0].why_not_to_be_had()
+            why_not[key] = store.trials(cell)[0].input_error()
         for trial in () if why_not[key] else store.trials(cell):
             configs |= {t: t.config() for t in (*trial.needs, trial) if t not in configs}
     reasons = list(dict.fromkeys(str(error) for error in why_not.values() if error))

@@ -45,7 +45,7 @@ class Trial:
     def folder(self) -> RunFolder:
         return RunFolder(self.path)
 
-    def why_not_to_be_had(self) -> InputError | None:
+    def input_error(self) -> InputError | None:
         """Of its data, or its pre-trained model."""
         try:
             load_dataset(DataSettings.pick(self.given | {"image_size": None}))
@@ -91,7 +91,7 @@ class Trial:
         if name in known or name not in (*CALIBRATIONS, *SIMULATIONS):
             return
         if name in CALIBRATIONS:
-            options = {"calibration": name, "max_int8_drop": 1, "workers": workers}
+            options = {"int8_calibration": name, "max_int8_drop": 1, "workers": workers}
             accuracy = export_run(self.path, **options).int8_accuracy
         else:
             accuracy = evaluate_run(self.path, simulate=name, workers=workers)["test_accuracy"]

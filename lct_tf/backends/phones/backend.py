@@ -4,29 +4,30 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
-from lct_tf import seeds
+from lct_tf import seeds, trees
 from lct_tf.backends.phones import bounds
-from lct_tf.backends.phones.board import Posting
-from lct_tf.backends.phones.census import partition_of
+from lct_tf.backends.phones.handshake import partition_of
 from lct_tf.backends.phones.roster import Phone, listed
 from lct_tf.backends.phones.session import Session
-from lct_tf.backends.phones.tasks import Examples, Scripts
+from lct_tf.backends.phones.task_queue import OpenTask
 from lct_tf.backends.remote import RemoteBackend
 from lct_tf.data.partitions import Partition
 from lct_tf.errors import RunError
+from lct_tf.evaluation.metrics import accuracies_of
 from lct_tf.export.ranges import rule_tensors
-from lct_tf.federated import sampling, validation
-from lct_tf.federated.attempts import persist, require
-from lct_tf.federated.backend import Answers, Own, Value, summed
-from lct_tf.federated.privacy import NoisyTotal, known_class_shares, noise_deviation
-from lct_tf.federated.runner import LocalRunner, Runner
+from lct_tf.federated import validation
+from lct_tf.federated.attempts import require
+from lct_tf.federated.backend import Answers, Own, addressed, class_totals
+from lct_tf.federated.phone_request import Examples, PhoneRequest
+from lct_tf.federated.privacy import WITHOUT_NOISE, known_class_shares, noise_deviation
+from lct_tf.federated.runner import OnDemandRunner, Runner, call
 from lct_tf.federated.task import Inputs, Task
 from lct_tf.federated.tasks import (
+    client_file,
     confidence,
     evaluate,
     extremes,
@@ -35,13 +36,9 @@ from lct_tf.federated.tasks import (
     thumbnail_sums,
     train,
 )
-from lct_tf.federated.worker import Worker
 from lct_tf.runs.folder import RunFolder
-from lct_tf.runs.metrics import Record
 from lct_tf.settings import CoordinatorSettings
 from lct_tf.training import private_head
-from lct_tf.training.assessment import Scorer
-from lct_tf.training.metrics import accuracies_of
 from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
@@ -60,26 +57,15 @@ class Phones(RemoteBackend):
     partition: Partition  # It grows as phones join.
     settings: CoordinatorSettings
     goal: int | None
+    runner: Runner = dataclasses.field(default_factory=OnDemandRunner)
     _client_file: bytes = b""
-    _worker: Runner | None = None
 
-    kind = "phones"
-
-    def call(self, method: Callable[..., Value], *arguments: Any) -> Value:
-        if not self._worker:
-            self._worker = self.runner = LocalRunner(1)
-            super()._install()
-        return super().call(method, *arguments)
-
-    def close(self) -> None:
-        """Ends the worker, which is idle while phones train, until it is needed again."""
-        if self._worker:
-            self._worker.close()
-            self._worker = None
+    def __post_init__(self) -> None:
+        self._weigh_clients()
 
     def cohort(self, round_number: int, unable: Collection[int]) -> tuple[list[int], int]:
         present, config = self._wait_for(lambda client: True), self.job.config
-        if config.settings.aggregation.is_private:  # Each joins by its own coin, or not at all.
+        if config.settings.aggregation.is_private:  # Clients are Poisson-sampled.
             return super().cohort(round_number, unable)
         if "clients_per_round" in config.given:
             draws = seeds.generator(config.settings.method.seed, "cohort", round_number)
@@ -87,87 +73,70 @@ class Phones(RemoteBackend):
             present = draws.permutation(present)[: draws.randint(fewest, most + 1)].tolist()
         return sorted(present), min(self._quorum, len(present))
 
-    def class_totals(self) -> np.ndarray:
-        counts = self.partition.class_counts[self._staying]
-        return np.minimum(self._cap("train") / counts.sum(axis=1).clip(1), 1) @ counts
+    def conclude(self, model: Arrays, answers: Mapping[int, Arrays]) -> None:
+        """Does nothing, since phones fetch the exported files themselves."""
 
-    @property
-    def scorer(self) -> Scorer:
-        return super().scorer._replace(training_counts=self.class_totals())
-
-    def calibration_sample(self, seed: int) -> dict[int, np.ndarray]:
-        present = self._wait_for(lambda client: True)
-        sample = sampling.calibration_sample(self.partition.client_sizes[present], seed)
-        return {present[n]: positions for n, positions in sample.items()}
-
-    def _gather(
-        self, task: Task, inputs: Inputs, clients: Iterable[int] | None, own: Own | None
-    ) -> Answers:
-        """Asks those that are there and have something to tell."""
+    def _reachable(
+        self, task: Task, inputs: Inputs, clients: list[int] | None, own: Own | None
+    ) -> tuple[dict[int, Inputs], int]:
+        """Chooses those that are there and have something to tell."""
         wanted = None if clients is None else set(clients)
 
         def can_answer(client: int) -> bool:
             is_wanted = wanted is None or client in wanted
             return is_wanted and bool(len(self._examples(client, inputs).rows))
 
-        def attempt() -> Answers:
-            present = self._wait_for(can_answer, may_be_none=_is_dispensable(task, inputs))
-            if task is thumbnail_sums.TASK and len(present) == 1:  # It would be all of the sum.
-                present = [
-                    n for n in present if self.partition.client_sizes[n] <= self._cap("train")
-                ]
-            return self.ask(task, inputs, present, min(self._quorum, len(present)), own)
+        present = self._wait_for(can_answer, may_be_none=_is_dispensable(task, inputs))
+        if task is thumbnail_sums.TASK and len(present) == 1:  # It would be all of the sum.
+            present = [n for n in present if self.partition.client_sizes[n] <= self._cap("train")]
+        asked = addressed(self, task, inputs, present, own)
+        return asked, min(self._quorum, len(asked))
 
-        return persist(f"The request to {task.name}", attempt)
-
-    def ask(
-        self, task: Task, inputs: Inputs, clients: list[int], needed: int, own: Own | None = None
-    ) -> Answers:
-        places = {self._phone(client): client for client in clients}
-        examples = {
-            phone: self._examples(client, {**inputs, **(own(client) if own else {})})
-            for phone, client in places.items()
-        }
+    def _ask(self, task: Task, inputs: Inputs, asked: Mapping[int, Inputs], needed: int) -> Answers:
+        places = {self._phone(client): client for client in asked}
+        examples = {phone: self._examples(n, asked[n]) for phone, n in places.items()}
         factors = self._cap_examples(task, inputs, examples)
-        posting = self._posting(task, inputs, examples)
-        found = self.session.board.collect(posting, self.settings.deadline)
+        open_task = self._open_task(task, inputs, examples)
+        found = self.session.queue.collect(open_task, self.settings.deadline)
         self.session.files.clear()
-        if posting.awaited and not posting.is_complete:
-            late = listed(sorted(posting.awaited, key=places.__getitem__))
+        if open_task.awaited and not open_task.is_complete:
+            late = listed(sorted(open_task.awaited, key=places.__getitem__))
             _log.warning("The request to %s leaves out %s.", task.name, late)
         answers = {places[p]: each for p, each in found.items() if p.standing != "revoked"}
         found.clear()
         self._review(task, answers, inputs)
         for client in factors.keys() & answers.keys():
             answers[client] = bounds.scaled(answers[client], factors[client])
-        if task is not train.TASK and len(answers) == len(clients) - len(posting.awaited) - 1:
+        if task is not train.TASK and len(answers) == len(asked) - len(open_task.awaited) - 1:
             # One phone cannot hold up the others by an answer that is refused.
-            needed = min(needed, max(len(clients) - 1, not _is_dispensable(task, inputs)))
-        require(len(answers), needed, self.kind)
+            needed = min(needed, max(len(asked) - 1, not _is_dispensable(task, inputs)))
+        require(len(answers), needed, "phones")
+        if task is private_sums.TASK:
+            self._add_noise(answers)
         # In a fixed order, since that of a float sum changes it. Each is freed once it is taken.
         return ((client, answers.pop(client)) for client in sorted(answers))
 
-    def noisy_total(self, inputs: Inputs) -> NoisyTotal:
-        """Adds the noise here: each phone's own would drown its few images."""
-        deviation = noise_deviation(self.job.config.settings)
-        sums, counted = summed(self.gather(private_sums.TASK, inputs))
-        return NoisyTotal(private_head.noisy(sums, deviation), counted, deviation)
+    def _add_noise(self, answers: dict[int, Arrays]) -> None:
+        """Adds it to one answer for all, since each phone's own would drown its few images."""
+        first, deviation = min(answers), noise_deviation(self.job.config.settings)
+        noisy = private_head.noisy(trees.branch(answers[first], "message"), deviation)
+        answers[first] = trees.flatten({"message": noisy})
+        for client in answers.keys() - {first}:
+            answers[client][WITHOUT_NOISE] = np.array(True)
 
-    def leave_out(self, client: int, fault: str) -> None:
+    def _report(self, client: int, fault: str) -> None:
         self._phone(client).report(fault)
 
-    def end_round(self, record: Record) -> None:
-        self.session.add_round(record)
-
-    def _install(self) -> None:
-        if self._worker:
-            super()._install()
-
-    def _posting(self, task: Task, inputs: Inputs, examples: dict[Phone, Examples]) -> Posting:
+    def _open_task(self, task: Task, inputs: Inputs, examples: dict[Phone, Examples]) -> OpenTask:
         if not self._client_file:
-            self._client_file = self.call(Worker.client_file, inputs["weights"])
-            self.close()
-        write = getattr(Scripts(self, self.session.files, self._client_file, inputs), task.name)()
+            self._client_file = call(self.runner, client_file, inputs["weights"])
+            self.runner.close()  # The worker would be idle while the phones train.
+        assert task.on_phones is not None
+        publish = self.session.files.add
+        request = PhoneRequest(
+            self.job, self.plan, self.runner, inputs, publish, publish(self._client_file)
+        )
+        write = task.on_phones.script(request)
         epochs = self.job.config.settings.training.local_epochs
 
         def check(phone: Phone, answer: Arrays) -> str | None:
@@ -180,7 +149,7 @@ class Phones(RemoteBackend):
                 return "sent sums of an absurd size"
             return validation.false_claim(answer, images, epochs, images)
 
-        return Posting(
+        return OpenTask(
             task.name,
             inputs.get("round", len(self.session.history)),
             lambda phone: write(examples[phone]),
@@ -221,7 +190,7 @@ class Phones(RemoteBackend):
             for client, answer in answers.items()
         }
         for client in sorted(false.union(validation.outsized_sums(judged))):
-            self.leave_out(client, "sent sums of an absurd size")
+            self._report(client, "sent sums of an absurd size")
             del answers[client]
         is_validation = inputs.get("split") == "validation"
         if task is train.TASK:
@@ -241,6 +210,16 @@ class Phones(RemoteBackend):
                 phone = self._phone(client)
                 phone.accuracy = accuracies_of(counts)["accuracy"]
                 phone.scored_images = int(counts["confusion"].sum())
+
+    def _weigh_clients(self) -> None:
+        """Caps each phone's weight, and takes it from those that have left."""
+        sizes, self.client_weights = (
+            self.partition.client_sizes,
+            np.zeros(len(self.partition.client_names)),
+        )
+        self.client_weights[self._staying] = np.minimum(
+            self._cap("train") / sizes[self._staying].clip(1), 1
+        )
 
     @property
     def _staying(self) -> list[int]:
@@ -290,7 +269,8 @@ class Phones(RemoteBackend):
             )
             self.folder.save_partition(self.partition)
             return self._admit(phones)
-        shares = known_class_shares(self.class_totals(), settings).tolist()
+        self._weigh_clients()
+        shares = known_class_shares(class_totals(self), settings).tolist()
         self.job = dataclasses.replace(self.job, class_shares=shares)
         return sorted(places[phone.name] for phone in phones)
 

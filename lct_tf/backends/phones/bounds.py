@@ -12,9 +12,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from lct_tf import trees
+from lct_tf.evaluation.confidence import DISTANCES
+from lct_tf.evaluation.odds import odds_edges
 from lct_tf.federated.validation import can_be_overruled
-from lct_tf.training.confidence import DISTANCES
-from lct_tf.training.odds import odds_edges
 from lct_tf.trees import Arrays
 
 _TIMES_MEDIAN, _LOWEST_CAP = 2, 10

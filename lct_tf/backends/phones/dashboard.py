@@ -59,7 +59,7 @@ class Dashboard:
         return Response(drawn.getvalue(), media_type="image/svg+xml")
 
     def _describe(self, _: Request) -> Response:
-        session, working = self._session, self._session.board.working()
+        session, working = self._session, self._session.queue.working()
 
         def state_of(phone: Phone) -> str:
             if phone.is_present:
@@ -93,7 +93,7 @@ class Dashboard:
         if not 0 < number <= len(roster.phones):
             raise refusals.missing()
         roster.dismiss(roster.phones[number - 1], "revoked")
-        self._session.board.bell.ring()
+        self._session.queue.notifier.ring()
         return JSONResponse({})
 
     def _replace_code(self, _: Request) -> Response:

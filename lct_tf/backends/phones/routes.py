@@ -23,7 +23,7 @@ _NONCE = re.compile("[0-9a-fA-F]{32}")
 class PhoneRoutes:
     def __init__(self, session: Session, keys: Keys) -> None:
         self._session, self._keys, self._rate = session, keys, refusals.RateLimit()
-        self._roster, self._board = session.roster, session.board
+        self._roster, self._queue = session.roster, session.queue
 
     def routes(self) -> list[Route]:
         return [
@@ -65,17 +65,17 @@ class PhoneRoutes:
         return JSONResponse({"token": token, "name": phone.name})
 
     async def _give_task(self, request: Request) -> Response:
-        phone, ring = self._phone(request), self._board.bell.next_ring()
-        if not (task := self._board.task_for(phone)) and not self._session.model:
+        phone, ring = self._phone(request), self._queue.notifier.next_ring()
+        if not (task := self._queue.task_for(phone)) and not self._session.model:
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(ring.wait(), POLL_SECONDS)
             _require_standing(phone)
-            task = self._board.task_for(phone)
+            task = self._queue.task_for(phone)
         return JSONResponse({"run": self._session.described_to(phone), "task": task})
 
     async def _take_answer(self, request: Request) -> Response:
         phone, task = self._phone(request), request.path_params["task"]
-        if size := self._board.answer_bytes(phone, task):
+        if size := self._queue.answer_bytes(phone, task):
             try:
                 content = await refusals.body(request, size, phone.touch)
             except Refusal as refusal:
@@ -83,7 +83,7 @@ class PhoneRoutes:
                     raise
                 content = None
             _require_standing(phone)
-            self._board.take(phone, task, content)
+            self._queue.take(phone, task, content)
         return JSONResponse({})
 
     async def _leave(self, request: Request) -> Response:

@@ -5,9 +5,9 @@ import dataclasses
 import threading
 from typing import Any
 
-from lct_tf.backends.phones.board import Board
+from lct_tf.backends.phones.disclosures import disclosures
 from lct_tf.backends.phones.roster import MOST_IMAGES, Phone, Roster
-from lct_tf.backends.phones.tasks import disclosures
+from lct_tf.backends.phones.task_queue import TaskQueue
 from lct_tf.export.labels import Preparation
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.metrics import Record
@@ -35,7 +35,7 @@ class Session:
     result: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        self.board, self.files = Board(self.roster), Files()
+        self.queue, self.files = TaskQueue(self.roster), Files()
         self.wish_to_start = threading.Event()
         self.history: list[Record] = []
         self.rounds_of = collections.Counter[str]()

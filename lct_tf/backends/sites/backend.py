@@ -17,7 +17,7 @@ from lct_tf.backends.sites.secure_sum import SecureSum
 from lct_tf.configuration.agreement import agreement
 from lct_tf.data.partitions import Partition
 from lct_tf.federated import validation
-from lct_tf.federated.backend import Answers, Own
+from lct_tf.federated.backend import Answers, Own, addressed, taking_part
 from lct_tf.federated.job import Job
 from lct_tf.federated.runner import Runner
 from lct_tf.federated.task import Inputs, Task
@@ -40,13 +40,19 @@ class Sites(RemoteBackend):
     asked_for_sums: set[str] = dataclasses.field(default_factory=set)  # May have sent noisy sums.
     _sent: dict[str, set[str]] = dataclasses.field(default_factory=dict)  # Frozen weights, by site.
 
-    def ask(
-        self, task: Task, inputs: Inputs, clients: list[int], needed: int, own: Own | None = None
-    ) -> Answers:
+    def _reachable(
+        self, task: Task, inputs: Inputs, clients: list[int] | None, own: Own | None
+    ) -> tuple[dict[int, Inputs], int]:
+        asked = addressed(self, task, inputs, clients, own)
+        # Under a secure sum each adds only its share of the noise, so none may be missing.
+        needs_all = task is private_sums.TASK and self.job.config.settings.aggregation.secure_sum
+        return asked, len(asked) if needs_all else self.manager.quorum(len(asked))
+
+    def _ask(self, task: Task, inputs: Inputs, asked: Mapping[int, Inputs], needed: int) -> Answers:
         manager, settings, names = self.manager, self.job.config.settings, self._names
         is_secure = task.is_summed and settings.aggregation.secure_sum
-        sites = manager.wait_for(max(needed, 2 * is_secure), [names[n] for n in clients])
-        each = {site: {**inputs, **(own(names.index(site)) if own else {})} for site in sites}
+        sites = manager.wait_for(max(needed, 2 * is_secure), [names[n] for n in asked])
+        each = {site: asked[names.index(site)] for site in sites}
         like = {p: np.asarray(a) for p, a in task.spec(self.job, self.plan, inputs).items()}
         manager.link.auth.largest_answer = 3 * trees.size_in_bytes(like) + 2**22  # Masks are wide.
         seconds = manager.settings.patience if task.is_slow else manager.settings.deadline
@@ -72,19 +78,16 @@ class Sites(RemoteBackend):
         else:
             answers = manager.ask(payloads, like, needed, check, seconds)
         self._sent |= {site: had[site] for site in answers}
-        if absent := [names[n] for n in clients if names[n] not in answers]:
+        if absent := [names[n] for n in asked if names[n] not in answers]:
             _log.warning("The request to %s leaves out %s.", task.name, ", ".join(absent))
         return [(names.index(site), answer) for site, answer in answers.items()]
-
-    def quorum(self, asked: int) -> int:
-        return self.manager.quorum(asked)
 
     def cohort(self, round_number: int, unable: Collection[int]) -> tuple[list[int], int]:
         drawn, _ = super().cohort(round_number, unable)
         aggregation, names = self.job.config.settings.aggregation, self._names
         asked = len(names if aggregation.is_private else drawn)
-        needed = max(self.quorum(asked), 2 * aggregation.secure_sum)
-        able = [names[client] for client in self._taking_part]
+        needed = max(self.manager.quorum(asked), 2 * aggregation.secure_sum)
+        able = [names[client] for client in taking_part(self)]
         there = map(names.index, self.manager.wait_for(needed, able))
         present = [client for client in there if client not in unable]
         cohort = [client for client in drawn if client in present]
@@ -93,16 +96,15 @@ class Sites(RemoteBackend):
         others = [client for client in present if client not in drawn]
         return cohort + others[: max(needed - len(cohort), 0)], needed
 
-    def hand_out(self, model: Arrays) -> None:
+    def conclude(self, model: Arrays, answers: Mapping[int, Arrays]) -> None:
         self.handout(self.job).begin(model)
 
     def handout(self, job: Job) -> Handout:
         return Handout(self.folder, self.manager, agreement(job, self.data_terms))
 
-    def _install(self) -> None:
+    def _prepare_clients(self) -> None:
         """Lets the sites get ready without a deadline, and check that their data is the same."""
         manager = self.manager
-        super()._install()
 
         def are_all(present: list[str]) -> bool:
             return present == manager.admitted()

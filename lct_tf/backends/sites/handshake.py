@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 _LARGEST_SIDE = 512
 
 
-class Census(NamedTuple):
+class Handshake(NamedTuple):
     partition: Partition  # Its rows stand for images that are not here.
     image_shape: tuple[int, int, int]
     notes: tuple[str, ...]  # Warnings for the report.
@@ -28,12 +28,12 @@ class Census(NamedTuple):
     bit_depths: tuple[int, ...]  # At which any site reads its 16-bit images.
 
 
-def take_census(
+def shake_hands(
     manager: ClientManager,
     class_names: Sequence[str],
     terms: Mapping[str, Any],
     took_part: Mapping[str, Any],
-) -> Census:
+) -> Handshake:
     """Waits until every site that is still admitted has described data that fits.
 
     Each site is told, from `took_part`, which of the earlier runs in `terms` it was in.
@@ -83,7 +83,7 @@ def take_census(
     }
     depths = BIT_DEPTHS[np.any([each["image_depths"] for each in found.values()], axis=0)]
     partition, shape = _partition(found, class_names), tuple(max(shapes.values()))
-    return Census(partition, shape, _notes(found), withheld, tuple(depths.tolist()))
+    return Handshake(partition, shape, _notes(found), withheld, tuple(depths.tolist()))
 
 
 def _notes(found: Mapping[str, Arrays]) -> tuple[str, ...]:

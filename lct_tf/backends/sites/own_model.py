@@ -13,6 +13,7 @@ from lct_tf.backends.sites.site_data import SiteData
 from lct_tf.data.dataset import Dataset
 from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
+from lct_tf.evaluation.metrics import score
 from lct_tf.export.golden import golden_cases
 from lct_tf.federated.client import Client, Shard
 from lct_tf.federated.job import Job
@@ -23,7 +24,6 @@ from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.migration import records
 from lct_tf.settings import DataSettings, MovedData, SiteSettings
-from lct_tf.training.metrics import score
 from lct_tf.trees import Arrays
 
 

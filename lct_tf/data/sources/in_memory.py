@@ -37,6 +37,21 @@ def source(given: Any, sizes: set[tuple[int, ...]]) -> Source:
     return Source(_NAME, "", read)
 
 
+def arrays_of(given: Any, image_shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns all images of such an object as uint8, and their labels. Nothing is resized."""
+    batches = list(_raw_batches(given))  # In one pass, since it may shuffle.
+    brightest = layouts.brightest_of((np.asarray(each.images) for each in batches), _NAME)
+    images = [each.images for each in layouts.in_pixels((each, brightest) for each in batches)]
+    if (shapes := {np.shape(each)[1:] for each in images}) != {image_shape}:
+        found = f"images of the shape {min(shapes - {image_shape})}" if shapes else "no image"
+        raise InputError(
+            f"The model takes images of the shape {image_shape}, and a dataset has {found}."
+        )
+    if (labels := np.concatenate([each.label for each in batches])).dtype.kind != "i":
+        raise InputError("The labels must be the classes' numbers, from 0.")
+    return np.concatenate(images), labels
+
+
 def _raw_batches(given: Any) -> Iterator[Batch]:
     for split, data in _by_split(given):
         if hasattr(data, "client_ids"):

@@ -6,7 +6,7 @@ from lct_tf import user_code
 from lct_tf.errors import InputError
 from lct_tf.federated.algorithms import options
 from lct_tf.settings import TrainingSettings
-from lct_tf.settings.learning import ALGORITHMS
+from lct_tf.settings.algorithms import ALGORITHMS
 
 if TYPE_CHECKING:
     from lct_tf.federated.algorithm import Algorithm

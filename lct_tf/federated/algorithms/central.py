@@ -5,8 +5,8 @@ import tensorflow as tf
 from lct_tf.federated.algorithm import Algorithm, ClientResult, Models, Reduction
 from lct_tf.models.network import without_frozen
 from lct_tf.settings import TrainingSettings
-from lct_tf.training.local import initial_optimizer_state, train_locally
-from lct_tf.training.train_loop import ClientData
+from lct_tf.training.local import train_locally
+from lct_tf.training.train_loop import ClientData, initial_optimizer_state
 from lct_tf.trees import Tree
 
 
@@ -26,7 +26,7 @@ def build(training: TrainingSettings) -> Algorithm:
 
     return Algorithm(
         init_server=lambda weights: {"weights": weights},
-        init_client=lambda weights: initial_optimizer_state(weights, training),
+        init_client=lambda weights: initial_optimizer_state(weights["trainable"], training),
         broadcast=lambda state: state["weights"],
         client_update=client_update,
         reductions={"weights": Reduction.SUM},

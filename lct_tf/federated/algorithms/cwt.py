@@ -9,14 +9,19 @@ import tensorflow as tf
 from lct_tf.federated.algorithm import Algorithm, ClientResult, Models, Reduction
 from lct_tf.models.network import without_frozen
 from lct_tf.settings import TrainingSettings
-from lct_tf.training.local import initial_optimizer_state, train_locally
-from lct_tf.training.train_loop import ClientData
+from lct_tf.training.local import train_locally
+from lct_tf.training.train_loop import ClientData, initial_optimizer_state
 from lct_tf.trees import Tree
+
+TRAITS = ("sequential",)
 
 
 def build(training: TrainingSettings) -> Algorithm:
     def init_server(weights: Tree) -> Tree:
-        return {"weights": weights, "optimizer": initial_optimizer_state(weights, training)}
+        return {
+            "weights": weights,
+            "optimizer": initial_optimizer_state(weights["trainable"], training),
+        }
 
     def client_update(models: Models, handed: Tree, state: Tree, data: ClientData) -> ClientResult:
         trained = train_locally(

@@ -16,6 +16,8 @@ from lct_tf.training.losses import divergence
 from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
+TRAITS = ("taught",)
+
 
 def build(training: TrainingSettings, *, alpha: float, temperature: float) -> Algorithm:
     def client_update(models: Models, weights: Tree, state: Tree, data: ClientData) -> ClientResult:

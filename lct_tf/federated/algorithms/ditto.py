@@ -16,6 +16,8 @@ from lct_tf.training.local import train_locally
 from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
+TRAITS = ("stateful", "personal")
+
 
 def build(training: TrainingSettings, *, pull: float = 0.1) -> Algorithm:
     check_at_least_zero(pull=pull)

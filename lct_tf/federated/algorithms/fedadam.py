@@ -14,6 +14,7 @@ from lct_tf.federated.algorithms import fedavg
 from lct_tf.settings import TrainingSettings
 from lct_tf.trees import Tree
 
+TRAITS = ("averaging",)
 _map = tf.nest.map_structure
 _SECOND_MOMENTUM, _TAU = 0.99, 1e-3
 

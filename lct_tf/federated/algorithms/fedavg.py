@@ -18,6 +18,7 @@ from lct_tf.training.local import Trained, train_locally
 from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
+TRAITS = ("averaging",)
 _map = tf.nest.map_structure
 
 

@@ -9,6 +9,8 @@ from lct_tf.federated.algorithms.fedper import keeping
 from lct_tf.models.network import Weights
 from lct_tf.settings import TrainingSettings
 
+TRAITS = ("stateful", "personal", "local_norms")
+
 
 def build(training: TrainingSettings) -> Algorithm:
     def is_batch_norm(name: str, weights: Weights) -> bool:

@@ -20,6 +20,7 @@ from lct_tf.training.local import Step, train_locally
 from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
+TRAITS = ("summed", "stateful")
 _map = tf.nest.map_structure
 
 

@@ -20,6 +20,8 @@ from lct_tf.training.losses import divergence
 from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
+TRAITS = ("stateful",)
+
 
 def build(training: TrainingSettings, *, mentor: str, svd_share: float) -> Algorithm:
     def client_update(models: Models, weights: Tree, state: Tree, data: ClientData) -> ClientResult:

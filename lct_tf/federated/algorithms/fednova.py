@@ -16,6 +16,7 @@ from lct_tf.training.batches import Batches
 from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
+TRAITS = ("step_counts",)
 _map = tf.nest.map_structure
 
 

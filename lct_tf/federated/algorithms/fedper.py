@@ -18,6 +18,8 @@ from lct_tf.training.local import train_locally
 from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
+TRAITS = ("stateful", "personal")
+
 
 def build(training: TrainingSettings, *, layers: str = "head") -> Algorithm:
     """`layers` are the beginnings of the personal layers' names, joined by +."""

@@ -16,6 +16,8 @@ from lct_tf.training.local import Step, train_locally
 from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
+TRAITS = ()
+
 
 def build(training: TrainingSettings, *, mu: float) -> Algorithm:
     def client_update(models: Models, weights: Tree, state: Tree, data: ClientData) -> ClientResult:

@@ -24,6 +24,7 @@ from lct_tf.settings import TrainingSettings
 from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree, flatten
 
+TRAITS = ("pruning",)
 _SCORED_IMAGES = 64
 KEPT_UNITS = "kept_units"  # For each encoder, 1 or 0 for each unit of its attention's width.
 

@@ -21,6 +21,8 @@ from lct_tf.training.optimizers import choose_optimizer, decays
 from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
+TRAITS = ("averaging", "gradient")
+
 
 def build(training: TrainingSettings, *, server_momentum: float) -> Algorithm:
     optimizer = choose_optimizer(training, server_momentum)

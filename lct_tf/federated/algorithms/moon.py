@@ -19,11 +19,13 @@ from lct_tf.training.local import Step, train_locally
 from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree
 
+TRAITS = ("stateful", "contrastive")
+
 
 def build(training: TrainingSettings, *, mu: float = 1.0, temperature: float = 0.5) -> Algorithm:
     check_at_least_zero(mu=mu)
-    if training.qat_rounds or temperature <= 0:
-        raise InputError("moon needs a temperature above 0, and cannot go with --qat_rounds.")
+    if temperature <= 0:
+        raise InputError("moon needs a temperature above 0.")
 
     def client_update(models: Models, weights: Tree, last: Tree, data: ClientData) -> ClientResult:
         network, fixed = models.shared, []

@@ -3,7 +3,6 @@
 In our own algorithms, one without a default is a flag of the same name.
 """
 
-import ast
 import importlib
 import inspect
 import math
@@ -12,9 +11,9 @@ from typing import Any
 
 from lct_tf import quiet, user_code
 from lct_tf.errors import InputError
-from lct_tf.options import accept, suggestion
+from lct_tf.options import Option, Rule, accept, parse_value, suggestion
 from lct_tf.settings import TrainingSettings
-from lct_tf.settings.learning import ALGORITHMS
+from lct_tf.settings.algorithms import ALGORITHMS
 
 _FLAG = "algorithm_options"
 
@@ -89,19 +88,8 @@ def _typed(parameter: inspect.Parameter, text: str) -> Any:
     """Reads a value as its parameter's default or annotation suggests."""
     has_default = parameter.default not in (parameter.empty, None)
     kind = type(parameter.default) if has_default else parameter.annotation
-    if kind is str:
-        return text
-    try:
-        value = ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
-    except (ValueError, SyntaxError):
-        value = text
-    if kind is bool:
-        wanted, fits = "true or false", type(value) is bool
-    elif parameter.annotation is int:  # A default of 1 alone does not rule 0.5 out.
-        wanted, fits = "a whole number", type(value) is int
-    else:
-        is_number = type(value) is int or (type(value) is float and math.isfinite(value))
-        wanted, fits = "a number", is_number or kind not in (int, float)
-    if not fits:
-        raise InputError(f"The option {parameter.name} must be {wanted}, not {text!r}.")
-    return float(value) if kind is float else value
+    value = parse_value(text, kind)
+    if kind is int and parameter.annotation is not int and isinstance(value, float):
+        kind = float  # A default of 1 alone does not rule 0.5 out.
+    declared = Option(f"{_FLAG}: {parameter.name}", kind, None, "", Rule(""))
+    return declared.checked(value) if kind in (bool, int, float) else value

@@ -28,7 +28,7 @@ def build(training: TrainingSettings) -> Algorithm:
             return Outcome(tape.gradient(loss, variables), tf.reduce_sum(losses), tf.zeros([]))
 
         network.assign(weights)
-        metrics = descend(variables, outcome_of, data, training).metrics
+        metrics = descend(network.trainable, outcome_of, data, training).metrics
         return fedavg.changes_from(weights, Trained(network.read(), {}, metrics, {}), data)
 
     return dataclasses.replace(fedavg.build(training), client_update=client_update)

@@ -14,6 +14,12 @@ def registry() -> dict[str, Task]:
     return {name: importlib.import_module(f"{__name__}.{name}").TASK for name in names}
 
 
+def client_file(worker: Worker, weights: Arrays) -> bytes:
+    """Makes the file that phones run, with the signatures of every task."""
+    on_phones = (task.on_phones for task in registry().values() if task.on_phones)
+    return worker.client_file(weights, [each.signatures for each in on_phones])
+
+
 def perform(worker: Worker, name: str, shard: Shard, kept: Arrays, inputs: Inputs) -> Arrays:
     task = importlib.import_module(f"{__name__}.{name}").TASK
     return task.run(Client(worker, shard, kept), inputs)

@@ -1,12 +1,16 @@
 """Trying the trained and the solved last layer on the client's training images."""
 
+from typing import Any
+
 import numpy as np
 
 from lct_tf.federated.client import Client
 from lct_tf.federated.job import Job
-from lct_tf.federated.task import Inputs, Task
-from lct_tf.training.solved_head import logits_of
-from lct_tf.trees import Arrays
+from lct_tf.federated.phone_request import PhoneRequest, Writer
+from lct_tf.federated.task import Inputs, OnPhones, Task
+from lct_tf.on_device.scripts import one_image
+from lct_tf.training.solved_head import HEAD, logits_of
+from lct_tf.trees import Arrays, Tree
 
 
 def run(client: Client, inputs: Inputs) -> Arrays:
@@ -22,10 +26,31 @@ def spec(job: Job, *_: object) -> Arrays:
     return {"hits": np.zeros((2, len(job.class_shares)), int)}
 
 
+def script(request: PhoneRequest) -> Writer:
+    parts = [request.inputs["head"][f"trainable/{HEAD}.{name}"] for name in ("kernel", "bias")]
+    shapes, head = {"hits": (2, request.classes)}, request.array(np.vstack(parts))
+    return request.by_image(shapes, request.on_features("compare_heads", shapes, head=head))
+
+
+def signatures(classes: int, features: int) -> dict[str, Any]:
+    import tensorflow as tf
+
+    from lct_tf.on_device.counting import chosen, one_hot
+
+    def hits(features: tf.Tensor, logits: tf.Tensor, label: tf.Tensor, head: tf.Tensor) -> Tree:
+        both = tf.concat([logits, features @ head[:-1] + head[-1]], axis=0)
+        return {"hits": chosen(both) * one_hot(label, classes)}
+
+    return {
+        "compare_heads": (hits, one_image(classes, features) | {"head": (features + 1, classes)})
+    }
+
+
 TASK = Task(
     "compare_heads",
     "how many images of each class the trained and the solved last layer get right",
     run,
     spec,
     counts_images=True,
+    on_phones=OnPhones("scores", script, signatures),
 )

@@ -3,12 +3,14 @@
 import numpy as np
 
 from lct_tf import trees
+from lct_tf.evaluation.confidence import DISTANCES, SCALES, apply_rule, split_rule
+from lct_tf.evaluation.odds import count_odds
 from lct_tf.export.interpreter import PLAIN_TESTS
 from lct_tf.federated.client import Client
 from lct_tf.federated.job import Job
-from lct_tf.federated.task import Inputs, Task
-from lct_tf.training.confidence import DISTANCES, SCALES, applied, parted
-from lct_tf.training.odds import count_odds
+from lct_tf.federated.phone_request import PhoneRequest, Writer, as_counts
+from lct_tf.federated.task import Inputs, OnPhones, Task
+from lct_tf.on_device.scripts import Json, call, outputs
 from lct_tf.trees import Arrays
 
 _BATCH = 64
@@ -16,9 +18,9 @@ _BATCH = 64
 
 def run(client: Client, inputs: Inputs) -> Arrays:
     from lct_tf.export.rule import distance
-    from lct_tf.training import counting
+    from lct_tf.on_device import counting
 
-    labels, rule = client.shard.held_out.labels, parted(inputs["weights"])[1]
+    labels, rule = client.shard.held_out.labels, split_rule(inputs["weights"])[1]
     if not len(labels):
         return spec(client.worker.job, None, inputs)
     logits, views = held_out_views(client, inputs["weights"])
@@ -29,7 +31,7 @@ def run(client: Client, inputs: Inputs) -> Arrays:
     losses = (counting.losses(logits[part], labels[part])["losses"] for part in _batches(labels))
     return {name: np.array(each, np.int64) for name, each in distances.items()} | {
         "losses": sum(np.array(each, float) for each in losses),
-        "odds": count_odds(applied(rule, logits)[0], labels),
+        "odds": count_odds(apply_rule(rule, logits)[0], labels),
         "plain": np.sum(views["plainness"] > 1, axis=0),
     }
 
@@ -60,6 +62,21 @@ def spec(job: Job, _: object, inputs: Inputs) -> Arrays:
     }
 
 
+def script(request: PhoneRequest) -> Writer:
+    like, measuring = spec(request.job, None, request.inputs), request.measuring(True)
+
+    def calls(row: Json, label: Json) -> list[Json]:
+        return [
+            call(request.model, "sum_losses", ["losses"], label=label, **outputs("logits")),
+            request.apply_rule(),
+            request.count_odds(label),
+            *measuring(row),
+        ]
+
+    shapes = {name: each.shape for name, each in like.items()}
+    return request.by_image(shapes, calls, lambda own, totals: as_counts(totals, "losses"))
+
+
 TASK = Task(
     "confidence",
     "the summed loss at many temperatures, and histograms of the model's confidence and of how "
@@ -67,4 +84,5 @@ TASK = Task(
     run,
     spec,
     reads="held-out",
+    on_phones=OnPhones("scores", script),
 )

@@ -1,11 +1,15 @@
 """The sums from which the last layer is solved."""
 
+from typing import Any
+
 import numpy as np
 
 from lct_tf.federated.client import Client
 from lct_tf.federated.job import Job
-from lct_tf.federated.task import Inputs, Task
-from lct_tf.training.solved_head import HEAD, feature_sums
+from lct_tf.federated.phone_request import Examples, PhoneRequest, Writer
+from lct_tf.federated.task import Inputs, OnPhones, Task
+from lct_tf.on_device.scripts import one_image
+from lct_tf.training.solved_head import HEAD, feature_sums, triangle
 from lct_tf.trees import Arrays
 
 
@@ -25,6 +29,26 @@ def _answer(features: np.ndarray, labels: np.ndarray, classes: int) -> Arrays:
     return {"counts": sums.pop("counts")} | {f"message/{name}": sums[name] for name in sums}
 
 
+def script(request: PhoneRequest) -> Writer:
+    width, classes = request.inputs["weights"][f"trainable/{HEAD}.kernel"].shape
+    shapes = {"by_class": (classes, width), "products": (width, width)}
+
+    def decode(own: Examples, totals: Arrays) -> Arrays:
+        return {
+            "counts": np.bincount(own.labels, minlength=classes),
+            "message/by_class": totals["by_class"].astype(float),
+            "message/products": triangle(totals["products"]).astype(float),
+        }
+
+    return request.by_image(shapes, request.on_features("sum_features", shapes), decode)
+
+
+def signatures(classes: int, features: int) -> dict[str, Any]:
+    from lct_tf.on_device import counting
+
+    return {"sum_features": (counting.feature_sums, one_image(classes, features))}
+
+
 TASK = Task(
     "feature_sums",
     "each class's summed features and the features' summed products, which at a small site "
@@ -34,4 +58,5 @@ TASK = Task(
     is_summed=True,
     counts_images=True,
     needs_consent=True,
+    on_phones=OnPhones("sums", script, signatures),
 )

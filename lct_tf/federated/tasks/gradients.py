@@ -15,6 +15,7 @@ TASK = Task(
     "the gradient of the loss on a few images, from which those images might be rebuilt",
     run,
     lambda job, plan, inputs: flatten({"message": inputs["weights"]}),
+    reads="sample",
     is_summed=True,
     needs_consent=True,
 )

@@ -19,4 +19,10 @@ def spec(job: Job, _: object, inputs: Inputs) -> Arrays:
     return named(count_values(inputs["float_model"], np.zeros(0), numbered(inputs["bounds"])))
 
 
-TASK = Task("histograms", "histograms of the values in each layer, over a few images", run, spec)
+TASK = Task(
+    "histograms",
+    "histograms of the values in each layer, over a few images",
+    run,
+    spec,
+    reads="sample",
+)

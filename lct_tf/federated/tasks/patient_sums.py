@@ -3,12 +3,12 @@
 import numpy as np
 
 from lct_tf import trees
+from lct_tf.evaluation.intervals import SCORES
+from lct_tf.evaluation.positive_class import positive_position
 from lct_tf.federated.client import Client
 from lct_tf.federated.job import Job
 from lct_tf.federated.task import Inputs, Task
 from lct_tf.federated.tasks.score import by_group, predictions
-from lct_tf.training.intervals import SCORES
-from lct_tf.training.positive_class import positive_position
 from lct_tf.trees import Arrays
 
 

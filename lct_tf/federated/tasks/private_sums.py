@@ -1,13 +1,17 @@
 """The noisy sums from which the last layer is solved under `--epsilon`."""
 
+from typing import Any
+
 import numpy as np
 
 from lct_tf.federated.client import Client
 from lct_tf.federated.job import Job
+from lct_tf.federated.phone_request import Examples, PhoneRequest, Writer
 from lct_tf.federated.privacy import LACKS_PATIENTS, noise_deviation
-from lct_tf.federated.task import Inputs, Task
+from lct_tf.federated.task import Inputs, OnPhones, Task
+from lct_tf.on_device.scripts import Shapes, one_image
 from lct_tf.training import private_head
-from lct_tf.training.solved_head import HEAD
+from lct_tf.training.solved_head import HEAD, triangle
 from lct_tf.trees import Arrays, flatten
 
 
@@ -38,6 +42,31 @@ def _sums(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, inputs:
     return private_head.regression_sums(features, one_hot, weights, inputs["direction"])
 
 
+def script(request: PhoneRequest) -> Writer:
+    """Unlike a site's, a phone's sums have no noise yet."""
+    width, classes = request.inputs["weights"][f"trainable/{HEAD}.kernel"].shape
+    shapes: Shapes = {"direction": (width,)}
+    if "direction" in request.inputs:
+        shapes = {"by_class": (classes, width), "products": (width, width)}
+        shapes = {**shapes, "lengths": private_head.LENGTHS.shape}
+    direction = request.array(request.inputs.get("direction", np.zeros(width)))
+
+    def decode(own: Examples, totals: Arrays) -> Arrays:
+        if "products" in totals:
+            totals["products"] = triangle(totals["products"] * private_head.mirrored(width))
+        return flatten({"message": {key: totals[key].astype(float) for key in totals}})
+
+    calls = request.on_features("sum_units", shapes, direction=direction)
+    return request.by_image(shapes, calls, decode)
+
+
+def signatures(classes: int, features: int) -> dict[str, Any]:
+    from lct_tf.on_device import counting
+
+    shapes = one_image(classes, features) | {"direction": (features,)}
+    return {"sum_units": (counting.private_sums, shapes)}
+
+
 TASK = Task(
     "private_sums",
     "sums of the features and of their products, with the noise of --epsilon added at the site, "
@@ -46,4 +75,5 @@ TASK = Task(
     spec,
     is_summed=True,
     is_slow=True,
+    on_phones=OnPhones("sums", script, signatures),
 )

@@ -3,16 +3,26 @@
 import numpy as np
 
 from lct_tf import trees
-from lct_tf.data import subgroups
-from lct_tf.export.checks import tally
-from lct_tf.export.interpreter import REASONS, Answers, PhoneModel
+from lct_tf.evaluation import subgroups
+from lct_tf.evaluation.assessment import Predictions
+from lct_tf.evaluation.confidence import apply_rule, split_rule
+from lct_tf.evaluation.reliability import COUNTS, count_answers
+from lct_tf.export.checks import TALLY, tally
+from lct_tf.export.interpreter import (
+    DECISION,
+    PROBABILITIES,
+    REASONS,
+    UNSURE,
+    Answers,
+    PhoneModel,
+    output_names,
+)
 from lct_tf.federated.client import Client, HeldOut
 from lct_tf.federated.job import Job
-from lct_tf.federated.task import Inputs, Task
+from lct_tf.federated.phone_request import Examples, PhoneRequest, Writer, as_counts
+from lct_tf.federated.task import Inputs, OnPhones, Task
 from lct_tf.federated.tasks.confidence import held_out_views
-from lct_tf.training.assessment import Predictions
-from lct_tf.training.confidence import applied, parted
-from lct_tf.training.reliability import count_answers
+from lct_tf.on_device.scripts import Json, call, numbers, outputs
 from lct_tf.trees import Arrays
 
 
@@ -48,7 +58,7 @@ def answers_of(logits: np.ndarray, rule: Arrays) -> Answers:
     """Applies a rule's temperature and threshold to the float model's logits."""
     from scipy.special import softmax
 
-    calibrated, chosen = applied(rule, logits.astype(float))
+    calibrated, chosen = apply_rule(rule, logits.astype(float))
     return Answers(softmax(calibrated, axis=1), chosen, np.zeros((len(chosen), len(REASONS)), bool))
 
 
@@ -69,7 +79,7 @@ def _float_answers(client: Client, inputs: Inputs) -> Answers:
     from lct_tf.export.rule import novelty
 
     weights, rows = inputs["weights"], client.shard.held_out.rows
-    rule = parted(weights)[1]
+    rule = split_rule(weights)[1]
     if "form" not in inputs or not len(rows):  # Only an export has the rule's Gaussians.
         return answers_of(client.worker.logits(weights, rows, inputs.get("simulate")), rule)
     logits, views = held_out_views(client, weights)
@@ -89,6 +99,40 @@ def _outcomes(answers: Answers, held_out: HeldOut, job: Job) -> Arrays:
     return found.counts() | trees.flatten(groups) | patients
 
 
+def script(request: PhoneRequest) -> Writer:
+    model, exported, form = (
+        request.model,
+        request.publish(request.inputs["file"]),
+        request.inputs["form"],
+    )
+    names, like = output_names(form, request.rule), spec(request.job)
+    shapes = {name: np.shape(each) for name, each in like.items() if name != "patients"}
+    answer = outputs("probabilities")
+    answer["decision"] = {"output": DECISION if DECISION in names else PROBABILITIES}
+    unsure = {"output": UNSURE} if UNSURE in names else numbers([0, 0])
+    widen = call(model, "widen", first=answer["probabilities"], second=answer["decision"])
+    measuring, in_float = request.measuring(False), outputs("calibrated", "shifted", "novelty")
+
+    def calls(row: Json, label: Json) -> list[Json]:
+        return [
+            request.apply_rule(),
+            *measuring(row),
+            call(exported, "infer", image=row),
+            *[widen] * (form == "integer"),
+            call(model, "check", TALLY, label=label, **in_float, **answer),
+            call(model, "count_answers", COUNTS, label=label, unsure=unsure, **answer),
+            call(model, "file_logits", [], **outputs("probabilities")),
+            request.count_outcomes(label, {"output": "calibrated"}, answer["decision"]),
+            request.count_odds(label),
+        ]
+
+    def decode(own: Examples, totals: Arrays) -> Arrays:
+        counts = as_counts(totals, "binned_confidence", "probability_gap")
+        return counts | {"patients": np.asarray(len(own.rows))}
+
+    return request.by_image(shapes, calls, decode)
+
+
 TASK = Task(
     "score",
     "counts of the float and exported models' answers, histograms of their confidence, the same "
@@ -96,4 +140,5 @@ TASK = Task(
     run,
     spec,
     reads="held-out",
+    on_phones=OnPhones("scores", script),
 )

@@ -4,11 +4,15 @@ import numpy as np
 
 from lct_tf import seeds, trees
 from lct_tf.errors import InputError
+from lct_tf.federated import phone_request
 from lct_tf.federated.client import Client, Examples
 from lct_tf.federated.job import Job
+from lct_tf.federated.phone_request import PhoneRequest, Writer
 from lct_tf.federated.plan import RoundPlan
-from lct_tf.federated.sampling import faulty_clients
-from lct_tf.federated.task import Inputs, Task
+from lct_tf.federated.sampling import drawn_positions, faulty_clients
+from lct_tf.federated.task import Inputs, OnPhones, Task
+from lct_tf.on_device.scripts import Script
+from lct_tf.on_device.training import Training
 from lct_tf.runs.divergence import not_finite
 from lct_tf.trees import Arrays
 
@@ -54,6 +58,7 @@ def round_terms(job: Job, number: int, client: int) -> Arrays:
     settings, method = job.config.settings, job.config.settings.method
     return {
         "learning_rate": np.asarray(settings.schedule.rate(number, method.rounds)),
+        "next_learning_rate": np.asarray(settings.schedule.rate(number + 1, method.rounds)),
         "class_shares": np.array(job.class_shares),
         "rounds_left": np.asarray(method.training_rounds - number),
         "seed": seeds.stateless_seed(method.seed, "client", number - 1, client),
@@ -104,6 +109,22 @@ def _is_sent(path: str) -> bool:
     return path.startswith(("message/", "compact/"))
 
 
+def script(request: PhoneRequest) -> Writer:
+    job, plan, inputs = request.job, request.plan, request.inputs
+    method, number = job.config.settings.method, inputs["round"]
+    training = Training(job.config.settings.training, method.sends_gradients, inputs["weights"])
+    weights = request.publish(training.vector.tobytes())
+
+    def write(own: phone_request.Examples) -> Script:
+        assert plan is not None
+        drawn = drawn_positions(len(own.rows), method, "draw", number, own.client)
+        data = round_terms(job, number, own.client) | {"labels": own.labels[drawn]}
+        calls, sends, decode = training.script(request.model, weights, own.rows[drawn], data)
+        return Script(calls, sends, lambda totals: plan.upload(inputs["download"], decode(totals)))
+
+    return write
+
+
 TASK = Task(
     "train",
     "the change to the model's weights, the summed loss, "
@@ -111,4 +132,5 @@ TASK = Task(
     run,
     spec,
     is_summed=True,
+    on_phones=OnPhones("updates", script),
 )

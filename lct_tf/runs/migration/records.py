@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 _SETTINGS = {"group_duplicates": False, "max_crop": 1}
+_RENAMED = {"clip_norm": "grad_clip_norm", "clipping_norm": "update_clip_norm"}
 _TERMS = _SETTINGS | {"confidence_images": 0, "independent_splits": False, "earlier_runs": {}}
 
 
-def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
-    return {**_SETTINGS, **stored}
+def config(stored: Mapping[str, Any]) -> dict[str, Any]:
+    settings = {_RENAMED.get(name, name): each for name, each in stored["settings"].items()}
+    given = [_RENAMED.get(name, name) for name in stored["given"]]
+    return {**stored, "settings": _SETTINGS | settings, "given": given}
 
 
 def terms(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from lct_tf import quiet, trees
-from lct_tf.federated.graph import Graph, trace
-from lct_tf.federated.scripts import Script, call, numbers, rows, split
+from lct_tf.graph import Graph, trace
+from lct_tf.on_device.scripts import Script, call, numbers, rows, split
 from lct_tf.settings import TrainingSettings
 from lct_tf.trees import Arrays, Tree
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lct_tf.training.odds import log_odds
-from lct_tf.training.positive_class import positive_position
+from lct_tf.evaluation.odds import log_odds
+from lct_tf.evaluation.positive_class import positive_position
 from lct_tf.trees import Arrays
 
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lct_tf import InputError
-from lct_tf.data import subgroups
 from lct_tf.data.loading import load_dataset
+from lct_tf.evaluation import subgroups
 from lct_tf.settings import DataSettings
 from tests.clinic import write_scans
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from lct_tf import trees
-from lct_tf.training.odds import odds_edges
+from lct_tf.evaluation.odds import odds_edges
 from lct_tf.training.solved_head import from_triangle
 from lct_tf.trees import Arrays
 
@@ -26,17 +26,17 @@ DISTANCES = 2 ** np.arange(-4, 12, 1 / 16, np.float32)  # The upper edges of a h
 DIRECTIONS = {"thumbnail": 32, "features": 16}  # In which a Gaussian has a variance of its own.
 
 
-def joined(weights: Arrays, rule: Arrays) -> Arrays:
+def attach_rule(weights: Arrays, rule: Arrays) -> Arrays:
     return weights | trees.flatten({"rule": rule})
 
 
-def parted(model: Arrays) -> tuple[Arrays, Arrays]:
+def split_rule(model: Arrays) -> tuple[Arrays, Arrays]:
     """Returns a model's weights and its rule, which may be empty."""
     weights = {path: each for path, each in model.items() if not path.startswith("rule/")}
     return weights, trees.branch(model, "rule")
 
 
-def applied(rule: Arrays, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def apply_rule(rule: Arrays, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns the calibrated logits, and the class that is chosen for each image."""
     logits = logits * rule.get("scale", 1)
     return logits, (logits + rule.get("shift", 0)).argmax(axis=1)
@@ -100,7 +100,7 @@ def _rank_bin(counts: np.ndarray, share: float) -> int:
     return int(np.searchsorted(counts.cumsum(), rank))
 
 
-def described(rule: Arrays, class_names: Sequence[str]) -> dict[str, Any] | None:
+def describe_rule(rule: Arrays, class_names: Sequence[str]) -> dict[str, Any] | None:
     """Gives the rule as `scores.json` and each file's `rule.json` have it."""
     if not rule:
         return None
@@ -128,8 +128,8 @@ def described(rule: Arrays, class_names: Sequence[str]) -> dict[str, Any] | None
     }
 
 
-def from_description(description: dict[str, Any] | None, class_names: Sequence[str]) -> Arrays:
-    """Undoes `described`, as far as scoring needs. The Gaussians are only in the exported file."""
+def rule_from_description(description: dict[str, Any] | None, class_names: Sequence[str]) -> Arrays:
+    """Undoes `describe_rule`, but for the Gaussians, which are only in the exported file."""
     if not description:
         return {}
     rule = {name: description[name] for name in ("min_confidence", "unfamiliar_share")} | {

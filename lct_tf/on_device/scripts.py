@@ -14,6 +14,8 @@ from lct_tf.trees import Arrays
 
 Json = dict[str, Any]
 Shapes = Mapping[str, tuple[int, ...]]
+# From the numbers of classes and features to functions by name, each with its inputs' shapes.
+TaskSignatures = Callable[[int, int], Mapping[str, tuple[Callable[..., Any], Shapes]]]
 
 
 class Script(NamedTuple):
@@ -44,6 +46,11 @@ def numbers(values: ArrayLike) -> Json:
 def outputs(*names: str) -> dict[str, Json]:
     """Passes earlier outputs on to the inputs of the same names."""
     return {name: {"output": name} for name in names}
+
+
+def one_image(classes: int, features: int) -> dict[str, tuple[int, ...]]:
+    """Gives the shapes of the inputs that `PhoneRequest.on_features` passes."""
+    return {"features": (1, features), "logits": (1, classes), "label": (1,)}
 
 
 def split(vector: np.ndarray, shapes: Shapes) -> Arrays:

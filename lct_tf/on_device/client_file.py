@@ -3,30 +3,37 @@
 Frozen weights are constants in it. Every input but `image` is float32, as the protocol has it.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
 from lct_tf.data.pixels import thumbnail_size
+from lct_tf.evaluation.confidence import DIRECTIONS
 from lct_tf.export.convert import as_input_of
 from lct_tf.export.flat_model import Signatures, joined, to_tflite
 from lct_tf.export.interpreter import PLAIN_TESTS
 from lct_tf.export.rule import distance, views_of
-from lct_tf.federated.on_device import DRAWS, images_a_call
-from lct_tf.federated.optimized_model import Optimized
-from lct_tf.models.network import Network, with_features
+from lct_tf.layers.compat import latest_input
+from lct_tf.models.network import Network, head_of, inferred
+from lct_tf.on_device import counting
+from lct_tf.on_device.optimized_model import Optimized
+from lct_tf.on_device.scripts import TaskSignatures
+from lct_tf.on_device.training import DRAWS, images_a_call
 from lct_tf.settings import TrainingSettings
-from lct_tf.training import counting
 from lct_tf.training.augmentation import transformed
-from lct_tf.training.confidence import DIRECTIONS
-from lct_tf.training.losses import client_loss
 from lct_tf.trees import Tree
 
 
 def client_file(
-    network: Network, settings: TrainingSettings, sends_gradient: bool, only_trains: bool = False
+    network: Network,
+    settings: TrainingSettings,
+    sends_gradient: bool,
+    tasks: Sequence[TaskSignatures] = (),
 ) -> bytes:
     module = _Client(network, settings, sends_gradient)
-    scoring = {} if only_trains else module.scoring()
+    scoring = module.scoring(tasks) if tasks else {}
     return to_tflite({**module.training(), **scoring}, module.state)
 
 
@@ -74,15 +81,13 @@ class _Client(Optimized):
             "get_update": (self.get_update, {"unused": spec([1])}),  # Java needs an input.
         }
 
-    def scoring(self) -> Signatures:
+    def scoring(self, tasks: Sequence[TaskSignatures]) -> Signatures:
         """Lists the signatures that take one image, or what another of them made of it."""
-        spec, model = tf.TensorSpec, with_features(self.network.model)
+        spec, model = tf.TensorSpec, self.network.model
         scores, label = spec([1, self._classes]), {"label": spec([1])}
 
         def forward(image: tf.Tensor) -> Tree:
-            outputs, _ = self.call(
-                lambda rgb: model(as_input_of(model, rgb), training=False), image
-            )
+            outputs, _ = self.call(lambda rgb: inferred(model, as_input_of(model, rgb)), image)
             return dict(zip(("logits", "features"), reversed(outputs), strict=False))
 
         def shrink(image: tf.Tensor, tests: tf.Tensor) -> Tree:
@@ -109,7 +114,7 @@ class _Client(Optimized):
         said = {"probabilities": scores, "decision": scores, **label}
         image = {"image": spec([1, *self._rgb], tf.uint8)}
         rule = {"logits": scores, "scale": spec([1]), "shift": scores}
-        signatures: Signatures = {
+        signatures: dict[str, Any] = {
             "forward": (forward, image),
             "shrink": (shrink, image | {"tests": spec([len(PLAIN_TESTS)])}),
             "apply_rule": (counting.apply_rule, rule),
@@ -128,18 +133,12 @@ class _Client(Optimized):
             ),
             **measuring("thumbnail", thumbnail_size(*self._rgb[:2])),
         }
-        if len(model.outputs) == 1:
-            return signatures
-        width = model.outputs[0].shape[-1]
-        seen = {"features": spec([1, width]), "logits": scores, **label}
-        head = spec([width + 1, self._classes])
-        return {
-            **signatures,
-            **measuring("features", width),
-            "sum_features": (counting.feature_sums, seen),
-            "sum_units": (counting.private_sums, seen | {"direction": spec([width])}),
-            "compare_heads": (counting.hits_of_heads, seen | {"head": head}),
-        }
+        width = latest_input(head).shape[-1] if (head := head_of(model)) else 0
+        for task in tasks:
+            for name, (function, shapes) in task(self._classes, width).items():
+                if all(map(all, shapes.values())):  # A model without a head has no features.
+                    signatures[name] = function, {key: spec(each) for key, each in shapes.items()}
+        return signatures | (measuring("features", width) if width else {})
 
     def put_weights(self, weights: tf.Tensor) -> Tree:
         if self._sends_gradient:
@@ -183,13 +182,7 @@ class _Client(Optimized):
         draws: tf.Tensor,
         classes: tf.Tensor,
     ) -> list[tf.Tensor]:
-        model, labels = self.network.model, tf.cast(labels, tf.int32)
-        images = transformed(as_input_of(model, image), self.settings, tf.unstack(draws))
-        with tf.GradientTape() as tape:
-            logits = model(images, training=True)
-            losses = client_loss(self.settings, *tf.unstack(classes))(logits, labels)
-            objective = tf.reduce_sum(shares * losses)
-        gradient = joined(tape.gradient(objective, list(self.network.trainable.values())))
-        is_real = tf.cast(shares > 0, tf.float32)
-        hits = tf.cast(tf.equal(tf.argmax(logits, -1, tf.int32), labels), tf.float32)
-        return [gradient, tf.reduce_sum(is_real * losses), tf.reduce_sum(is_real * hits)]
+        images = transformed(
+            as_input_of(self.network.model, image), self.settings, tf.unstack(draws)
+        )
+        return self.gradient(images, tf.cast(labels, tf.int32), shares, *tf.unstack(classes))

@@ -4,9 +4,10 @@ from PIL import Image
 from scipy import optimize, special
 from sklearn.decomposition import PCA
 
+from lct_tf.evaluation import confidence
+from lct_tf.evaluation.odds import count_odds
 from lct_tf.export.rule import distance, thumbnail
-from lct_tf.training import confidence, counting
-from lct_tf.training.odds import count_odds
+from lct_tf.on_device import counting
 from lct_tf.training.solved_head import triangle
 
 
@@ -40,7 +41,9 @@ def test_the_threshold_gives_up_as_many_images_as_the_target_allows(protected, i
     logits = np.zeros((images, 2))
     logits[:, protected] = np.linspace(-3, 6, images)
     odds = count_odds(logits, np.full(images, protected))[protected, 1]
-    chosen = confidence.applied({"shift": confidence.shift_for(odds, protected, 0.95)}, logits)[1]
+    chosen = confidence.apply_rule({"shift": confidence.shift_for(odds, protected, 0.95)}, logits)[
+        1
+    ]
     assert np.sum(chosen != protected) == missed
 
 

@@ -6,8 +6,8 @@ from scipy import special, stats
 from sklearn import calibration, metrics
 
 from lct_tf import trees
-from lct_tf.training import reliability
-from lct_tf.training.assessment import Predictions, Scorer, Subset
+from lct_tf.evaluation import reliability
+from lct_tf.evaluation.assessment import Predictions, Scorer, Subset
 
 SCORER = Scorer(["normal", "ill"], np.array([1, 2]), None)
 

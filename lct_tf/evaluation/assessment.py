@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lct_tf.training import intervals, metrics
-from lct_tf.training.odds import LEAST_PROBABILITY, areas_of, count_odds, odds_bins
-from lct_tf.training.positive_class import positive_position
+from lct_tf.evaluation import intervals, metrics
+from lct_tf.evaluation.odds import LEAST_PROBABILITY, areas_of, count_odds, odds_bins
+from lct_tf.evaluation.positive_class import positive_position
 from lct_tf.trees import Arrays
 
 _CURVE_POINTS = 200

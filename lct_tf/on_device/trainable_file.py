@@ -5,13 +5,12 @@ import tensorflow as tf
 
 from lct_tf.data.drawing import made_up_picture
 from lct_tf.export.convert import as_input_of
-from lct_tf.export.flat_model import Signatures, joined, to_tflite
+from lct_tf.export.flat_model import Signatures, to_tflite
 from lct_tf.export.interpreter import IMAGE, INFER, PhoneModel
 from lct_tf.export.rule import outputs
-from lct_tf.federated.optimized_model import Optimized
 from lct_tf.models.network import Network
+from lct_tf.on_device.optimized_model import Optimized
 from lct_tf.settings import TrainingSettings
-from lct_tf.training.losses import client_loss
 from lct_tf.trees import Arrays, Tree
 
 
@@ -82,7 +81,7 @@ class _Trainable(Optimized):
     ) -> Tree:
         (gradient, loss, correct), others = self.call(self._gradient, images, labels, class_counts)
         self.step(gradient, learning_rate, others)
-        return {"loss": loss[None], "correct": correct[None]}
+        return {"loss": loss[None] / self.settings.batch_size, "correct": correct[None]}
 
     def get_weights(self, unused: tf.Tensor) -> Tree:
         return {"weights": self.state.weights + 0 * unused}
@@ -90,10 +89,6 @@ class _Trainable(Optimized):
     def _gradient(
         self, images: tf.Tensor, labels: tf.Tensor, class_counts: tf.Tensor
     ) -> list[tf.Tensor]:
-        model, shares = self.network.model, tf.constant(self._class_shares, tf.float32)
-        with tf.GradientTape() as tape:
-            logits = model(as_input_of(model, images), training=True)
-            loss = tf.reduce_mean(client_loss(self.settings, class_counts, shares)(logits, labels))
-        gradient = joined(tape.gradient(loss, list(self.network.trainable.values())))
-        hits = tf.cast(tf.equal(tf.argmax(logits, -1, tf.int32), labels), tf.float32)
-        return [gradient, loss, tf.reduce_sum(hits)]
+        images, size = as_input_of(self.network.model, images), self.settings.batch_size
+        class_shares = tf.constant(self._class_shares, tf.float32)
+        return self.gradient(images, labels, tf.fill([size], 1 / size), class_counts, class_shares)

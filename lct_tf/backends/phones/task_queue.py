@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from lct_tf.backends.phones.roster import Phone, Roster
-from lct_tf.federated.scripts import Json, Script
+from lct_tf.on_device.scripts import Json, Script
 from lct_tf.trees import Arrays
 from lct_tf.web.refusals import Refusal
 
@@ -18,7 +18,7 @@ _LARGEST = 1e12  # Of any number in an answer. Its square still fits float32.
 
 
 @dataclasses.dataclass
-class Posting:
+class OpenTask:
     name: str
     round: int
     write: Callable[[Phone], Script]  # Called late, since all phones' calls could fill memory.
@@ -34,37 +34,37 @@ class Posting:
         return len(self.answers) >= self.goal
 
 
-class Board:
+class TaskQueue:
     def __init__(self, roster: Roster) -> None:
-        self._changed, self.bell = roster.changed, Bell()
-        self._open: Posting | None = None
+        self._changed, self.notifier = roster.changed, Notifier()
+        self._open: OpenTask | None = None
         self._verdicts: dict[Phone, tuple[str, Refusal | None]] = {}  # On each one's last answer.
 
-    def collect(self, posting: Posting, seconds: float) -> dict[Phone, Arrays]:
+    def collect(self, open_task: OpenTask, seconds: float) -> dict[Phone, Arrays]:
         """Waits for the goal, the deadline, or the last of the phones that are still there."""
         deadline = time.monotonic() + seconds
         with self._changed:
-            self._open = posting
-            self.bell.ring()
+            self._open = open_task
+            self.notifier.ring()
             try:
-                while (left := deadline - time.monotonic()) > 0 and not posting.is_complete:
-                    if not any(phone.is_present for phone in posting.awaited):
+                while (left := deadline - time.monotonic()) > 0 and not open_task.is_complete:
+                    if not any(phone.is_present for phone in open_task.awaited):
                         break
                     self._changed.wait(min(left, 1))
             finally:
                 self._open = None
-        return posting.answers
+        return open_task.answers
 
     def working(self) -> Collection[Phone]:
         with self._changed:
             return self._open.awaited & self._open.handed.keys() if self._open else ()
 
     def task_for(self, phone: Phone) -> Json | None:
-        if not (posting := self._open) or phone not in posting.awaited:
+        if not (open_task := self._open) or phone not in open_task.awaited:
             return None
-        script = posting.write(phone)
-        posting.handed[phone] = script._replace(calls=[])
-        about = {"id": posting.id, "name": posting.name, "round": posting.round}
+        script = open_task.write(phone)
+        open_task.handed[phone] = script._replace(calls=[])
+        about = {"id": open_task.id, "name": open_task.name, "round": open_task.round}
         return about | {"sends": list(script.sends), "calls": script.calls}
 
     def answer_bytes(self, phone: Phone, task: str) -> int | None:
@@ -73,22 +73,27 @@ class Board:
             if refusal := verdict[1]:
                 raise refusal
             return None
-        posting = self._open
-        if not posting or posting.id != task or phone not in posting.handed or posting.is_complete:
+        open_task = self._open
+        if (
+            not open_task
+            or open_task.id != task
+            or phone not in open_task.handed
+            or open_task.is_complete
+        ):
             raise Refusal("late", "That task has closed.")
-        return 4 * posting.handed[phone].answer_size
+        return 4 * open_task.handed[phone].answer_size
 
     def take(self, phone: Phone, task: str, content: bytes | None) -> None:
         """Checks and keeps an answer. None stands for one that was too long to read."""
         with self._changed:
             # The task may have closed, or a retry have come in, while this one was being read.
-            if not (size := self.answer_bytes(phone, task)) or not (posting := self._open):
+            if not (size := self.answer_bytes(phone, task)) or not (open_task := self._open):
                 return
-            posting.awaited.remove(phone)
+            open_task.awaited.remove(phone)
             self._verdicts[phone] = task, None
             self._changed.notify_all()
             try:
-                posting.answers[phone] = _checked(posting, phone, content, size)
+                open_task.answers[phone] = _checked(open_task, phone, content, size)
             except Refusal as fault:
                 phone.report(str(fault))
                 refusal = Refusal(fault.code, f"The answer was left out: {phone.name} {fault}.")
@@ -96,7 +101,7 @@ class Board:
                 raise refusal from None
 
 
-def _checked(posting: Posting, phone: Phone, content: bytes | None, size: int) -> Arrays:
+def _checked(open_task: OpenTask, phone: Phone, content: bytes | None, size: int) -> Arrays:
     if content is None:
         raise Refusal("too_large", f"sent over the {size:,} bytes of an answer")
     if len(content) != size:
@@ -105,12 +110,12 @@ def _checked(posting: Posting, phone: Phone, content: bytes | None, size: int) -
         raise Refusal("not_finite", "sent numbers that are not finite")
     if np.abs(vector).max() > _LARGEST:
         raise Refusal("absurd", "sent numbers of an absurd size")
-    if fault := posting.check(phone, answer := posting.handed[phone].answer(vector)):
+    if fault := open_task.check(phone, answer := open_task.handed[phone].answer(vector)):
         raise Refusal("absurd", fault)
     return answer
 
 
-class Bell:
+class Notifier:
     """Wakes the requests that wait on the server's thread. Any thread may ring it."""
 
     def __init__(self) -> None:

@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 Configure = Callable[[Partition], RunConfig]
 
 
-def take_census(
+def shake_hands(
     session: Session, configure: Configure, settings: CoordinatorSettings, start_at: int | None
 ) -> tuple[RunConfig, Partition]:
     """Waits for the coordinator's word or `start_at` phones, and says what stands in the way."""

@@ -4,11 +4,11 @@ from sklearn import metrics
 
 from lct_tf.data.partitions import partition_dataset
 from lct_tf.data.splits import Splits
+from lct_tf.evaluation.client_scores import score_clients
+from lct_tf.evaluation.metrics import score
+from lct_tf.evaluation.odds import areas_of, count_odds
+from lct_tf.evaluation.positive_class import positive_position
 from lct_tf.settings import PartitionSettings
-from lct_tf.training.client_scores import score_clients
-from lct_tf.training.metrics import score
-from lct_tf.training.odds import areas_of, count_odds
-from lct_tf.training.positive_class import positive_position
 from tests.data.samples import table_of
 
 

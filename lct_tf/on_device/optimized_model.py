@@ -6,6 +6,7 @@ import tensorflow as tf
 from lct_tf.export.flat_model import FlatModel, joined
 from lct_tf.models.network import Network
 from lct_tf.settings import TrainingSettings
+from lct_tf.training.losses import client_loss
 from lct_tf.training.optimizers import choose_optimizer, decays
 from lct_tf.trees import Tree
 
@@ -24,6 +25,24 @@ class Optimized(FlatModel):
         self.state.weights.assign(weights)
         self._assign_optimizer(self._fresh_state())
         return {"first": weights[:1]}
+
+    def gradient(
+        self,
+        images: tf.Tensor,
+        labels: tf.Tensor,
+        shares: tf.Tensor,
+        class_counts: tf.Tensor,
+        class_shares: tf.Tensor,
+    ) -> list[tf.Tensor]:
+        """Returns the gradient, the summed loss and the hits. `shares` weigh the images' losses."""
+        with tf.GradientTape() as tape:
+            logits = self.network.model(images, training=True)
+            losses = client_loss(self.settings, class_counts, class_shares)(logits, labels)
+            objective = tf.reduce_sum(shares * losses)
+        gradient = joined(tape.gradient(objective, list(self.network.trainable.values())))
+        is_real = tf.cast(shares > 0, tf.float32)
+        hits = tf.cast(tf.equal(tf.argmax(logits, -1, tf.int32), labels), tf.float32)
+        return [gradient, tf.reduce_sum(is_real * losses), tf.reduce_sum(is_real * hits)]
 
     def step(self, gradient: tf.Tensor, rate: tf.Tensor, others: list[tf.Tensor]) -> None:
         weights = self.state.weights[: self.trained_size]

@@ -1,0 +1,1 @@
+"""Scores, intervals and the confidence rule, from predictions or from clients' counts."""

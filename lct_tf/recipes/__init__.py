@@ -1,0 +1,90 @@
+"""Recipes: the defaults that a run takes for whatever was not given.
+
+A recipe is a table and a budget. Only --recipe, --algorithm and the first weights choose a table.
+Any other flag changes what it names, and what is worked out from that.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from lct_tf.errors import Question, Reading
+from lct_tf.recipes import fast, paper, photos
+from lct_tf.recipes.facts import RunFacts, Table, within_budget
+from lct_tf.settings import MethodSettings, Settings
+from lct_tf.settings.learning import LOCAL_OPTIMIZER
+
+_RECIPES = {"fast": fast.fast, "fast-1": fast.fast_1, "paper": paper.paper, "photos": photos.photos}
+_CONFIDENCE_IMAGES = 1000
+
+# What some recipe decides, so that `--help` shows no fixed default for it.
+DECIDED = {*fast.fast(RunFacts("", 1, False, 1, False, {})), "solve_first"}
+DECIDED |= {"teacher_views", "confidence_images"}
+
+
+def before_reading(given: Mapping[str, Any]) -> Table:
+    """Returns the defaults that decide how the data is read and split."""
+    recipe, table = given.get("recipe", MethodSettings.recipe), Table()
+    if recipe == "photos":
+        table = photos.before_reading(given)
+    elif _names_backbone(given):
+        table = {"model": photos.PHOTO_MODEL, "backbone": photos.DEFAULT_BACKBONE}
+    has_target = given.get("min_sensitivity") or given.get("min_specificity")
+    if given.get("noise_multiplier") or given.get("epsilon"):  # Such a run fits no rule.
+        table["independent_splits"] = True
+    elif recipe in ("fast", "photos") or has_target:
+        is_settled = "validation_fraction" in given or given.get("partition_file")
+        table |= {} if is_settled else {"confidence_images": _CONFIDENCE_IMAGES}
+    chooses = {**table, **given}.get("keep", "last") != "last"
+    if chooses or str(given.get("partition")).startswith("vitfl"):
+        table["validation_fraction"] = 0.1
+    return table
+
+
+def after_reading(facts: RunFacts) -> Table:
+    """Returns all other defaults."""
+    table = _RECIPES[facts.given.get("recipe", MethodSettings.recipe)](facts)
+    if facts.given.get("optimizer") == "adamw":
+        table = {"weight_decay": 0.05} | table
+    return within_budget(table, facts)
+
+
+def check_recipe_named(given: Mapping[str, Any]) -> None:
+    """Refuses the flags that only `photos` serves, where no recipe has been chosen."""
+    flag = "--epsilon" if given.get("epsilon") else "A backbone" * _names_backbone(given)
+    if flag and "recipe" not in given:
+        raise Question(
+            f"{flag} needs a recipe that starts from a pre-trained network.",
+            [Reading({"recipe": "photos"}, "the images may be read at that network's size")],
+        )
+
+
+def check_flags_apply(settings: Settings, given: Collection[str]) -> None:
+    """Refuses a flag that could act only under another algorithm or model than the default."""
+    values, training = settings.values(), settings.training
+    steps = [name for name in LOCAL_OPTIMIZER if name in given and values[name]]
+    steps = [] if settings.scoring.personalize else steps  # Those are local steps.
+    steps += ["local_epochs"] * (training.local_epochs > 1)
+    if steps and settings.method.algorithm == "muon" and "algorithm" not in given:
+        algorithm = "fedavg" if settings.start.start else "fedavgm"
+        raise Question(
+            f"--{steps[0]} is about the clients' own steps. Under Muon they take none, and the "
+            "server steps at --server_learning_rate.",
+            [Reading({"algorithm": algorithm}, "clients should take steps of their own")],
+        )
+    if training.optimizer == "muon" and training.weight_decay:
+        raise Question(
+            "--weight_decay cannot act under Muon, which keeps each kernel's norm.",
+            [Reading({"optimizer": "sgd"}, "SGD should train the model")],
+        )
+    norms = ["normalization"] * (settings.model.normalization != "batch")
+    norms += ["frozen_rounds"] * bool(training.frozen_rounds and not settings.model.dropout)
+    is_default = settings.model.model == fast.FAST_MODEL and "model" not in given
+    if norms and is_default and not settings.start.start:
+        raise Question(
+            f"--{norms[0]} is about BatchNorm, and {fast.FAST_MODEL} has none.",
+            [Reading({"model": fast.BATCH_NORM_MODEL}, "a model with BatchNorm is wanted")],
+        )
+
+
+def _names_backbone(given: Mapping[str, Any]) -> bool:
+    return bool(given.get("backbone")) or given.get("model", "").startswith(photos.PHOTO_MODEL)
