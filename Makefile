@@ -35,7 +35,7 @@ android:
 	mvn -B -q -f android verify
 
 docs: setup
-	$(BIN)/python -m tools.compatibility_page >docs/compatibility.md
+	$(BIN)/python -m tools.reference >docs/reference.md
 
 setup: $(VENV)/installed
 

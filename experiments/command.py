@@ -103,7 +103,7 @@ class Command:
     def _help(self, is_full: bool) -> str:
         required = f" --{self.required}=PATH" if self.required else ""
         operands = f" {self.operands}" if self.operands else ""
-        operands += f" [{self.operand_flag.upper()}]" * bool(self.operand_flag)
+        operands += " [FOLDER]" * bool(self.operand_flag)
         lines = [self.summary, "", f"Usage: lct {self.name}{required} [--flag=value ...]{operands}"]
         lines += ["", self.notes] if self.notes else []
         options = {each.name: each for each in (*self.options, _JSON)}
@@ -153,20 +153,25 @@ def parse_flags(
     return {name: values[name].value for name in values if values[name].present}, operands
 
 
-def _help_entry(each: Option) -> str:
+def described(each: Option) -> str:
     text = each.rule.help
     if each.rule.choices:
         text += f" One of: {', '.join(each.rule.choices)}."
     if each.name in recipes.DECIDED:
-        text += " The recipe has a default."
-    elif each.default is not None and each.kind is not bool:
-        text += f" Default: {each.default}."
-    flag = (
-        f"--[no]{each.name}"
-        if each.kind is bool and (each.default or each.name in recipes.DECIDED)
-        else f"--{each.name}"
+        return text + " The recipe has a default."
+    return text + f" Default: {each.default}." * (
+        each.default is not None and each.kind is not bool
     )
-    return textwrap.fill(text, 100, initial_indent=f"  {flag:<23} ", subsequent_indent=" " * 26)
+
+
+def flag_of(each: Option) -> str:
+    may_be_on = each.kind is bool and (each.default or each.name in recipes.DECIDED)
+    return f"--[no]{each.name}" if may_be_on else f"--{each.name}"
+
+
+def _help_entry(each: Option) -> str:
+    first = f"  {flag_of(each):<23} "
+    return textwrap.fill(described(each), 100, initial_indent=first, subsequent_indent=" " * 26)
 
 
 def _plainly(error: Exception) -> str:

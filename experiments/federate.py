@@ -7,7 +7,6 @@ from .command import Command
 from .text import describe_result
 
 _NOTES = """\
-  lct federate FOLDER
   lct federate --dataset=digits --clients=10 --beta=0.5 --out=runs/digits"""
 
 COMMAND = Command(
@@ -16,8 +15,7 @@ COMMAND = Command(
     FEDERATE_OPTIONS,
     notes=_NOTES,
     operand_flag="dataset",
-    common="dataset labels image_size partition clients beta model algorithm examples rounds "
-    "clients_per_round recipe out",
+    common="dataset labels partition clients beta model algorithm examples rounds recipe out",
     call=lambda **flags: lct_tf.federate(**flags),
     describe=describe_result,
     to_json=lambda result: result.to_json(),

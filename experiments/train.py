@@ -7,7 +7,6 @@ from .command import Command
 from .text import describe_result
 
 _NOTES = """\
-  lct train FOLDER
   lct train --dataset=digits --epochs=20 --out=runs/central"""
 
 COMMAND = Command(

@@ -143,9 +143,11 @@ def listed_names(text: str | None, flag: str, example: str) -> list[str]:
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
-    longer = [each for each in known if each.endswith("_" + word.lstrip("-"))]
-    close = longer if len(longer) == 1 else difflib.get_close_matches(word, list(known), n=1)
-    return f" Did you mean {close[0]}?" if close else ""
+    """Offers the closest known name, and any that is nearly as close."""
+    ratios = {each: difflib.SequenceMatcher(None, word, each).ratio() for each in known}
+    least = max([0.68, *ratios.values()]) - 0.08
+    close = sorted((each for each in known if ratios[each] >= least), key=lambda n: -ratios[n])
+    return f" Did you mean {' or '.join(close[:3])}?" if close else ""
 
 
 def plain_name(name: str) -> str:

@@ -10,12 +10,12 @@ LCT = str(Path(sys.executable).with_name("lct"))
 # One configuration for most tests, so that its plan is compiled once.
 SHORT_OPTIONS = {
     "schedule": "constant",
-    "server_momentum": 0.1,
+    "server_learning_rate": 0.03,
     "dropout": 0.1,
     "shift": 0.13,
     "clients": 4,
     "clients_per_round": 3,
-    "local_epochs": 1,
+    "local_fraction": 0.5,
     "beta": 1,
 }
 SHORT_RUN = tuple(f"--{name}={value}" for name, value in SHORT_OPTIONS.items())

@@ -12,16 +12,13 @@ from lct_tf.federated.algorithms import build_algorithm
 from lct_tf.federated.program import Program
 from lct_tf.federated.tasks import registry
 from lct_tf.settings import AggregationSettings, Settings, TrainingSettings, compatibility
-from lct_tf.settings.algorithms import ALGORITHMS
+from lct_tf.settings.algorithms import ALGORITHMS, TRAITS, known_traits
 from tests import toys
-from tools.compatibility_page import page
+from tools.reference import page
 
 DOCS = Path(__file__).parents[1] / "docs"
 PRIVATE = {"noise_multiplier": 2.0, "update_clip_norm": 0.5}
-_FACTS = (
-    "sites phones trained backbone_teacher sequential summed stateful taught statistics dense_head"
-    " personal batch_norm"
-)
+_FACTS = "sites phones trained backbone_teacher statistics dense_head batch_norm"
 
 
 def check(options):
@@ -30,13 +27,13 @@ def check(options):
     )
 
 
-def test_the_page_is_made_from_the_table():
-    assert (DOCS / "compatibility.md").read_text() == page(), "Run make docs."
+def test_the_reference_is_made_from_the_options_and_the_table():
+    assert (DOCS / "reference.md").read_text() == page(), "Run make docs."
 
 
 def test_every_name_in_the_table_is_a_feature_or_an_option():
     settings = Settings.pick({})
-    known = {*compatibility._features(settings, (8, 8, 1)), *_FACTS.split()}
+    known = {*compatibility._features(settings, (8, 8, 1)), *_FACTS.split(), *TRAITS}
     rows = *compatibility.CONFLICTS, *compatibility.REQUIREMENTS, *compatibility.EFFECTS
     assert {name for row in rows for side in row[:2] for name in side.split()} <= known
     for _, switch, choices in compatibility.EFFECTS:
@@ -52,7 +49,8 @@ def test_the_traits_known_beforehand_are_those_of_the_built_round(name):
         algorithm, toys.batch_norm_model, AggregationSettings(), 1, private
     ).traits.features
     traits = "sequential", "summed", "stateful", "taught", "personal"
-    assert compatibility.known_traits(name) == {trait: built[trait] for trait in traits}
+    assert [known_traits(name)[trait] for trait in traits] == [built[trait] for trait in traits]
+    assert set(ALGORITHMS[name].traits) <= TRAITS.keys()
 
 
 def test_the_docs_say_what_each_task_discloses():

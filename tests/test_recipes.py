@@ -1,9 +1,196 @@
-import pytest
+import dataclasses
+import shlex
 
+import numpy as np
+import pytest
+from PIL import Image
+
+import lct_tf
 from lct_tf.api import comparing
-from lct_tf.configuration.naming import default_folder
-from lct_tf.configuration.resolving import configure
-from lct_tf.recipes import Task, fast, fast_1, paper, photos
+from lct_tf.configuration.photographs import recipe_for
+from lct_tf.configuration.resolving import choices, configure, with_recipe
+from lct_tf.errors import InputError, Question
+from lct_tf.recipes import after_reading
+from lct_tf.recipes.facts import RunFacts
+from lct_tf.recipes.fast import fast, fast_1
+from lct_tf.recipes.paper import paper
+from lct_tf.recipes.photos import photos
+from lct_tf.runs.config import RunConfig
+from lct_tf.settings import CENTRALLY, FEDERATE_OPTIONS, TRAIN_OPTIONS, Settings
+from tests.release.commands import lct
+
+# All that may change with an option, because it is worked out from it.
+_LENGTH = "rounds local_epochs local_fraction"
+_LOCAL_LENGTH = "frozen_rounds learning_rate server_momentum"
+_GUARD = "solve_head solve_first rounds"
+DERIVED = {
+    "examples": f"{_LENGTH} {_LOCAL_LENGTH} server_learning_rate batch_size momentum",
+    "rounds": f"{_LOCAL_LENGTH} warmup_rounds batch_size momentum",
+    "local_fraction": "rounds server_learning_rate server_momentum",
+    "local_epochs": "rounds local_fraction server_learning_rate server_momentum",
+    "clients": f"clients_per_round {_LENGTH} {_LOCAL_LENGTH} solve_head",
+    "clients_per_round": f"{_LENGTH} {_LOCAL_LENGTH} solve_head",
+    "batch_size": "learning_rate momentum",
+    "optimizer": "learning_rate weight_decay momentum batch_size",
+    "schedule": "solve_head frozen_rounds",
+    # The paper trains its baselines otherwise, and only BatchNorm has statistics to freeze.
+    "model": "optimizer learning_rate weight_decay frozen_rounds",
+    "head_only": "keep validation_fraction rounds warmup_rounds local_fraction mirror",
+    "epsilon": "head_only keep validation_fraction rounds warmup_rounds local_fraction mirror "
+    "independent_splits confidence_images",
+    "noise_multiplier": "keep validation_fraction independent_splits confidence_images "
+    "normalization",
+    **dict.fromkeys(["update_clip_norm", "zeroing_norm", "aggregator"], _GUARD),
+    **dict.fromkeys(["solve_head", "solve_first"], "solve_first rounds"),
+    **dict.fromkeys(["keep", "partition"], "validation_fraction"),
+    **dict.fromkeys(["validation_fraction", "partition_file"], "confidence_images"),
+}
+VALUES = {
+    "examples": [20_000, 900_000],
+    "rounds": [2, 29, 500],
+    "model": ["lct-1/1", "lct-fast", "resnet-20"],
+    "clients_per_round": ["3"],
+    "clients": [4, 40],
+    "local_epochs": [0.5, 2],
+    "class_weights": ["balanced"],
+    "first_round_images": ["5-9"],
+    "groups": ["F,M"],
+    "positive_class": [],
+    "backbone": [],
+    **{name: [] for name in ("recipe", "algorithm", "start", "teacher", "unlabelled")},
+    **{name: [] for name in ("algorithm_options", "dataset")},
+}
+
+
+def resolved(given):
+    """Resolves the options for 20,000 made-up training images, which takes no reading."""
+    given, chosen, architecture = choices(given, None)
+    settings = Settings.pick({"clients": 10} | chosen)
+    draft = RunConfig(settings, tuple(given), "x", "", (28, 28, 1), tuple("abc"), 0, "", 20_000)
+    draft = dataclasses.replace(draft, architecture=architecture)
+    return with_recipe(draft, chosen, 1000, None).settings.values()
+
+
+def values_of(option):
+    usual = {bool: [True, False], int: [8], float: [0.25], str: ["some"]}[option.kind]
+    return VALUES.get(option.name, option.rule.choices or usual)
+
+
+@pytest.mark.parametrize("is_central", [False, True])
+@pytest.mark.parametrize("recipe", ["fast", "fast-1", "paper", "photos"])
+def test_an_option_changes_only_itself_and_what_is_derived_from_it(recipe, is_central, backbone):
+    base = {"recipe": recipe} | (CENTRALLY if is_central else {})
+    base |= {"backbone": str(backbone)} if recipe == "photos" else {}
+    usual, surprises, taken = resolved(base), {}, 0
+    options = (each for each in FEDERATE_OPTIONS if each.name in usual)
+    for option in (each for each in options if each in TRAIN_OPTIONS or not is_central):
+        for value in values_of(option):
+            before = base | {"update_clip_norm": 1.0} if option.name == "noise_multiplier" else base
+            try:
+                found, then = (
+                    resolved(before | {option.name: value}),
+                    usual if before is base else resolved(before),
+                )
+            except InputError:
+                continue
+            changed = {name for name in found if found[name] != then[name]} - {option.name}
+            taken += 1
+            if unexpected := changed - set(DERIVED.get(option.name, "").split()):
+                surprises[option.name, value] = unexpected
+    assert surprises == {}
+    assert taken > 60
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"compression_bits": 8},
+        {"update_clip_norm": 1e6},
+        {"aggregator": "median"},
+        {"noise_multiplier": 1.0, "update_clip_norm": 1.0},
+        {"rounds": 2},
+        {"schedule": "constant"},
+        {"model": "lct-1/1"},
+    ],
+)
+def test_muon_stays(given):
+    found, usual = resolved(given), resolved({})
+    assert (found["algorithm"], found["model"]) == ("muon", given.get("model", "lct-fast-2"))
+    assert found["local_fraction"] == usual["local_fraction"]
+    assert resolved(CENTRALLY)["optimizer"] == "muon"
+
+
+@pytest.mark.parametrize(
+    ("flag", "added"),
+    [
+        ("--learning_rate=0.01", {"algorithm": "fedavgm"}),
+        ("--local_epochs=2", {"algorithm": "fedavgm"}),
+        ("--normalization=group", {"model": "lct-fast"}),
+        ("--epsilon=4", {"recipe": "photos"}),
+    ],
+)
+def test_a_flag_that_needs_another_table_is_refused_with_the_command_that_works(
+    flag, added, backbone, monkeypatch
+):
+    monkeypatch.setattr("lct_tf.models.pretrained.backbones._downloaded", lambda _: backbone)
+    outcome = lct("federate", flag)
+    [(name, value)], (key, _, text) = added.items(), flag[2:].partition("=")
+    assert outcome.status == 2
+    assert shlex.split(outcome.stderr.splitlines()[-1]) == [
+        "lct",
+        "federate",
+        flag,
+        f"--{name}={value}",
+    ]
+    assert resolved({key: text if key == "normalization" else float(text)} | added)[name] == value
+
+
+@pytest.mark.parametrize("recipe", ["fast", "fast-1", "paper", "photos"])
+@pytest.mark.parametrize(
+    "more", [{}, {"rounds": 100}, {"local_fraction": 0.02}, {"clients_per_round": "2"}]
+)
+@pytest.mark.parametrize("examples", [30_000, 300_000])
+def test_the_budget_is_kept(recipe, more, examples):
+    given = {"recipe": recipe, "examples": examples} | more
+    settings = Settings.pick(after_reading(RunFacts("x", 20_000, True, 10, False, given)) | given)
+    method = settings.method
+    held = 2000 * method.cohort_sizes[0] * settings.epochs_a_round
+    assert 0.95 * examples < held * (method.training_rounds - method.solve_first) <= examples
+
+
+def test_a_budget_that_the_length_cannot_meet_is_refused():
+    with pytest.raises(InputError, match=r"--examples=100000 does not fit .* allows 40,000"):
+        resolved({"examples": 100_000, "rounds": 2})
+
+
+def write_photographs(folder, side):
+    for number in range(12):
+        (folder / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        pixels = np.random.RandomState(number).randint(256, size=(side, side, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / "ab"[number % 2] / f"{number}.png")
+    return {"dataset": str(folder)}
+
+
+def test_photographs_get_the_photos_recipe_unless_a_flag_rules_it_out(
+    tmp_path, backbone, monkeypatch
+):
+    monkeypatch.setattr("lct_tf.models.pretrained.backbones._downloaded", lambda _: backbone)
+    large, small = (write_photographs(tmp_path / str(side), side) for side in (100, 64))
+    assert recipe_for(large) == recipe_for(large | {"epsilon": 4.0}) == "photos"
+    assert configure(large, recipe="photos")[0].model_name == "lct-photos"
+    others = (
+        {"model": "lct-1/1"},
+        {"image_size": 32},
+        {"recipe": "fast"},
+        {"algorithm": "fedavg"},
+        small,
+    )
+    assert [recipe_for(large | each) for each in others] == [None] * 5
+
+
+def test_without_a_network_photographs_are_told_both_ways_on(tmp_path, host):
+    with pytest.raises(Question, match=r"(?s)--backbone=FILE.*--recipe=fast"):
+        lct_tf.federate(**write_photographs(tmp_path / "photos", 100), out=tmp_path / "run")
 
 
 @pytest.mark.parametrize(
@@ -19,7 +206,7 @@ from lct_tf.recipes import Task, fast, fast_1, paper, photos
     ],
 )
 def test_the_paper_recipe_follows_the_paper(dataset, clients, expected):
-    recipe = paper(Task(dataset, 50_000, False, clients, False, {}))
+    recipe = paper(RunFacts(dataset, 50_000, False, clients, False, {}))
     names = "learning_rate", "rounds", "local_epochs", "batch_size"
     assert tuple(recipe[name] for name in names) == expected
     assert recipe["clients_per_round"] == 10
@@ -35,7 +222,9 @@ def test_the_paper_recipe_follows_the_paper(dataset, clients, expected):
     ],
 )
 def test_each_baseline_has_its_own_optimizer(model, rates):
-    tasks = (Task(n, 1, False, 1, False, {"model": model}) for n in ("emnist", "mnist", "femnist"))
+    tasks = (
+        RunFacts(n, 1, False, 1, False, {"model": model}) for n in ("emnist", "mnist", "femnist")
+    )
     recipes = list(map(paper, tasks))
     assert [each["learning_rate"] for each in recipes] == rates
     assert recipes[0].get("weight_decay") == (1e-4 if model[:3] in ("vit", "cct") else None)
@@ -44,47 +233,28 @@ def test_each_baseline_has_its_own_optimizer(model, rates):
 @pytest.mark.parametrize(
     ("task", "rounds", "budget", "mirror"),
     [
-        (Task("cifar10", 50_000, True, 10, False, {}), 120, 3_000_000, True),
-        (Task("fashion-mnist", 60_000, False, 10, False, {}), 30, 540_000, False),
-        (Task("femnist", 32_000, False, 180, False, {}), 120, 540_000, False),
-        (Task("svhn_cropped", 73_000, True, 10, False, {}), 120, 3_000_000, False),
+        (RunFacts("cifar10", 50_000, True, 10, False, {}), 120, 3_000_000, True),
+        (RunFacts("fashion-mnist", 60_000, False, 10, False, {}), 30, 540_000, False),
+        (RunFacts("femnist", 32_000, False, 180, False, {}), 120, 540_000, False),
+        (RunFacts("svhn_cropped", 73_000, True, 10, False, {}), 120, 3_000_000, False),
     ],
 )
 def test_the_fast_recipes_keep_their_budget_and_mirror_no_digits(task, rounds, budget, mirror):
-    recipe, held = fast(task), task.examples * 10 / task.clients
+    recipe, held = fast(task), task.images * 10 / task.clients
     examples = recipe["rounds"] * recipe["local_epochs"] * recipe["local_fraction"] * held
-    assert 0.95 * min(budget, 120 * held) < examples < budget
-    assert (recipe["algorithm"], recipe["rounds"], recipe["mirror"]) == ("muon", 120, mirror)
+    assert 0.9 * budget < examples < budget
+    assert 1000 < examples / recipe["rounds"] < 3500
+    assert (recipe["algorithm"], recipe["mirror"]) == ("muon", mirror)
 
     recipe = fast_1(task)
-    examples = recipe["rounds"] * recipe["local_epochs"] * task.examples * 10 / task.clients
+    examples = recipe["rounds"] * recipe["local_epochs"] * task.images * 10 / task.clients
     assert 0.95 * budget < examples < budget
     assert (recipe["rounds"], recipe["mirror"]) == (rounds, mirror)
 
 
-@pytest.mark.parametrize(
-    ("given", "model", "algorithm"),
-    [
-        ({"secure_sum": True, "client_runtime": "litert", "rounds": 30}, "lct-fast-2", "muon"),
-        ({"algorithm": "muon", "rounds": 2, "model": "resnet-20"}, "resnet-20", "muon"),
-        ({"schedule": "trapezoid", "top_up": 0, "frozen_rounds": 0}, "lct-fast-2", "muon"),
-        ({"local_epochs": 2}, "lct-fast-2", "fedavgm"),
-        ({"rounds": 29}, "lct-fast-2", "fedavgm"),
-        ({"learning_rate": 0.01}, "lct-fast-2", "fedavgm"),
-        ({"aggregator": "median"}, "lct-fast-2", "fedavgm"),
-        ({"model": "lct-fast"}, "lct-fast", "fedavgm"),
-        ({"normalization": "group"}, "lct-fast", "fedavgm"),
-    ],
-)
-def test_a_flag_about_local_steps_or_batch_norm_keeps_its_meaning(given, model, algorithm):
-    recipe = fast(Task("x", 1000, False, 4, False, given)) | given
-    assert (recipe["model"], recipe["algorithm"]) == (model, algorithm)
-    assert recipe["schedule"] == ("trapezoid" if algorithm == "muon" else "cosine")
-
-
 def test_a_given_cohort_is_followed():
     few, everyone = (
-        fast_1(Task("x", 60_000, False, 20, False, {"clients_per_round": n})) for n in (2, 20)
+        fast_1(RunFacts("x", 60_000, False, 20, False, {"clients_per_round": n})) for n in (2, 20)
     )
     assert (few["rounds"], few["solve_head"]) == (120, False)
     assert (everyone["rounds"], everyone["solve_head"]) == (30, True)
@@ -93,29 +263,28 @@ def test_a_given_cohort_is_followed():
 
 def test_a_head_that_is_not_solved_gets_rounds_to_learn_in():
     given = [{"head_only": True}, {"head_only": True, "solve_head": False}]
-    assert [fast(Task("x", 99, True, 5, False, each, True))["rounds"] for each in given] == [2, 10]
+    assert [fast(RunFacts("x", 99, True, 5, False, n, "checkpoint"))["rounds"] for n in given] == [
+        2,
+        10,
+    ]
 
 
 def test_the_length_of_an_extendable_run_changes_no_default():
     short, long = ({"schedule": "constant", "rounds": rounds} for rounds in (5, 500))
-    assert fast(Task("x", 1000, False, 4, False, short)) == fast(
-        Task("x", 1000, False, 4, False, long)
+    assert fast(RunFacts("x", 1000, False, 4, False, short)) == fast(
+        RunFacts("x", 1000, False, 4, False, long)
     )
 
 
-def test_a_run_without_out_is_found_where_the_earlier_default_put_it():
-    assert default_folder(configure({})[0]).name == "digits-lct-fast-d4fe70"
-
-
-@pytest.mark.parametrize("shared", [{}, {"algorithm": "fedavg"}])
-def test_a_comparison_warns_where_a_flag_changes_the_algorithm(shared, tmp_path, caplog):
-    every = [("Clean", shared), ("Median", shared | {"aggregator": "median"})]
+def test_a_comparison_warns_where_an_algorithm_changes_the_model(tmp_path, caplog):
+    every = [("Plain", {"algorithm": "fedavg"}), ("FedBN", {"algorithm": "fedbn"})]
     comparing._warn_of_unlike_defaults(tmp_path, every, [0])
-    warning = "is muon for 'Clean' with seed 0, and fedavgm for 'Median' with seed 0"
-    assert (warning in caplog.text) == (not shared)
+    assert "is lct-fast-2 for 'Plain' with seed 0, and lct-fast for 'FedBN'" in caplog.text
 
 
 @pytest.mark.parametrize("cohort", [5, 30])
 def test_fine_tuning_keeps_its_budget_however_many_clients_a_round_has(cohort):
-    recipe = photos(Task("flowers", 20_000, True, 100, False, {"clients_per_round": str(cohort)}))
+    recipe = photos(
+        RunFacts("flowers", 20_000, True, 100, False, {"clients_per_round": str(cohort)})
+    )
     assert 60 * recipe["local_fraction"] * cohort * 200 == pytest.approx(20_000, rel=0.01)

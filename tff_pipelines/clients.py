@@ -27,7 +27,8 @@ def as_tensors(program: Program, rate: float, state: Tree, clients: Sequence[Any
     )
     if not 0 <= labels.min() <= labels.max() < classes:
         raise InputError(
-            f"The labels run from {labels.min()} to {labels.max()}, and the model has {classes} classes."
+            f"The model has {classes} classes, and the labels run from {labels.min()} to "
+            f"{labels.max()}."
         )
     # The state counts no rounds, but its weights differ in each, and so then does the shuffling.
     round_seed = zlib.crc32(

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -24,6 +25,7 @@ from tff_pipelines.clients import as_tensors
 from tff_pipelines.context import convert_clients, keep_in_process
 
 _log = logging.getLogger(__name__)
+_NUMBER = re.compile(r"_(\d+)(?=\.)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,8 +71,17 @@ def build_process(
 
 def set_weights(model: keras.Model, state: Tree) -> keras.Model:
     """Puts the global weights of a process's state into a model of the same layers."""
-    Network(model).load(flatten(state["algorithm"]["weights"]))
+    network, weights = Network(model), flatten(state["algorithm"]["weights"])
+    # Keras numbers unnamed layers by what was built before, but always in the order of building.
+    ours, theirs = (sorted(each, key=_by_layer) for each in (flatten(network.variables), weights))
+    if [_by_layer(path)[0] for path in ours] == [_by_layer(path)[0] for path in theirs]:
+        weights = {path: weights[other] for path, other in zip(ours, theirs, strict=True)}
+    network.load(weights)
     return model
+
+
+def _by_layer(path: str) -> tuple[str, list[int]]:
+    return _NUMBER.sub("", path), list(map(int, _NUMBER.findall(path)))
 
 
 def _iterative_process(

@@ -130,7 +130,7 @@ def _check_pairing(every: list[tuple[str, dict[str, Any]]], seeds: list[int]) ->
 def _warn_of_unlike_defaults(
     out: Path, every: list[tuple[str, dict[str, Any]]], seeds: list[int]
 ) -> None:
-    """One flag can change what the recipe chooses, and a stored run keeps older defaults."""
+    """A recipe or an algorithm brings its own model, and a stored run keeps older defaults."""
     taken: dict[str, dict[str, str]] = {"model": {}, "algorithm": {}}
     for (name, given), seed in itertools.product(every, seeds):
         folder = RunFolder(out / _folder_name(name, seeded := given | {"seed": seed}))

@@ -86,7 +86,7 @@ def store(
     if settings.group_column and not group_names:
         raise InputError(
             f"--group_column={settings.group_column} needs a sheet of labels, given as --labels, "
-            "with values in that column."
+            "with values in that column. The names of patients or files would get into the report."
         )
     files.write_arrays(folder / COLUMNS_FILE, arrays | {"digests": digests, "groups": cells})
     about = {

@@ -45,6 +45,11 @@ class RunFacts(NamedTuple):
         return ScheduleSettings(schedule=self.given.get("schedule", "cosine")).ends_at_zero
 
     @property
+    def can_freeze(self) -> bool:
+        """Tells whether the last rounds may train with fixed BatchNorm statistics."""
+        return self.has_fixed_length and self.given.get("client_runtime") != "litert"
+
+    @property
     def label_smoothing(self) -> float:
         """Smoothing gives all confident answers the same odds, by which two classes are ranked."""
         return 0.1 if self.classes > 2 else 0.0

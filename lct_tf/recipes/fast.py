@@ -47,8 +47,7 @@ def fast(facts: RunFacts) -> Table:
     if given.get("model", table["model"]) == FAST_MODEL:
         table |= {"normalization": "batch", "frozen_rounds": 0}  # It has no statistics.
     if facts.is_central:
-        takes_muon = given.get("optimizer", "muon") == "muon" and facts.starts_from != "checkpoint"
-        return table | _central_muon(facts) if takes_muon else table
+        return table if facts.starts_from == "checkpoint" else table | _central(facts)
     takes_muon = algorithm == "muon" or not (algorithm or facts.starts_from == "checkpoint")
     return table | _federated_muon(facts) if takes_muon else table
 
@@ -63,8 +62,12 @@ def _federated_muon(facts: RunFacts) -> Table:
         rounds = _USUAL_STEPS
     fraction = 1.0 if "local_epochs" in given else min(rounded(0.99 * budget / rounds / held), 1)
     rate, momentum = _muon_step(facts, rounds)
+    # Under skew, a client's own BatchNorm statistics differ from those that the model ships with.
+    may_have_statistics = given.get("model", FAST_MODEL) != FAST_MODEL
+    freezes = may_have_statistics and facts.can_freeze and not given.get("noise_multiplier")
     return _MUON | {
         "rounds": rounds,
+        "frozen_rounds": given.get("rounds", rounds) // 2 * freezes,
         "local_fraction": fraction,
         "server_learning_rate": rate,
         "server_momentum": momentum,
@@ -72,22 +75,22 @@ def _federated_muon(facts: RunFacts) -> Table:
     }
 
 
-def _central_muon(facts: RunFacts) -> Table:
+def _central(facts: RunFacts) -> Table:
+    """Another --optimizer keeps the rate, decay and batch that `fast_1` has for it."""
     epochs = min(math.ceil(_muon_budget(facts) / facts.images), 100)
+    table = _MUON | {"rounds": epochs, "warmup_rounds": 0, "label_smoothing": facts.label_smoothing}
+    if facts.given.get("optimizer", "muon") != "muon":
+        return table | {"batch_size": _LOCAL_STEPS["batch_size"]}
     length = facts.given.get("rounds", epochs) if facts.has_fixed_length else epochs
     examples, (smallest, largest) = length * facts.images, _CENTRAL_BATCHES
     batch_size = min(max(examples // _steps_for(examples), smallest), largest)
     rate, momentum = _muon_step(facts, examples / facts.given.get("batch_size", batch_size))
-    return _MUON | {
-        "rounds": epochs,
+    return table | {
         "batch_size": batch_size,
-        "warmup_rounds": 0,
         "optimizer": "muon",
         "learning_rate": rate,
         "momentum": momentum,
         "weight_decay": 0.0,
-        "grad_clip_norm": 0.0,
-        "label_smoothing": facts.label_smoothing,
     }
 
 
@@ -127,7 +130,7 @@ def fast_1(facts: RunFacts) -> Table:
     # The sums for the last layer would get past every guard, and a user's model may have none.
     may_solve = not (aggregation.is_guarded or user_code.is_named(given.get("model", "")))
     # A small client normalises its own style away, which the global statistics cannot.
-    freezes = ends and is_sampled and given.get("client_runtime") != "litert"
+    freezes = is_sampled and facts.can_freeze
     needs_groups = aggregation.is_private and not given.get("head_only")
     table = _LOCAL_STEPS | {
         "model": BATCH_NORM_MODEL,

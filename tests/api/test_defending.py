@@ -247,10 +247,10 @@ def test_new_images_of_another_size_and_in_colour_are_fitted(clinic_run, tmp_pat
 def test_what_cannot_be_scored_is_refused_by_name(clinic_run, finished_run, later):
     for options, message in (
         ({"new_data": "digits"}, r"has the classes \['0'"),
-        (later | {"against": finished_run}, "know different classes"),
+        (later | {"against": finished_run}, "share fewer than two classes"),
         (later | {"split": "validation"}, "--split is for a run's own images"),
         (later | {"out": later["new_data"] / "check"}, "lies in the data's own folder"),
-        (later | {"group_column": "patient"}, "must stay out of the report"),
+        (later | {"group_column": "patient"}, "which the report would give away"),
         (later | {"out": finished_run}, "holds a run"),
         ({"against": clinic_run}, "--against goes with --new_data"),
     ):

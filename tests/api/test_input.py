@@ -103,6 +103,7 @@ def test_a_run_of_the_last_release_keeps_its_crop_and_hands_on_its_splits(strips
     old = RunFolder(shutil.copytree(strips["out"], tmp_path / "old"))
     stored = dataclasses.replace(config, given=tuple(options)).to_json()
     del stored["settings"]["max_crop"], stored["bit_depths"]
+    old.table_file.unlink()
     old.config_file.write_text(json.dumps(stored))
     splits = old.partition().by_row(80)
     order = dataset.digests.argsort()

@@ -80,6 +80,25 @@ def test_a_run_of_the_first_release_hands_on_its_splits_or_says_that_it_cannot(
     assert numbers(tmp_path / "new", "test") & set(range(50)) == tested
 
 
+def test_a_new_class_keeps_the_old_ones_rows_and_is_compared_on_those(quick, add_photos, tmp_path):
+    add_photos(range(60))
+    first = lct_tf.federate(**quick, out=tmp_path / "first")
+    for number in range(100, 130):
+        image = np.random.RandomState(number).randint(60, 120, (8, 8, 3), np.uint8)
+        (path := tmp_path / "photos" / "green" / f"{number}.png").parent.mkdir(exist_ok=True)
+        Image.fromarray(image + np.uint8([0, 100, 0])).save(path)
+    second = lct_tf.federate(**quick | {"rounds": 9}, start=first.folder, out=tmp_path / "second")
+
+    kernel = lct_tf.load_model(first.folder).get_weights()[0]  # Of blue and red.
+    begun = RunFolder(second.folder).start_weights()["trainable/head.kernel"]
+    np.testing.assert_array_equal(begun, np.insert(kernel, 1, 0, axis=1))
+    for one, other in (second, first), (first, second):
+        scores = lct_tf.evaluate_run(one.folder, new_data=quick["dataset"], against=other.folder)
+        assert "compared on the classes that they share: 'blue', 'red'" in scores["warnings"][-1]
+        recalls = [row["recall"] for row in scores["by_class"] if row["class"] != "green"]
+        assert scores["difference"]["balanced_accuracy"]["first"] == pytest.approx(np.mean(recalls))
+
+
 def test_a_comparison_refuses_settings_that_would_have_other_test_images(
     quick, add_photos, tmp_path
 ):

@@ -1,5 +1,6 @@
 """Small datasets, and a way to read one back whole."""
 
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from PIL import Image
 
 from lct_tf.data.dataset import Dataset, ImageFile
 from lct_tf.data.loading import load_dataset
+from lct_tf.files import cache_folder
 from lct_tf.settings import DataSettings
 
 IMAGES = np.random.RandomState(0).randint(256, size=(12, 6, 5, 3)).astype(np.uint8)
@@ -28,11 +30,15 @@ def assert_holds(dataset, images=IMAGES, labels=LABELS):
 
 
 def table_of(labels, clients=None, patients=None, splits=None, digests=None):
-    """A dataset without images, which is all that splits and partitions look at."""
-    unknown = np.full(len(labels), -1)
+    """A dataset of images of one pixel, since splits and partitions look only at the columns."""
+    unknown, pixels = (
+        np.full(len(labels), -1),
+        Path(tempfile.mkdtemp(dir=cache_folder("scratch")), "u8"),
+    )
+    pixels.write_bytes(bytes(len(labels)))
     return Dataset(
         name="table",
-        image_file=ImageFile(Path("/nowhere/images"), (len(labels), 1, 1, 1)),
+        image_file=ImageFile(pixels, (len(labels), 1, 1, 1)),
         labels=np.array(labels),
         splits=unknown if splits is None else np.array(splits),
         patients=unknown if patients is None else np.array(patients),

@@ -129,7 +129,7 @@ def test_the_reliability_bins_are_scikit_learns():
     probabilities, hits = special.softmax(3 * found.logits, axis=1), found.chosen == found.labels
     unsure = np.stack([probabilities.max(axis=1) < 0.7, found.patients < 8], axis=1)
     counts = reliability.count_answers(probabilities, found.chosen, unsure, found.labels)
-    ours = reliability.scores(counts, SCORER.of_predictions(found, {}, {}), True)
+    ours = reliability.scores(counts, True)
     accuracy, confidence = calibration.calibration_curve(hits, probabilities.max(1), n_bins=15)
     bins = np.array([list(each.values()) for each in ours["reliability"]])
     np.testing.assert_allclose(bins[:, 1:].T, [confidence, accuracy])

@@ -107,7 +107,7 @@ def test_the_keras_model_and_predict_give_the_runs_accuracies(finished_run, tmp_
     result = RunFolder(finished_run).result()
     images, labels = held_out_digits(finished_run)
     answers = np.argmax(lct_tf.load_model(finished_run)(images.astype(np.float32)), axis=1)
-    assert np.mean(answers == labels) == pytest.approx(result["test_accuracy"])
+    assert np.mean(answers == labels) == pytest.approx(result["float_accuracy"])
 
     files = [tmp_path / f"{number}.png" for number in range(len(images))]
     for file, image in zip(files, images, strict=True):

@@ -1,4 +1,4 @@
-"""The short and the full help, and the second names of options."""
+"""The short and the full help."""
 
 import importlib
 import re
@@ -6,20 +6,11 @@ import re
 import pytest
 from lct_experiments.command import parse_flags
 from lct_experiments.lct import COMMANDS
-from lct_experiments.reproduce import read_preset
 
-import lct_tf
 from lct_tf.options import accept
-from lct_tf.settings import FEDERATE_OPTIONS
-from lct_tf.settings.variants import variant_of, variants_of
 from tests.release.commands import lct
 
 LONG = "federate", "train", "compare", "serve", "join", "data", "evaluate"
-ALIASES = [
-    ("grad_clip_norm", "grad_clip_norm", 1.5, 3.0),
-    ("update_clip_norm", "update_clip_norm", 1.5, 3.0),
-    ("int8_calibration", "calibration", "ema", "omse"),
-]
 
 
 def options_of(command):
@@ -54,44 +45,22 @@ def test_help_is_one_screen_with_an_example_and_a_pointer(command):
     assert accept(parse_flags(options_of(command), example.split())[0], options_of(command))
 
 
-@pytest.mark.parametrize(("alias", "name", "value", "other"), ALIASES)
-def test_an_alias_is_a_flag_a_line_of_a_flag_file_and_a_keyword(
-    tmp_path, alias, name, value, other
-):
-    (tmp_path / "flags").write_text(flag := f"--{alias}={value}")
-    for arguments in [flag], [f"--flagfile={tmp_path / 'flags'}"], [flag, f"--{name}={value}"]:
-        given, _ = parse_flags(FEDERATE_OPTIONS, arguments)
-        assert accept(given, FEDERATE_OPTIONS) == {name: value}
-    assert accept({alias: value, name: None}, FEDERATE_OPTIONS) == {name: value}
-    assert accept({alias: None, name: other}, FEDERATE_OPTIONS) == {name: other}
-    assert f"--{alias}" in lct("federate", "--helpfull").stdout
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("clip_norm", "grad_clip_norm|update_clip_norm"),
+        ("clipping_norm", "update_clip_norm"),
+        ("calibration", "int8_calibration"),
+        ("grad_clip", "grad_clip_norm"),
+    ],
+)
+def test_a_flag_that_is_nearly_right_gets_a_suggestion(typed, meant):
+    outcome = lct("federate", f"--{typed}=1")
+    assert outcome.status == 2
+    assert re.search(f"Did you mean .*--({meant})", outcome.stderr)
 
 
-@pytest.mark.parametrize(("alias", "name", "value", "other"), ALIASES)
-def test_two_names_with_different_values_are_one_error(alias, name, value, other):
-    message = f"--{alias} is another name for --{name}, but their values differ."
-    outcome = lct("federate", f"--{name}={other}", f"--{alias}={value}")
-    assert outcome == (2, "", f"lct federate: {message}\n")
-    with pytest.raises(lct_tf.InputError, match=message):
-        lct_tf.federate(**{alias: value, name: other})
-
-
-def test_an_error_uses_the_name_that_was_typed():
-    assert "--grad_clip_norm must be at least 0" in lct("train", "--grad_clip_norm=-1").stderr
-    assert "Did you mean --grad_clip_norm?" in lct("train", "--grad_clip=1").stderr
-    assert "no flag --update_clip_norm" in lct("train", "--update_clip_norm=1").stderr
-
-
-def test_settings_of_a_comparison_take_aliases():
-    tuned = variant_of("a: grad_clip_norm=1|2 update_clip_norm=3 update_clip_norm=3.0")
-    assert tuned.values == {"grad_clip_norm": [1, 2], "update_clip_norm": [3]}
-    assert variants_of({"a": {"grad_clip_norm": None}})[0].values == {"grad_clip_norm": [None]}
-    with pytest.raises(lct_tf.InputError, match="In the setting 'a': --grad_clip_norm is another"):
-        variant_of("a: grad_clip_norm=1|2 grad_clip_norm=1")
-
-
-def test_a_row_of_a_preset_overrides_a_flag_under_its_other_name(tmp_path):
-    lines = "--grad_clip_norm=1", "--row=a:", "--row=b: grad_clip_norm=2", "--column=c:"
-    (tmp_path / "own.flags").write_text("\n".join(lines))
-    cells = read_preset(str(tmp_path / "own.flags")).cells()
-    assert [cell.options for cell in cells] == [{"grad_clip_norm": 1}, {"grad_clip_norm": 2}]
+@pytest.mark.parametrize("command", ["federate", "train", "data"])
+def test_the_dataset_may_stand_alone(command):
+    assert "--dataset=./nowhere: there is no such" in lct(command, "./nowhere").stderr
+    assert "Unexpected 'more'" in lct(command, "./nowhere", "more").stderr

@@ -1,7 +1,6 @@
 """Tasks and stages with simulated clients that live in this process."""
 
 import dataclasses
-import types
 
 import numpy as np
 import pytest
@@ -19,6 +18,7 @@ from lct_tf.stages.run import Run
 from lct_tf.stages.solve_head import solving_round
 from lct_tf.stages.train import first_checkpoint, train_round
 from tests import toys
+from tests.data.samples import table_of
 from tests.inline import InlineRunner
 
 pytestmark = pytest.mark.usefixtures("in_one_process")
@@ -41,7 +41,8 @@ def run_of(folder, images, partition, model=toys.LINEAR, **options):
     options = {"clients": len(partition.client_names), "rounds": 9} | options
     options.setdefault("clients_per_round", options["clients"])
     job = toys.job(model, classes=partition.class_counts.shape[1], **options)
-    dataset = types.SimpleNamespace(image_shape=(1, 1, 2), image_file=images.reshape(-1, 1, 1, 2))
+    images = images.reshape(-1, 1, 1, 2)
+    dataset = dataclasses.replace(table_of(np.zeros(len(images), int)), image_file=images)
     backend = Simulated(InlineRunner(), RunFolder(folder), dataset, partition)
     backend.load((run := Run(backend.folder, job.config, backend)).job)
     return run

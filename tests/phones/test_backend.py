@@ -47,7 +47,7 @@ TRAINING = {"model": f"{__file__}:tiny", "image_size": 8, "rounds": 4, "shift": 
 def serve(in_one_process, monkeypatch, tmp_path):
     """Runs the coordinator here, and on threads a phone for each function of it and a task."""
     monkeypatch.setattr("lct_tf.web.pages.runtime_files", dict)
-    monkeypatch.setattr("lct_tf.backends.phones.backend.LocalRunner", lambda _: InlineRunner())
+    monkeypatch.setattr("lct_tf.federated.runner.LocalRunner", lambda _: InlineRunner())
     monkeypatch.setattr("lct_tf.backends.phones.handout._FAREWELL_SECONDS", 0.3)
     monkeypatch.setattr("lct_tf.quiet.muted_stderr", contextlib.nullcontext)  # Not for threads.
     address, secrets = free_address(), tmp_path / "run-keys/phone_secrets.json"

@@ -225,6 +225,7 @@ def description():
         "title": "<b>flowers</b>",
         "classes": ["daisy", "<script>", "rose"],
         "image_size": [8, 8],
+        "preparation": {"max_crop": 0.35, "bit_depths": [8, 12, 16]},
         "most_images": 12,
         "discloses": ["Your <i>counts</i>."],
         **{"state": "gathering", "round": 0, "rounds": None, "phone": None, "model": None},

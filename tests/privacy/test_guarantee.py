@@ -129,7 +129,8 @@ def test_a_stored_run_that_built_on_unknown_images_resumes_and_claims_nothing(be
     config, dataset = configure(given)
     with (stored := RunFolder(start.with_name("stored"))).locked():
         stored.create(config, divide(dataset, config.settings).partition)
-    stored.privacy_file.write_text(json.dumps({"noised_rounds": 1, "epsilon": 4, "delta": 1e-5}))
+    ledger = {"noised_rounds": 1, "sampling_rate": 1, "epsilon": 4, "delta": 1e-5}
+    stored.privacy_file.write_text(json.dumps(ledger))
 
     assert begin("stored", start=start, **PRIVATE).privacy() is None
     assert "no privacy guarantee" in caplog.text

@@ -12,6 +12,12 @@ from tests.release.datasets import write_datasets
 HERE = Path(__file__).parent
 RECORDED = HERE / "recorded"
 RELEASES = sorted(path.name for path in RECORDED.glob("*") if path.is_dir())
+# The options that have since kept only their second name, as CHANGELOG.md says.
+RENAMED = {
+    "clip_norm": "grad_clip_norm",
+    "clipping_norm": "update_clip_norm",
+    "calibration": "int8_calibration",
+}
 PLACEHOLDER = "$FOLDER"  # Stands for the absolute path that a run stores.
 
 
@@ -42,7 +48,10 @@ class Recording:
         return Path(read_json(self.run("finished") / "config.json")["settings"]["dataset"])
 
     def expected(self, name):
-        return read_json(self.folder / "expected" / f"{name}.json")
+        found = read_json(self.folder / "expected" / f"{name}.json")
+        if "options" in found:
+            found["options"] = {RENAMED.get(n, n): each for n, each in found["options"].items()}
+        return found
 
     def weights_file(self, name):
         """Prefers what the release reached with this version of Keras, where that is recorded."""

@@ -11,7 +11,7 @@ import pytest
 
 import lct_tf
 from tests.release.commands import flags, lct
-from tests.release.recordings import RECORDED, RELEASES, read_json
+from tests.release.recordings import RECORDED, RELEASES, RENAMED, read_json
 
 MISSING = "nowhere-to-be-found"
 
@@ -46,6 +46,7 @@ _NEEDS = {("engine", "tff"): "tensorflow_federated", ("runner", "ray"): "ray"}
 _COMPANIONS = {"ray_address": "--runner=ray", "phones": "--revoke is for sites"} | dict.fromkeys(
     ["max_phones", "start_at", "goal", "certificate", "certificate_key"], "needs --phones"
 )
+_COMPANIONS |= dict.fromkeys(["backbone", "epsilon"], "--recipe=photos")
 
 
 def values_of(name, flag):
@@ -77,9 +78,6 @@ def flags_of(release):
 @pytest.mark.parametrize(("command", "release"), [(c, r) for r in RELEASES for c in flags_of(r)])
 def test_a_command_and_its_function_take_what_they_took(release, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # Some flags imply the default backbone, which is read before the data and must not be fetched.
-    backbone = RECORDED / "a4309dd" / "mobilenet.tflite"
-    monkeypatch.setattr("lct_tf.models.pretrained.backbones._downloaded", lambda _: backbone)
     function, _, stopping = _CALLS[command]
     recorded = flags_of(release)[command]
     usual = message_of_command(command)
@@ -92,8 +90,8 @@ def test_a_command_and_its_function_take_what_they_took(release, command, tmp_pa
     (tmp_path / "empty.flags").write_text("")
     assert is_taken(message_of_command(command, "--json", "--flagfile=empty.flags"))
     messages = {}
-    for name in recorded.keys() - stopping.keys():
-        flag = recorded[name]
+    for was in recorded.keys() - stopping.keys():
+        flag, name = recorded[was], RENAMED.get(was, was)
         for value in values_of(name, flag):
             messages[f"--{name}={value}"] = message_of_command(command, f"--{name}={value}")
             if function:

@@ -105,7 +105,7 @@ def test_a_run_at_sites_resumes_with_its_keys_and_invitations(recording_of, rele
 def test_a_run_on_phones_resumes_with_its_keys_and_tokens(
     recording_of, release, name, in_one_process, monkeypatch
 ):
-    monkeypatch.setattr("lct_tf.backends.phones.backend.LocalRunner", lambda _: InlineRunner())
+    monkeypatch.setattr("lct_tf.federated.runner.LocalRunner", lambda _: InlineRunner())
     monkeypatch.setattr("lct_tf.quiet.muted_stderr", contextlib.nullcontext)  # Not for threads.
     recording = recording_of(release)
 

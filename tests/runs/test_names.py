@@ -55,7 +55,7 @@ def test_a_run_keeps_every_name_in_local_and_all_images_to_its_owner(
     assert marked_files(run) == marked_files(scored) == []
     assert leaks.files_with_digest(run, "a", f"{MARKER}0") == ["local/splits.npz"]
     kept = {"mistakes.html", "predictions.csv", "settings.json", "skipped.csv", "warnings.txt"}
-    assert set(marked_files(run / "local")) | {"mistakes.html"} == kept
+    assert set(marked_files(run / "local")) | {"mistakes.html"} == kept | {"table.npz"}
     assert marked_files(tables) == ["a.npz"]  # The search does see into arrays.
     for warning in "of another class", "in the train split", "came out black", "came out blank":
         assert warning in (run / "report.html").read_text()
