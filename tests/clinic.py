@@ -17,7 +17,8 @@ def build(shape, classes):
     pooled = SeqPool(name="pool")(keras.layers.Reshape((16, 12))(maps))
     return keras.Model(pixels, keras.layers.Dense(classes, name="head")(pooled))
 """
-TRAINING = {"rounds": 3, "local_epochs": 2, "learning_rate": 0.1, "min_sensitivity": 0.9}
+TRAINING = {"rounds": 3, "algorithm": "fedavgm", "local_epochs": 2, "learning_rate": 0.1}
+TRAINING |= {"min_sensitivity": 0.9}
 
 
 def write_scans(folder, numbers):

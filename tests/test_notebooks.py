@@ -118,7 +118,7 @@ def tiny_settings(folder):
 
     (folder / "model.py").write_text(MODEL)
     model = f"{folder / 'model.py'}:build"
-    training = {"model": model, "workers": 1, "local_epochs": 3, "batch_size": 16}
+    training = {"model": model, "workers": 1, "batch_size": 16}
     short = {"ROUNDS": 2, "MORE": training | {"algorithm": "fedavg"}}
     few = {"DATASET": str(folder / "few.npz"), "CLIENTS": 3}
     return {

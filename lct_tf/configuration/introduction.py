@@ -44,10 +44,9 @@ def _reason(config: RunConfig) -> str:
     if chosen_by in config.given:
         return f"as --{chosen_by} asks"
     if recipe == "photos" and "recipe" not in config.given:
-        cause = (
-            "the --start run has a backbone" if settings.start.start else "these are photographs"
-        )
-        return f"by the recipe photos, since {cause} (--recipe=fast is the other way)"
+        if {"start", "model", "backbone"} & set(config.given):
+            return "by the recipe photos, since the model has a backbone"
+        return "by the recipe photos, since these are photographs (--recipe=fast is the other way)"
     if recipe.startswith("fast") and config.architecture:
         return "since a pre-trained checkpoint needs small local steps"
     updates = " for an update" * bool(settings.start.start)

@@ -13,7 +13,7 @@ from lct_tf.data.pictures.listing import CLUTTER, list_folder, without_extension
 from lct_tf.data.pixels import LARGEST_KEPT_SIDE
 from lct_tf.errors import InputError, Question, Reading
 from lct_tf.models.pretrained.backbones import read_backbone
-from lct_tf.recipes.photos import DEFAULT_BACKBONE, PHOTO_MODEL
+from lct_tf.recipes.photos import DEFAULT_BACKBONE
 from lct_tf.settings import DataSettings
 
 _SAMPLED = 5
@@ -24,15 +24,13 @@ def recipe_for(given: Mapping[str, Any]) -> str | None:
     """Returns `photos` where that is the better recipe, and the flags leave the choice open."""
     data = locate(DataSettings.pick(given))
     is_open = (
-        not given.keys() & {"recipe", "algorithm", "start"}
-        and given.get("model", PHOTO_MODEL).startswith(PHOTO_MODEL)
+        not given.keys() & {"recipe", "algorithm", "start", "model", "backbone"}
         and not 0 < (data.image_size or 0) <= LARGEST_KEPT_SIDE
     )
     if not (is_open and _are_large(data)):
         return None
     try:
-        if "backbone" not in given:
-            read_backbone(DEFAULT_BACKBONE)
+        read_backbone(DEFAULT_BACKBONE)
     except InputError as error:
         raise Question(
             f"Photographs are best learned from a pre-trained network. {error}",

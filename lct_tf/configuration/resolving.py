@@ -19,7 +19,7 @@ from lct_tf.evaluation.positive_class import positive_position
 from lct_tf.federated.algorithms import check_algorithm_name, options
 from lct_tf.models.pretrained import backbones
 from lct_tf.models.pretrained.origin import architecture_of
-from lct_tf.models.registry import PHOTO_MODELS, check_model_name, is_pretrained
+from lct_tf.models.registry import check_model_name, is_pretrained
 from lct_tf.recipes.facts import RunFacts
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
@@ -105,13 +105,10 @@ def choices(
 
 def _implied(chosen: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the defaults that are needed before the data is read."""
-    start, implied = chosen.get("start"), {}
+    start = chosen.get("start")
     if start and "model" not in chosen:
         chosen = {**chosen, "model": RunFolder(start).config().settings.model.model}
-    if start and chosen["model"] in PHOTO_MODELS:
-        implied = {"recipe": "photos"}
-    recipes.check_recipe_named(chosen := {**implied, **chosen})
-    implied |= recipes.before_reading(chosen) | guarantee.defaults(chosen)
+    implied = recipes.before_reading(chosen) | guarantee.defaults(chosen)
     return {name: each for name, each in implied.items() if not (start and name in _INHERITED)}
 
 

@@ -17,7 +17,6 @@ def backbone_config(student: RunConfig) -> RunConfig:
         "backbone" if backbones.is_named(teacher := str(settings.extra_data.teacher)) else "model"
     )
     own = {kind: teacher, "head_only": True, "seed": settings.method.seed}
-    own |= {"recipe": "photos"} if kind == "backbone" else {}
     own |= {"clients_per_round": str(settings.partition.clients)} | vars(settings.aggregation)
     has_consent = settings.method.solve_head or settings.method.solve_first
     own |= {"solve_head": has_consent} if student.at_sites else {}

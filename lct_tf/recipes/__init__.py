@@ -23,11 +23,11 @@ DECIDED |= {"teacher_views", "confidence_images"}
 
 def before_reading(given: Mapping[str, Any]) -> Table:
     """Returns the defaults that decide how the data is read and split."""
-    recipe, table = given.get("recipe", MethodSettings.recipe), Table()
+    table: Table = {"recipe": (recipe := _recipe_of(given))}
     if recipe == "photos":
-        table = photos.before_reading(given)
+        table |= photos.before_reading(given)
     elif _names_backbone(given):
-        table = {"model": photos.PHOTO_MODEL, "backbone": photos.DEFAULT_BACKBONE}
+        table |= {"model": photos.PHOTO_MODEL, "backbone": photos.DEFAULT_BACKBONE}
     has_target = given.get("min_sensitivity") or given.get("min_specificity")
     if given.get("noise_multiplier") or given.get("epsilon"):  # Such a run fits no rule.
         table["independent_splits"] = True
@@ -48,14 +48,16 @@ def after_reading(facts: RunFacts) -> Table:
     return within_budget(table, facts)
 
 
-def check_recipe_named(given: Mapping[str, Any]) -> None:
-    """Refuses the flags that only `photos` serves, where no recipe has been chosen."""
-    flag = "--epsilon" if given.get("epsilon") else "A backbone" * _names_backbone(given)
-    if flag and "recipe" not in given:
+def _recipe_of(given: Mapping[str, Any]) -> str:
+    """Returns the recipe that was given, or else the one that the first weights belong to."""
+    if "recipe" in given or _names_backbone(given):
+        return given.get("recipe", "photos")
+    if given.get("epsilon"):
         raise Question(
-            f"{flag} needs a recipe that starts from a pre-trained network.",
+            "--epsilon needs a recipe that starts from a pre-trained network.",
             [Reading({"recipe": "photos"}, "the images may be read at that network's size")],
         )
+    return MethodSettings.recipe
 
 
 def check_flags_apply(settings: Settings, given: Collection[str]) -> None:

@@ -1,6 +1,7 @@
 """The recipes `fast` and `fast-1`, which train small models from scratch."""
 
 import math
+import re
 
 from lct_tf import user_code
 from lct_tf.recipes.facts import ROUND_SIZES, RunFacts, Table, distilling, rounded
@@ -63,8 +64,9 @@ def _federated_muon(facts: RunFacts) -> Table:
     fraction = 1.0 if "local_epochs" in given else min(rounded(0.99 * budget / rounds / held), 1)
     rate, momentum = _muon_step(facts, rounds)
     # Under skew, a client's own BatchNorm statistics differ from those that the model ships with.
-    may_have_statistics = given.get("model", FAST_MODEL) != FAST_MODEL
-    freezes = may_have_statistics and facts.can_freeze and not given.get("noise_multiplier")
+    # The default model has none, and the paper's LCTs gain nothing from freezing theirs.
+    is_unaffected = re.fullmatch(rf"{FAST_MODEL}|lct-\d/\d", given.get("model", FAST_MODEL))
+    freezes = not is_unaffected and facts.can_freeze and not given.get("noise_multiplier")
     return _MUON | {
         "rounds": rounds,
         "frozen_rounds": given.get("rounds", rounds) // 2 * freezes,

@@ -81,11 +81,11 @@ def test_a_slip_in_a_users_file_is_named_and_leaves_no_run(tmp_path):
 def test_a_comparison_tunes_on_validation_pairs_seeds_and_resumes(guide, tmp_path):
     model = f"{guide / 'my_model.py'}:build"
     settings = {
-        "=plain & simple": {"learning_rate": [1e-9, 0.05]},
+        "=plain & simple": {"algorithm": "fedavgm", "learning_rate": [1e-9, 0.05]},
         "cwt": {"algorithm": "cwt"},
         "fedkd": {"algorithm": "fedkd", "mentor": model, "rounds": 2},
         "vae": {"top_up": 500, "top_up_below": 0.5, "vae_rounds": 2},
-        "wild": {"learning_rate": 1e30},
+        "wild": {"algorithm": "fedavgm", "learning_rate": 1e30},
     }
     options = SMALL | {"model": model, "rounds": 3, "seeds": 2, "engine": "direct", "out": tmp_path}
 

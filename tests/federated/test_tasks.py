@@ -8,6 +8,7 @@ import pytest
 from lct_tf.backends.simulated import Simulated
 from lct_tf.errors import DivergenceError
 from lct_tf.federated import tasks
+from lct_tf.federated.backend import Backend
 from lct_tf.federated.client import Client
 from lct_tf.federated.compilation import round_plan
 from lct_tf.federated.plan import global_weights
@@ -59,6 +60,13 @@ def test_a_new_question_takes_one_new_file(tmp_path, monkeypatch):
     run = run_of(tmp_path, np.arange(128, dtype=np.uint8), THREE)
     answers = dict(run.backend.gather(tasks.registry()["brightness"], {}))
     assert answers == {0: {"most": 39}, 1: {"most": 119}, 2: {"most": 127}}
+
+
+def test_a_backend_has_six_methods():
+    names = {
+        name for name, each in vars(Backend).items() if callable(each) or isinstance(each, property)
+    }
+    assert names == {"load", "gather", "cohort", "combine", "scores", "conclude"}
 
 
 def test_every_client_gets_the_same_share_of_each_other(tmp_path):

@@ -13,16 +13,16 @@ import pytest
 import lct_tf
 from benchmarks.phones.coordinator import free_address
 from benchmarks.phones.scripted import ScriptedPhone
-from lct_tf import files
+from lct_tf import files, pipeline
+from lct_tf.backends.phones.disclosures import disclosures
 from lct_tf.backends.phones.roster import Phone
 from lct_tf.data import pixels
-from lct_tf.federated import privacy
+from lct_tf.federated import privacy, tasks
 from lct_tf.federated.job import Job
 from lct_tf.federated.tasks import thumbnail_sums
 from lct_tf.federated.worker import Worker
 from lct_tf.runs.folder import RunFolder
-from lct_tf.settings import SplitSettings
-from lct_tf.stages import checked_files
+from lct_tf.settings import AggregationSettings, SplitSettings
 from lct_tf.training import private_head
 from tests.inline import InlineRunner
 from tests.phones import holdings
@@ -82,9 +82,9 @@ def honest(phone, task):
 
 
 def test_every_task_gives_what_it_gives_in_a_simulation(serve, monkeypatch, tmp_path):
-    ranges, calibrate = [], checked_files.calibrate
+    ranges, calibrate = [], pipeline.calibrate
     monkeypatch.setattr(
-        checked_files, "calibrate", lambda *given: ranges.append(calibrate(*given)) or ranges[-1]
+        pipeline, "calibrate", lambda *given: ranges.append(calibrate(*given)) or ranges[-1]
     )
     options = TRAINING | {"solve_head": True, "format": "integer", "evaluate_every": 1}
     options["unfamiliar_share"] = 0  # No phone has the 100 images for that.
@@ -107,6 +107,49 @@ def test_every_task_gives_what_it_gives_in_a_simulation(serve, monkeypatch, tmp_
         assert ours.scores()[name] == pytest.approx(theirs.scores()[name], abs=0.002)
     for form in "int8", "integer":
         assert ours.exports()[form]["accuracy"] == theirs.exports()[form]["accuracy"] > 0.8
+
+
+NEW_TASK = """
+import numpy as np
+from lct_tf.federated.task import OnPhones, Task
+from lct_tf.on_device.scripts import call, outputs
+
+
+def run(client, inputs):
+    logits = client.worker.outputs(inputs["weights"], client.shard.own)[-1]
+    return {"energy": np.square(logits).sum(axis=0)}
+
+
+def script(request):
+    calls = [call(request.model, "energy", ["energy"], **outputs("logits"))]
+    return request.by_image({"energy": (request.classes,)}, lambda *_: calls, lambda _, sums: sums)
+
+
+def signatures(classes, features):
+    return {"energy": (lambda logits: {"energy": logits[0] * logits[0]}, {"logits": (1, classes)})}
+
+
+on_phones = OnPhones("Its squared scores.", script, signatures)
+TASK = Task("energy", "squared logits", run, on_phones=on_phones)
+"""
+
+
+def test_a_new_task_takes_one_new_file_for_phones_too(serve, monkeypatch, tmp_path):
+    (tmp_path / "energy.py").write_text(NEW_TASK)
+    monkeypatch.setattr(tasks, "__path__", [*tasks.__path__, str(tmp_path)])
+    totals = []
+
+    def ask(run):
+        run.backend.load(run.job)
+        answers = run.backend.gather(tasks.registry()["energy"], {"weights": run.latest_weights})
+        totals.append(sum(each["energy"] for _, each in answers))
+
+    monkeypatch.setattr(pipeline, "personalize", ask)
+    options = TRAINING | {"rounds": 1}
+    serve(honest, honest, honest, **options)
+    holdings.simulate(DIGITS, tmp_path / "simulated", **options)
+    np.testing.assert_allclose(*totals, rtol=1e-3)
+    assert "Its squared scores." in disclosures(AggregationSettings()).values()
 
 
 def test_phones_fit_the_threshold_and_the_gaussians_of_a_simulation(
@@ -221,7 +264,7 @@ def test_a_round_that_was_scored_before_a_phone_joined_is_not_kept_for_that(serv
             threading.Thread(target=newcomer.take_part, daemon=True).start()
         honest(phone, task)
 
-    options = {"keep": "best", "local_epochs": 5, "max_int8_drop": 1}
+    options = {"keep": "best", "algorithm": "fedavgm", "local_epochs": 5, "max_int8_drop": 1}
     result = serve(inviting, **TRAINING, **options)
     history = RunFolder(result.folder).history()
     assert [each["clients"] for each in history] == [1, 1, 2, 2]

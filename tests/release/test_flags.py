@@ -46,7 +46,7 @@ _NEEDS = {("engine", "tff"): "tensorflow_federated", ("runner", "ray"): "ray"}
 _COMPANIONS = {"ray_address": "--runner=ray", "phones": "--revoke is for sites"} | dict.fromkeys(
     ["max_phones", "start_at", "goal", "certificate", "certificate_key"], "needs --phones"
 )
-_COMPANIONS |= dict.fromkeys(["backbone", "epsilon"], "--recipe=photos")
+_COMPANIONS |= {"epsilon": "--recipe=photos"}
 
 
 def values_of(name, flag):
@@ -78,6 +78,9 @@ def flags_of(release):
 @pytest.mark.parametrize(("command", "release"), [(c, r) for r in RELEASES for c in flags_of(r)])
 def test_a_command_and_its_function_take_what_they_took(release, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # Some flags imply the default backbone, which is read before the data and must not be fetched.
+    backbone = RECORDED / "a4309dd" / "mobilenet.tflite"
+    monkeypatch.setattr("lct_tf.models.pretrained.backbones._downloaded", lambda _: backbone)
     function, _, stopping = _CALLS[command]
     recorded = flags_of(release)[command]
     usual = message_of_command(command)

@@ -29,7 +29,7 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def options(tmp_path, cache, in_one_process):
-    short = {"rounds": 2, "schedule": "constant", "learning_rate": 0.1, "out": tmp_path / "run"}
+    short = {"rounds": 2, "schedule": "constant", "out": tmp_path / "run"}
     return leaks.write_clinic(tmp_path) | short | {"model": leaks.write_model(tmp_path)}
 
 

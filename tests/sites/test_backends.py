@@ -94,6 +94,7 @@ def both(threads, tmp_path):
         parts = {f"{s}_{key}": each[rows[s]] for s in rows for key, each in columns.items()}
         np.savez(tmp_path / f"{name}.npz", **parts)
     common = {"model": f"{code}:build", "rounds": 2, "local_epochs": 1, "learning_rate": 0.02}
+    common |= {"algorithm": "fedavgm"}
     common |= {"solve_head": False, "batch_size": 16, "progress": False}
 
     def simulate(out, **options):

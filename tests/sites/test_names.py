@@ -9,7 +9,7 @@ from tests import leaks
 def test_no_name_leaves_a_sites_local_folder(threads, tmp_path):
     options = {"model": leaks.write_model(tmp_path), "algorithm": "scaffold", "rounds": 2}
     with leaks.usual_umask():
-        hub = threads.serve("run", classes="ill,well", learning_rate=0.1, **options)
+        hub = threads.serve("run", classes="ill,well", **options)
         sites = [
             threads.join(
                 site,
