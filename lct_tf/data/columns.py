@@ -13,16 +13,16 @@ from lct_tf.data.names import canonical, folded, lookalikes, natural_order, tidy
 from lct_tf.errors import InputError, Question, Reading
 
 _LOOKALIKES_SHOWN = 5
-_NO_LABEL = re.compile("|no.?labels?|(un|not.?)(labell?ed|annotated)(.?(data|images))?")
+_NO_LABEL = re.compile("|_*(no.?labels?|(un|not.?)(labell?ed|annotated)(.?(data|images))?)_*")
 
 
 def no_labels(labels: Collection[Any]) -> set[Any]:
-    """Picks out the labels that say that there is none. Beside 1 alone, -1 is a class."""
-    is_signed = {tidy(str(label)) for label in labels} <= {"-1", "1", ""}
+    """Picks out the labels that say that there is none. Beside 1 alone, or -2, -1 is a class."""
     texts = {label: folded(str(label)) for label in labels}
-    return {
-        n for n in labels if _NO_LABEL.fullmatch(texts[n]) or (texts[n] == "-1" and not is_signed)
-    }
+    others = {text for text in texts.values() if not _NO_LABEL.fullmatch(text)}
+    if not (others <= {"-1", "1", "+1"} or "-2" in others):
+        others.discard("-1")
+    return {label for label in labels if texts[label] not in others}
 
 
 class Column:
@@ -132,13 +132,17 @@ def _from_names(
     for first, *others in spellings:
         other_case = [other for other in others if canonical(other) != canonical(first)]
         if other_case and len(first) == 1 and label_case is None:
-            readings = {"ignore": "they are one", "respect": "they are two"}
-            raise Question(
-                f"Are the labels {first!r} and {other_case[0]!r} one class or two?",
-                (Reading({"label_case": case}, said) for case, said in readings.items()),
-            )
+            raise case_question(first, other_case[0])
     _refuse_several_labels(names)
     return positions, names
+
+
+def case_question(one: str, other: str) -> Question:
+    readings = {"ignore": "they are one", "respect": "they are two"}
+    return Question(
+        f"Are the labels {one!r} and {other!r} one class or two?",
+        (Reading({"label_case": case}, said) for case, said in readings.items()),
+    )
 
 
 def _refuse_several_labels(names: list[str]) -> None:

@@ -1,6 +1,7 @@
 """What the text of a cell or a file's name says about a label, a patient or a split."""
 
 import ast
+import contextlib
 import functools
 import json
 import os
@@ -14,6 +15,10 @@ from lct_tf.errors import InputError
 
 MARKS = {"1": True, "true": True, "0": False, "false": False, "": False}
 NONE = "none"  # As the value of a flag, it turns a column or the sheets off.
+BY_FILE = "files"  # As --client_column, it makes a client of each sheet or npz file.
+CLIENT = re.compile(
+    "(?i)(?<![a-z])(client|site|user|hospital|clinic|cent(er|re)|device|node|party|writer|silo)"
+)
 
 _MISSING = re.compile(r"n/?a|nan|null|\?|#.*[!?]|#n/a")  # Excel's errors among them.
 _NO_PATIENT = ("unknown", "none", "anonymous", "-")
@@ -26,7 +31,10 @@ _OTHER_SPLIT_NAMES = {
 }
 _YES_OR_NO = MARKS | {"yes": True, "no": False}
 _FLAG_HEADING = re.compile(r"(?:is|in|for)?(train|test|val)(?:ing|id|idation)?(?:set|image|img)?")
-_STRUCTURED = re.compile(r"""\{.*|\[\s*(["'{\[\]].*|-?\d[\d\s.,]*\])""")
+_BARE_LIST = re.compile(r"""\[[^][{'"]*\]""")
+_STRUCTURED = re.compile(
+    rf"""\{{.*|\[\s*["'{{\[].*|\((["'].*|\d+,[\d\s,]*)\)|{_BARE_LIST.pattern}"""
+)
 _LABEL_KEY = re.compile("(?i).*(label|choice|class|categor|name|tag|taxonomy).*")
 
 
@@ -42,11 +50,12 @@ def label_in(cell: str) -> str:
     """Takes the class out of a list or an object. Several are joined, and later refused."""
     if not _STRUCTURED.fullmatch(cell):
         return known(cell)
+    with_commas = re.sub(r"""(?<=['"])\s+(?=['"])""", ",", cell)  # NumPy leaves them out.
     for parse in json.loads, ast.literal_eval:  # pandas writes Python's form.
-        try:
-            return "|".join(dict.fromkeys(map(tidy, _names_in(parse(cell)))))
-        except (ValueError, SyntaxError, TypeError, RecursionError):
-            continue
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return "|".join(dict.fromkeys(map(tidy, _names_in(parse(with_commas)))))
+    if _BARE_LIST.fullmatch(cell):
+        return known("|".join(map(tidy, re.split(r",|(?<=[\d.]) +(?=\d)", cell[1:-1]))))
     raise InputError(f"The label {cell[:60]!r} is a list or an object that cannot be read.")
 
 
@@ -86,6 +95,11 @@ def split_of(cell: str, heading: str = "") -> str:
 def family_of(file: str) -> str:
     """Returns what train1.txt and test1.txt have in common, and train2.txt has not."""
     return re.sub("(?i)train(ing)?|val(id(ation)?)?|test(ing)?", "", file)
+
+
+def without_split(name: str) -> str:
+    """Returns `north` for `north_train` and for `test/north`."""
+    return "".join(n for n in re.split("([-_./ ])", name) if not split_of(n)).strip("-_./ ")
 
 
 def split_of_file(file: str) -> str:
