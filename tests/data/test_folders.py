@@ -66,7 +66,7 @@ def test_a_folder_for_each_client(tmp_path, folders, layout):
         (". . .", "with --labels"),
         ("cat/ct cat/masks dog/ct dog/masks", "seem to hold masks"),
         ("cat/images cat/thumbs dog/images dog/thumbs", "do not look like classes"),
-        ("cat/patient1 cat/patient2 dog/patient1", "--layout=class/patient"),
+        ("cat/patient1 cat/patient2 cat/patient3 dog/patient1", "--layout=class/patient"),
         ("color/cat color/dog segmented/cat segmented/dog", "versions of the same images"),
         ("train/images test/images", "with --labels"),
         ("train/patient1/study1 train/patient2/study1", "do not look like classes"),

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 
 from lct_tf.data.columns import no_labels
 from lct_tf.data.names import folded, listed
-from lct_tf.data.pictures.cells import split_of
+from lct_tf.data.pictures.cells import CLIENT, split_of
 from lct_tf.data.pictures.listing import Folder, Listing, prefix_of
 from lct_tf.data.pictures.masks import IMAGE_FOLDER, MASK_FOLDER, likely_mask_folder
 from lct_tf.data.source import SPLIT_NAMES, Skipped
@@ -18,6 +18,7 @@ _ROLES = {"class": "label", "client": "client", "patient": "patient"}
 _MEANINGS = {"*": "mean nothing", "class": "are classes"} | {
     n: f"are {n}s" for n in ("client", "patient")
 }
+_THREE_LEVELS = ("client", "patient", "class"), ("client", "class", "patient")
 _SPLIT_WORD = re.compile("|".join([*sorted(SPLIT_NAMES, reverse=True), r"set|[\W\d_]"]))
 NO_CLASS = re.compile(
     r"(patient|study|series|visit|images|batch|fold|.*(images|imgs).part)[-_ ]?\d+"
@@ -27,7 +28,8 @@ _RENDITION = re.compile(r"colou?r|gr[ae]y(scale)?|segmented|raw|originals?|augme
 _PATIENT = re.compile(
     r"(pa[tcz]iente?|subject|participant|person|proband|donor|mrn)[-_ ]?(id)?\W?\d+"
 )
-_MAYBE_PATIENT = re.compile(r"(p|pat|pid|sub|case|id)[-_ ]?\d+|\D*\d{5,}")
+_MAYBE_PATIENT = re.compile(r"(p|pat|pid|sub|case|id)[-_ ]?\d+|\D*\d{5,}|(?!19|20)\d{4}")
+_MANY_FOLDERS, _FEW_IMAGES = 8, 20  # So many folders, of so few images each, may be patients.
 
 
 @dataclasses.dataclass(eq=False)
@@ -54,6 +56,7 @@ def placed(listing: Listing, layout: str | None) -> FolderTable:
     if not layout:
         levels = _without_wrappers(levels, depth, table.notes)
         layout = _inferred_layout(listing, levels, table.notes)
+        _ask_about_lone_numbers(levels, splits, layout)
     table.layout, roles = layout, _parse_layout(layout)
     facts = {
         f: dict(zip(roles, levels.get(f, ()), strict=False)) | {"split": splits[f]} for f in splits
@@ -99,19 +102,40 @@ def _split_level(folders: Collection[Folder]) -> int | None:
     return None
 
 
+def _names_by_split(
+    levels: Mapping[Folder, Folder], splits: Mapping[Folder, str]
+) -> dict[str, set[str]]:
+    names = collections.defaultdict(set)
+    for folder in filter(levels.get, levels):
+        names[splits[folder]].add(folded(levels[folder][-1]))
+    return names
+
+
 def _with_classes(
     levels: dict[Folder, Folder], splits: Mapping[Folder, str]
 ) -> dict[Folder, Folder]:
-    """Leaves out `unlabeled/`, and the one made-up class that Keras needs for test images."""
-    others = {own for folder, own in levels.items() if splits[folder] != "test"}
-    names = {folded(name) for own in others for name in own}
-    in_test = {
-        folded(own[-1]) for folder, own in levels.items() if own and splits[folder] == "test"
-    }
-    blanks = no_labels(names | in_test) | (
-        in_test - names if len(in_test) == 1 < len(others) else set()
-    )
+    """Leaves out `unlabeled/`, and the one made-up class that Keras needs for other images."""
+    names = _names_by_split(levels, splits)
+    blanks = no_labels(set().union(*names.values()))
+    for split in "validation", "test":
+        others = {own for f, own in levels.items() if splits[f] not in (split, "test")}
+        if len(names[split]) == 1 < len(others):
+            blanks |= names[split] - {folded(name) for own in others for name in own}
     return {f: () if own and folded(own[-1]) in blanks else own for f, own in levels.items()}
+
+
+def _ask_about_lone_numbers(
+    levels: Mapping[Folder, Folder], splits: Mapping[Folder, str], layout: str
+) -> None:
+    """A made-up class is often called 0, as a real one may be."""
+    names = _names_by_split(levels, splits)
+    if len(names["train"]) > 1 and (lone := [f for f in levels if names[splits[f]] == {"0"}]):
+        others = f"^(?!{'|'.join(re.escape(prefix_of(f)) for f in lone)}).*?([^/]+)/[^/]+$"
+        readings = [
+            Reading({"layout": layout}, "they are all of the class '0'"),
+            Reading({"layout": layout, "label_pattern": others}, "they have no labels"),
+        ]
+        raise Question(f"All {splits[lone[0]]} images lie in a folder called '0'.", readings)
 
 
 def _without_wrappers(
@@ -160,15 +184,19 @@ def _inferred_layout(listing: Listing, inside: Mapping[Folder, Folder], notes: l
     second = deeper[0] if deeper and len(holding_images) < len(levels[first]) else first
     outer, inner, is_flat = levels[first], levels[second], first == second
 
-    def layout(upper: str, lower: str = "") -> str:
-        return "*/" * first + upper + f"/{'*/' * (second - first - 1)}{lower}" * (not is_flat)
+    used = [first] if is_flat else [first, second, *deeper[1:2]]
 
-    def question(cause: str, *pairs: tuple[str, str]) -> Question:
+    def layout(*roles: str) -> str:
+        at = dict(zip(used, roles, strict=False))
+        return "/".join(at.get(depth, "*") for depth in range(max(at) + 1))
+
+    def question(cause: str, *choices: tuple[str, ...]) -> Question:
         readings = []
-        for upper, lower in pairs:
-            inside = f", and {listed(inner, 3)} {_MEANINGS[lower]}" * (not is_flat)
-            condition = f"{listed(outer, 3)} {_MEANINGS[upper]}{inside}"
-            readings.append(Reading({"layout": layout(upper, lower)}, condition))
+        for roles in *choices, *_THREE_LEVELS * (len(used) > 2):
+            said = (
+                f"{listed(levels[n], 3)} {_MEANINGS[r]}" for n, r in zip(used, roles, strict=False)
+            )
+            readings.append(Reading({"layout": layout(*roles)}, ", and ".join(said)))
         return Question(f"In {root}, {cause}.", readings)
 
     usual = ("class", "*") if is_flat else ("client", "class")
@@ -203,9 +231,11 @@ def _inferred_layout(listing: Listing, inside: Mapping[Folder, Folder], notes: l
             f"{listed(outer)} seem to be versions of the same images. Give one of them as --dataset"
         )
         raise question(cause, usual)
-    if not (are_patients := all(map(_PATIENT.fullmatch, outer))) and all(
-        map(_MAYBE_PATIENT.fullmatch, outer)
-    ):
+    are_patients = all(map(_PATIENT.fullmatch, outer))
+    are_clients = all(CLIENT.search(n) or re.fullmatch(r"\d|10", n) for n in outer) or "0" in outer
+    are_small = len(outer) >= _MANY_FOLDERS and len(listing) < _FEW_IMAGES * len(outer)
+    may_be_patients = are_small or all(map(_MAYBE_PATIENT.fullmatch, outer))
+    if may_be_patients and not (are_patients or are_clients):
         raise question(f"{listed(outer, 3)} may be patients", others[0], usual)
     found = layout("patient" if are_patients else "client", "class")
     notes.append(f"Folders are read as {found}; --layout can say otherwise.")

@@ -19,7 +19,7 @@ NO_PATIENTS = Reading({"patient_column": NONE}, "each image counts by itself")
 _GROUP_HEADING = re.compile(
     r"(.*(patient|subject|participant|person|donor|lesion|study|case|exam|slide|specimen|video)"
     r"|series|visit|encounter|accession|animal|individual|group|seq|sequence|clip)(instance)?"
-    r"(id|uid|no|nr|num|number|code|key|hash|barcode)|video(name|file)?"
+    r"(id|uid|no|nr|num|number|code|key|hash|barcode)|video(name|file)?|identity"
 )
 _PERSON = re.compile("pa[tcz]i[eë]nt|pacjent|пациент|患者|病人|환자|subject|participant|person")
 _ORDINARY_HEADING = re.compile(
@@ -41,6 +41,8 @@ _IN_PATH = {
     r"([^/]+)\.rf\.": CERTAIN,  # Roboflow's augmented copies.
     r"(?:^|/)([^/]*?[0-9]+)[-_][^/]+$": LIKELY,  # 00000013_005.png, 10_left.jpeg.
     r"(?:^|/)([^/]*?[0-9]+[-_][0-9]+)[-_][^/]+$": LIKELY,  # OAS1_0028_MR1_100.jpg.
+    r"(?i)(?:^|/)frame[-_]?[0-9]+[-_]([^/]+)\.\w+$": LIKELY,  # frame7_kitchen.jpg.
+    (_FRAMES := r"(.+)[-_ ][0-9]{3,}\.\w+$"): LIKELY,  # cat/kitchen_0007.jpg.
     (_FOLDER := r"(.+)/"): LIKELY,  # A level of folders that has no role.
     r"([^/]+)/[^/]+$": POSSIBLE,  # ill/mueller/2.png and well/mueller/1.png are of one patient.
     r"([^/]+)/[^/]+/[^/]+$": POSSIBLE,  # ill/mueller/march/2.png.
@@ -106,7 +108,8 @@ def add_groups(table: Table, settings: DataSettings, root: str, is_settled: bool
     leaks = count_leaks(best.cells, table["split"])
     is_complete = "patient_column" in best.options or best.cells.count("") < len(best.cells) / 10
     if best.doubt > CERTAIN or best.groups < _FEWEST_GROUPS or leaks or not is_complete:
-        readings = [each.reading for each in found[:4]]
+        distinct = {tuple(each.cells): each.reading for each in reversed(found)}
+        readings = [each.reading for each in found if each.reading in distinct.values()][:4]
         if (heading := best.options.get("patient_column")) and "client" not in table.columns:
             options = {"client_column": heading, "patient_column": NONE}
             readings.append(Reading(options, f"{best.source} names clients"))
@@ -162,9 +165,23 @@ def _in_paths(table: Table, settings: DataSettings) -> Iterator[_Ids]:
             doubt = POSSIBLE
         if tell_more and len(found) > len(facts) / 4:
             cells = matches(pattern, table.files)
-            if tally := _tally(table, cells, doubt, needs_one_label=True):
+            if pattern == _FRAMES and not _are_videos(cells, len(set(facts))):
+                continue
+            if tally := _tally(table, cells, doubt, True, _FEWEST_GROUPS - (pattern == _FRAMES)):
                 source = f"the paths (such as {found[0][1]!r})"
                 yield _Ids(*tally, source, {"patient_pattern": pattern}, cells)
+
+
+def _are_videos(ids: Cells, places: int) -> bool:
+    """Tells videos from the classes and cameras of `cat_001.jpg` and `IMG_0001.jpg`.
+
+    Each of the `places`, which are classes at a client in a split, has several videos of its own.
+    """
+    names = [each.rpartition("/")[2] for each in set(ids) - {""}]
+    names = [name for name in names if not _DATE.fullmatch(name)]
+    are_numbered = all(re.search("[0-9]{3}", name) for name in names)
+    are_several = len(names) >= 2 * places if are_numbered else len(set(names)) >= 3 * places
+    return are_several and ids.count("") < len(ids) / 10 and len(ids) >= 3 * len(names)
 
 
 def _tally(
