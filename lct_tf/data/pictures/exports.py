@@ -4,11 +4,12 @@ import collections
 import json
 import re
 import string
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 from xml.etree import ElementTree
 
-from lct_tf.data.pictures.cells import label_in, split_of
+from lct_tf.data.pictures.cells import CLIENT, label_in, split_of
+from lct_tf.data.pictures.header import KEY, is_label_heading
 
 Record = dict[str, Any]
 NamesFile = Callable[[str], object]  # Tells whether a text names one of the images.
@@ -18,11 +19,16 @@ _NEXT = re.compile(r"\S")
 
 def from_xml(text: str) -> Iterator[Record]:
     """Reads CVAT's format for images. An image's tags are its classes, or else its shapes'."""
-    for image in ElementTree.fromstring(text).iter("image"):
+    root = ElementTree.fromstring(text)
+    labels = {each.get("label") for each in root.iterfind(".//image/*[@label]")}
+    values = {(each.get("name"), each.text) for each in root.iterfind(".//image/*/attribute")}
+    # Under one label for all, the class may be an attribute that varies.
+    heading = "tag" if len(labels) == 1 and len(dict(values)) < len(values) else "label"
+    for image in root.iter("image"):
         marks = image.findall("tag") or image.findall("*[@label]")
         attributes = {str(each.get("name")): each.text for mark in marks for each in mark}
         own = {"file": image.get("name"), "split": image.get("subset")}
-        yield attributes | own | {"label": [each.get("label") for each in marks]}
+        yield attributes | own | {heading: [each.get("label") for each in marks]}
 
 
 def from_json(text: str, names_file: NamesFile) -> Iterable[Record]:
@@ -38,7 +44,11 @@ def from_json(text: str, names_file: NamesFile) -> Iterable[Record]:
         return _label_studio(whole if isinstance(whole, list) else [whole])
     if isinstance(whole, dict) and keys >= {"images", "annotations", "categories"}:
         return _coco(whole)
-    if isinstance(whole, dict) and keys >= {"version", "files"}:
+    if (
+        isinstance(whole, dict)
+        and keys >= {"version", "files"}
+        and _is_edge_impulse(whole["files"])
+    ):
         return map(_edge_impulse, whole["files"])
     return _listed(whole, names_file) or _listed(values, names_file)
 
@@ -59,14 +69,17 @@ def _label_studio(tasks: list[Record]) -> Iterator[Record]:
         for answer in [each for each in answers if not each.get("was_cancelled")] or [{}]:
             said: dict[str, list[str]] = collections.defaultdict(list)
             for result in answer.get("result") or []:
-                if (kind := result["type"]) == "taxonomy":
-                    said[result["from_name"]] += map("/".join, result["value"][kind])
-                elif kind == "choices" or kind.endswith("labels"):
-                    said[result["from_name"]] += result["value"].get(kind, [])
+                for kind, names in (result.get("value") or {}).items():
+                    if kind == "taxonomy":
+                        said[result["from_name"]] += map("/".join, names)
+                    elif kind == "choices" or kind.endswith("labels"):
+                        said[result["from_name"]] += names
             records.append((task["data"], said))
     is_one = len({name for _, said in records for name in said}) < 2
     for data, said in records:
-        yield data | ({"label": next(iter(said.values()), [])} if is_one else said)
+        # A label that was imported with the task must not beat the annotators' own.
+        own = {f"data.{key}" if is_label_heading(key) else key: data[key] for key in data}
+        yield own | ({"label": next(iter(said.values()), [])} if is_one else said)
 
 
 def _coco(whole: Record) -> Iterator[Record]:
@@ -77,6 +90,11 @@ def _coco(whole: Record) -> Iterator[Record]:
     for image in whole["images"]:
         own = {key: each for key, each in image.items() if key != "id" and "url" not in key}
         yield own | {"label": labels[str(image["id"])]}
+
+
+def _is_edge_impulse(entries: Any) -> bool:
+    with_paths = (each for each in entries or () if isinstance(each, dict) and "path" in each)
+    return any(isinstance(n.get("label"), dict) or "boundingBoxes" in n for n in with_paths)
 
 
 def _edge_impulse(entry: Record) -> Record:
@@ -100,8 +118,9 @@ def _listed(value: Any, names_file: NamesFile) -> list[Record]:
         return _listed(parts, names_file)  # The keys are the numbers of rows.
     found = {key: records for key in keys if (records := _listed(value[key], names_file))}
     if not found and any(map(names_file, keys[:_TRIED])):
+        heading = _heading_for({str(each) for each in parts if not isinstance(each, dict)})
         return [
-            {"file": key} | (each if isinstance(each, dict) else {"label": each})
+            {"file": key} | (each if isinstance(each, dict) else {heading: each})
             for key, each in value.items()
         ]
     columns = [[*each.values()] if isinstance(each, dict) else each for each in parts]
@@ -110,15 +129,26 @@ def _listed(value: Any, names_file: NamesFile) -> list[Record]:
         if records := _listed(rows, names_file):
             return records
     classes = dict(enumerate(value["classes"])) if isinstance(value.get("classes"), list) else {}
+    heading = _heading_for(found)
     for key, records in found.items():
         for record in records:
-            if split_of(key) and any(map(split_of, set(found) - {key})):
+            if heading != "label":
+                record.setdefault(heading, key)
+            elif split_of(key) and any(map(split_of, set(found) - {key})):
                 record.setdefault("split", key)
-            elif len(found) > 1 and list(record) == ["file"]:
+            elif len(found) > 1 and len(record.keys() - {"split", "client"}) == 1:
                 record["label"] = key
+            elif len(found) > 1 and key not in map(str, record.values()):
+                record[KEY] = key
             if type(label := record.get("label")) is int:  # As FiftyOne numbers them.
                 record["label"] = classes.get(label, label)
     return [record for records in found.values() for record in records]
+
+
+def _heading_for(names: Collection[str]) -> str:
+    if all(map(split_of, names)):
+        return "split"
+    return "client" if len(names) > 1 and all(map(CLIENT.search, names)) else "label"
 
 
 def _as_record(value: Any) -> Record:

@@ -34,6 +34,7 @@ _USUAL = {
     "split": ("(data)?split|mluse", "set|subset|partition"),
     "group": (),
 }
+KEY = "json key"  # Heads the keys above lists of records, whose role only the user knows.
 _NO_SPLIT = "", "unassigned", "default", "none", "split"  # As Vertex, CVAT and Edge Impulse say.
 _USUAL_CODES = "0 1 2", "1 2 3"  # For train, validation and test, as in CelebA and MatConvNet.
 _SPLITS = "train", "validation", "test"
@@ -48,6 +49,8 @@ def headed(role: str, headings: Sequence[str], settings: DataSettings) -> list[l
     given = getattr(settings, f"{role}_column")
     if given in headings:
         return [[headings.index(given)]]
+    if given and role == "label" and set(given.split(",")) <= set(headings):
+        return [[headings.index(each) for each in given.split(",")]]
     patterns = [re.escape(plain(given))] if given else _USUAL[role]
     tiers = [
         [column for column, text in enumerate(headings) if re.fullmatch(pattern, plain(text))]
@@ -56,11 +59,19 @@ def headed(role: str, headings: Sequence[str], settings: DataSettings) -> list[l
     return tiers if any(tiers) else []
 
 
+def is_label_heading(heading: str) -> bool:
+    return any(re.fullmatch(pattern, plain(heading)) for pattern in _USUAL["label"])
+
+
 def with_roles(table: Table, name: str, settings: DataSettings) -> Table:
     """Moves each spare column whose role is known among the table's columns."""
     spare, headings = dict(table.spare), list(table.spare)
     for role in "label", "client", "patient", "split", "group":
         chosen = [headings[n] for n in next(filter(None, headed(role, headings, settings)), [])]
+        are_findings = len(chosen) > 1 and ",".join(chosen) == settings.label_column
+        if are_findings and (labels := one_hot_labels({n: spare[n] for n in chosen})):
+            table.fill(role, labels, f"the columns {listed(chosen)}")
+            continue
         if len(chosen) > 1:
             readings = (Reading({f"{role}_column": n}, f"{n!r} is the {role}") for n in chosen)
             raise Question(f"Which column of {name} is the {role}?", readings)
@@ -70,6 +81,11 @@ def with_roles(table: Table, name: str, settings: DataSettings) -> Table:
             cells = _cleaned(role, spare[heading], heading, name, settings)
             table.fill(role, cells, f"the column {heading!r}")
             table.spare.pop(heading, None)
+    if KEY in table.spare and not settings.client_column:
+        roles = "client", "patient", "label"
+        readings = (Reading({f"{role}_column": KEY}, f"they are {role}s") for role in roles)
+        nothing = Reading({"client_column": NONE}, "they mean nothing")
+        raise Question(f"{name} has keys such as {spare[KEY][0]!r}.", [*readings, nothing])
     return table
 
 
@@ -83,11 +99,13 @@ def check_flags(headings: Sequence[str], name: str, settings: DataSettings) -> N
 
 def one_hot_labels(columns: dict[str, Cells]) -> Cells:
     """Reads a column of 0 and 1 for each class. A row without any finding is a class too."""
-    if not all(cell.lower() in MARKS for cells in columns.values() for cell in set(cells)):
+    marks = {cell.lower() for cells in columns.values() for cell in set(cells)}
+    if not marks <= MARKS.keys():
         return []
+    blank_is_zero = marks.isdisjoint({"0", "false"})
     return [
         "|".join(name for name, cell in zip(columns, row, strict=True) if MARKS[cell.lower()])
-        or "none" * all(row)
+        or "none" * (blank_is_zero or all(row))
         for row in zip(*columns.values(), strict=True)
     ]
 
@@ -102,7 +120,13 @@ def label_readings(spare: dict[str, Cells]) -> list[Reading]:
     """Offers the columns that may hold the labels, or if there are none, all that differ."""
     varied = {heading: cells for heading, cells in spare.items() if len(set(cells) - {""}) > 1}
     likely = [heading for heading, cells in varied.items() if may_be_labels(heading, cells)]
-    return [Reading({"label_column": n}, classes_are(spare[n])) for n in likely or varied]
+    choices = {heading: spare[heading] for heading in likely or varied}
+    findings = {
+        heading: cells for heading, cells in spare.items() if one_hot_labels({"": [*set(cells)]})
+    }
+    if len(findings) > 1 and "|" not in "".join(labels := one_hot_labels(findings)):
+        choices = {",".join(findings): labels} | choices
+    return [Reading({"label_column": n}, classes_are(cells)) for n, cells in choices.items()]
 
 
 def classes_are(cells: Cells) -> str:
