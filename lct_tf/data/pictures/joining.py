@@ -4,7 +4,15 @@ import collections
 import os
 
 from lct_tf.data.names import folded, listed, plain
-from lct_tf.data.pictures.cells import NONE, family_of, split_of, split_of_file
+from lct_tf.data.pictures.cells import (
+    BY_FILE,
+    CLIENT,
+    NONE,
+    family_of,
+    split_of,
+    split_of_file,
+    without_split,
+)
 from lct_tf.data.pictures.folders import NO_CLASS
 from lct_tf.data.pictures.listing import folder_of
 from lct_tf.data.pictures.sheet import Sheet
@@ -18,6 +26,7 @@ _MOST_SLIPS = 0.1  # Up to this share of a split's sheet may contradict another,
 
 def add_columns(table: Table, sheets: list[Sheet], settings: DataSettings) -> None:
     """Adds all but the labels."""
+    _name_clients(sheets, settings)
     for role in "split", "client", "patient", "group":
         _merge(table, role, sheets, settings)
     for heading in dict.fromkeys(heading for sheet in sheets for heading in sheet.spare):
@@ -44,19 +53,50 @@ def add_labels(table: Table, sheets: list[Sheet], settings: DataSettings) -> Non
             raise InputError(f"{first.name} and {sheet.name} head their labels differently.")
         chosen.append(sheet)
     _merge(table, "label", chosen, settings)
-    homes = {s: next((n for n in folder_of(s.name)[::-1] if not split_of(n)), "") for s in chosen}
-    if (
-        len({(homes[s], split_of_file(s.name)) for s in chosen}) < len(chosen)
-        and not settings.labels
-    ):
+    homes = _homes(chosen)
+    places = {(homes[s], split_of_file(s.name), frozenset(s["client"])) for s in chosen}
+    if len(places) < len(chosen) and not settings.labels:
         names = [sheet.name for sheet in chosen]
         alone = (Reading({"labels": name}, f"only {name} counts") for name in names)
         together = Reading({"labels": ",".join(names)}, "they all count")
-        raise Question(f"{listed(names, 5)} label different images.", [together, *alone])
+        readings = [together, *as_clients(chosen), *alone]
+        raise Question(f"{listed(names, 5)} label different images.", readings)
     are_sites = all(home and not NO_CLASS.fullmatch(folded(home)) for home in homes.values())
     if are_sites and len(set(homes.values())) > 1 and not settings.client_column:
         sites = {file: homes[sheet] for sheet in chosen for file in sheet.files}
         table.fill("client", (sites.get(file, "") for file in table.files), "the sheets' folders")
+
+
+def as_clients(sheets: list[Sheet]) -> list[Reading]:
+    options = {"labels": ",".join(sheet.name for sheet in sheets), "client_column": BY_FILE}
+    sites = list(dict.fromkeys(_sites(sheets).values()))
+    return [Reading(options, f"{listed(sites, 3)} are clients with a sheet each")] * (
+        len(sites) > 1
+    )
+
+
+def _homes(sheets: list[Sheet]) -> dict[Sheet, str]:
+    """Gives each sheet's nearest folder that is not a split's, nor in the paths of all."""
+    paths = {s: [n for n in reversed(folder_of(s.name)) if not split_of(n)] for s in sheets}
+    shared = {n for s in sheets[:1] for n in paths[s] if all(n in path for path in paths.values())}
+    return {s: next((n for n in paths[s] if n not in shared), "") for s in sheets}
+
+
+def _sites(sheets: list[Sheet]) -> dict[Sheet, str]:
+    stems = {s: os.path.splitext(os.path.basename(s.name))[0] for s in sheets}
+    return {s: home or without_split(stems[s]) for s, home in _homes(sheets).items()}
+
+
+def _name_clients(sheets: list[Sheet], settings: DataSettings) -> None:
+    """Takes the clients from names such as `client_0.txt`, if those list different images."""
+    if settings.client_column not in (None, BY_FILE):
+        return
+    named = [s for s in sheets if settings.client_column or CLIENT.search(os.path.basename(s.name))]
+    sites = _sites([sheet for sheet in named if not sheet.is_extra])
+    pairs = {(file, site) for sheet, site in sites.items() for file in sheet.files}
+    if len(set(sites.values())) > 1 and (settings.client_column or len(dict(pairs)) == len(pairs)):
+        for sheet, site in sites.items():
+            sheet.fill("client", [site] * len(sheet.files), "the name")
 
 
 def add_renamed_labels(table: Table, sheets: list[Sheet]) -> None:

@@ -3,7 +3,7 @@
 import re
 
 from lct_tf.data import limits
-from lct_tf.data.names import listed
+from lct_tf.data.names import folded, listed
 from lct_tf.data.pictures import folders, header, joining, masks
 from lct_tf.data.pictures.cells import split_of
 from lct_tf.data.pictures.discovery import open_sheets
@@ -21,6 +21,7 @@ _LABEL_PATTERNS = (
     r"(?:^|/)([^-_. /]+)[-_. ][^/]*\.\w+$",
     r"[-_. ]([^-_. /]+)\.\w+$",
 )
+_NUMBERS = re.compile(r"[-.\d]+")
 _SPLIT_IN_NAME = re.compile(r"(?i)(?<![a-z])(train(?:ing)?|val(?:id|idation)?|test)(?![a-z])[^/]*$")
 
 
@@ -77,11 +78,14 @@ def _are_classes(by_folder: folders.FolderTable, sheets: list[Sheet], table: Tab
     """Tells whether the folders give the classes, or a sheet does. In between, it asks."""
     folder_by_file = by_folder.by_file("label") if sheets else {}
     rivals, is_confirmed, spans_folders = [], False, False
+    at_sites = _at_sites(folder_by_file, sheets)
     for sheet in sheets:
         own = [folder_by_file[file] for file in sheet.files]
         ids = sheet["patient"], *(sheet.spare[each] for each in filter(is_id_heading, sheet.spare))
         is_headed = "label" in sheet.columns and not sheet.guessed_by
-        if correspond(own, sheet["label"]):
+        if sheet in at_sites:
+            rivals.append(sheet)
+        elif correspond(own, sheet["label"]):
             is_confirmed = True
         elif len(set(own)) > 1 and any(correspond(own, cells) for cells in ids):
             return False
@@ -99,8 +103,12 @@ def _are_classes(by_folder: folders.FolderTable, sheets: list[Sheet], table: Tab
         Reading({"labels": ",".join(s.name for s in some)}, header.classes_are(some[0]["label"]))
         for some in choices
     ]
+    readings += joining.as_clients(rivals)
     if not (rivals or is_confirmed):
         likely = {h: cells for h, cells in table.spare.items() if header.may_be_labels(h, cells)}
+        numbers = [h for h, cells in table.spare.items() if _NUMBERS.fullmatch(h + "".join(cells))]
+        if len(numbers) >= 4 and len(numbers) % 2 == 0:  # Unheaded boxes or landmarks.
+            likely = {heading: likely[heading] for heading in likely if heading not in numbers}
         readings = header.label_readings(likely) or (
             [] if has_several else _pattern_readings(table)[:1]
         )
@@ -109,6 +117,19 @@ def _are_classes(by_folder: folders.FolderTable, sheets: list[Sheet], table: Tab
         as_classes = Reading({"layout": by_folder.layout}, header.classes_are(by_folder["label"]))
         raise Question(f"The folders or {other} may give the classes.", [*readings, as_classes])
     return True
+
+
+def _at_sites(folder_by_file: dict[str, str], sheets: list[Sheet]) -> list[Sheet]:
+    """Finds sheets of one class and one folder each that together contradict the folders."""
+    found = {}
+    for sheet in (each for each in sheets if "label" in each.columns):
+        pairs = set(zip(map(folder_by_file.__getitem__, sheet.files), sheet["label"], strict=True))
+        if len(pairs := {pair for pair in pairs if all(pair)}) == 1:
+            found[sheet] = pairs.pop()
+    folders, labels = ([pair[n] for pair in found.values()] for n in (0, 1))
+    are_codes = all(map(str.isdecimal, folders)) or all(map(str.isdecimal, labels))
+    are_alike = are_codes or any(folded(a) == folded(b) for a, b in found.values())
+    return [] if len(set(folders)) < 2 or (are_alike and correspond(folders, labels)) else [*found]
 
 
 def _pattern_readings(table: Table) -> list[Reading]:

@@ -15,7 +15,8 @@ EXTENSIONS = {
     *("hif", "j2k", "jpx", "jpf", "ima"),
 }
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".jsonl", ".ndjson")
-_TABLE_SUFFIXES = (*SHEET_SUFFIXES, ".txt", ".json", ".xml", ".labels", ".parquet", ".npz")
+_LIST_SUFFIXES = (".txt", ".lst", ".list", ".json", ".xml", ".labels", ".mat")
+_TABLE_SUFFIXES = (*SHEET_SUFFIXES, *_LIST_SUFFIXES, ".parquet", ".npz")
 CLUTTER = ("__MACOSX", "@eaDir", "DICOMDIR")
 
 Folder = tuple[str, ...]  # From the root down.

@@ -1,9 +1,10 @@
 """Finding the file that a spreadsheet's cell means, by name and never by position."""
 
 import collections
+import copy
 import re
 import urllib.parse
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from lct_tf.data.names import folded, printable, tidy
 from lct_tf.data.pictures.listing import without_extension
@@ -11,6 +12,8 @@ from lct_tf.data.source import split_named
 
 _FEW = 4
 _NUMBERED_FOLDER = re.compile(r"\d[^/]*(?=/)")
+_NUMBERED_PREFIX = re.compile(r".*?\d+(?=[-_ ])")
+_VIDEO = re.compile(r"\.(avi|mp4|mov|mkv|webm)$")  # A list may name a folder of frames so.
 _UPLOAD = re.compile(r"(?:^|/)upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)$")  # Label Studio renames so.
 
 
@@ -21,7 +24,7 @@ class FileIndex:
         """The sheet lies in the folder `home`, from where it may name the files."""
         self._exact = {f if f.isprintable() else printable(f): f for f in files}
         self.folders: dict[str, list[str]] = {}  # With their files, if it is an index of folders.
-        self._home = home
+        self._home, self._is_loose = home, False
         files = [file.removeprefix(home) for file in files] if home else files
         self._by_key: dict[str, list[str]] = collections.defaultdict(list)
         for file in files:
@@ -39,14 +42,28 @@ class FileIndex:
     def __len__(self) -> int:
         return len(self._exact)
 
+    def by_name(self) -> "FileIndex":
+        """Overlooks the cells' folders, for a sheet that was written on another machine."""
+        (index := copy.copy(self))._is_loose = True
+        return index
+
     def of_folders(self) -> "FileIndex | None":
         """Indexes the numbered folders instead, for a sheet with a row for each patient."""
-        below = collections.defaultdict(list)
+        return self._grouped(lambda f: [f[: n.end()] for n in _NUMBERED_FOLDER.finditer(f)])
+
+    def of_ids(self, ids: Mapping[str, str]) -> "FileIndex | None":
+        """Indexes the ids that another sheet gives the files, or else those that their names do."""
+        if ids:
+            return self._grouped(lambda file: [ids[file]] if ids.get(file) else [])
+        return self._grouped(lambda file: _NUMBERED_PREFIX.findall(_parts(file)[-1])[:1])
+
+    def _grouped(self, groups_of: Callable[[str], list[str]]) -> "FileIndex | None":
+        members = collections.defaultdict(list)
         for file in self._exact.values():
-            for level in _NUMBERED_FOLDER.finditer(file):
-                below[file[: level.end()]].append(file)
-        (index := FileIndex(below)).folders = below
-        return index if len(below) > _FEW else None
+            for group in groups_of(file):
+                members[group].append(file)
+        (index := FileIndex(members)).folders = members
+        return index if len(members) > _FEW else None
 
     def files_of(self, found: str) -> list[str]:
         return self.folders.get(found, [found])
@@ -66,6 +83,11 @@ class FileIndex:
 
     def _find(self, cell: str, hints: Collection[str]) -> list[str]:
         *folders, name = _parts(cell)
+        if self._is_loose:  # Even so, test/1.png is not train/1.png.
+            files, own = self._by_key.get(_key(name), []), split_named("/".join(folders))
+            return [
+                f for f in files if own is None or split_named(f.rpartition("/")[0]) in (own, None)
+            ]
         wanted = [folded(folder) for folder in folders]
         required = set() if folders else self._telling & set(map(_place, hints))
         files = [
@@ -139,7 +161,7 @@ def _place(name: str) -> object:
 
 
 def _key(name: str) -> str:
-    stem = folded(without_extension(name))
+    stem = _VIDEO.sub("", folded(without_extension(name)))
     return (stem.lstrip("0") or "0") if stem.isdigit() else stem
 
 

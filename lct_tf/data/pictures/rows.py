@@ -59,6 +59,8 @@ def worksheets(
             raise InputError(f"{path} is an old or locked Excel file. Save it as xlsx or CSV.")
         if magic == b"PAR1":
             raise InputError(f"{path} is a Parquet file. Give it as --dataset, or save it as CSV.")
+        if path.suffix.lower() == ".mat":
+            raise NoTableError(f"{path} is a MATLAB file. Save its table as CSV.")
         _check_line_count(path)
         encoding = encoding_of(path, encoding, notes)
         with path.open(encoding=encoding, errors="replace") as file:

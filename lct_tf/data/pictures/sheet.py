@@ -4,10 +4,12 @@ import collections
 import dataclasses
 import itertools
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from lct_tf.data.columns import case_question
 from lct_tf.data.names import folded
 from lct_tf.data.pictures import header, rows
 from lct_tf.data.pictures.cells import split_of_file
@@ -18,6 +20,9 @@ from lct_tf.data.source import Skipped
 from lct_tf.data.table import HEADINGS, Table
 from lct_tf.errors import InputError, Question, Reading
 from lct_tf.settings import DataSettings
+
+# Without a header, a file's name may say what its second column holds.
+_NAMED = {"split": rows.SPLIT_FILE, "identity": re.compile("(?i)identit|(patient|subject).?id")}
 
 
 @dataclasses.dataclass(eq=False)
@@ -54,12 +59,11 @@ class Sheet(Table):
 def read_sheet(path: str, name: str, index: FileIndex, settings: DataSettings) -> Sheet:
     sheet = Sheet([], name=name)
     place, lines = _open(path, index, settings, sheet.notes)
-    if (
-        len(place.headings) == 2
-        and not place.header
-        and rows.SPLIT_FILE.search(os.path.basename(name))
-    ):
-        place.headings[1 - place.file_column] = "split"
+    if len(place.headings) == 2 and not place.header:
+        other = 1 - place.file_column
+        named = (n for n in _NAMED if _NAMED[n].search(os.path.basename(name)))
+        if place.headings[other] not in (settings.label_column, settings.patient_column):
+            place.headings[other] = next(named, place.headings[other])
     sheet.headings, file_heading = place.headings, place.headings[place.file_column]
     numbers: list[int] = []
     sheet.spare = {heading: [] for heading in place.headings if heading}
@@ -68,14 +72,25 @@ def read_sheet(path: str, name: str, index: FileIndex, settings: DataSettings) -
         for column, heading in enumerate(place.headings):
             if heading:
                 sheet.spare[heading].append(sys.intern(cell_at(cells, column)))
-    sheet.files, labels = sheet.spare[file_heading], sheet.spare.get("label")
+    sheet.files = sheet.spare[file_heading]
     if not (index.folders and header.headed("patient", [file_heading], settings)):
         del sheet.spare[file_heading]
+    if sheet.is_whole:
+        _take_as_written(sheet, settings)
     header.with_roles(sheet, name, settings)
-    if sheet.is_whole and labels and not settings.label_column:  # Even `NA` is a class there.
-        sheet.columns["label"], sheet.sources["label"] = labels, "the column 'label'"
     _join(sheet, numbers, index, path)
     return sheet
+
+
+def _take_as_written(sheet: Sheet, settings: DataSettings) -> None:
+    """In a sheet of --save_sheet, even `NA` is a class or a patient, and `Aa` may not be `aa`."""
+    for role in "label", "patient":
+        if role in sheet.spare and not getattr(settings, f"{role}_column"):
+            sheet.fill(role, sheet.spare.pop(role), f"the column {role!r}")
+    labels = sorted(set(sheet["label"]), key=lambda label: (folded(label), label))
+    for one, other in itertools.pairwise(labels):
+        if folded(one) == folded(other) and not settings.label_case:
+            raise case_question(one, other)
 
 
 def _open(
