@@ -153,6 +153,10 @@ def test_minus_one_is_no_label_unless_one_is_the_only_other(tmp_path):
         ("north/train north/test south/train", ["north", "south"], [0, 0, 2]),
         ("part-00 part-01", [], [-1, -1]),
         ("mnist_train mnist_test", [], [0, 2]),
+        ("training_data test_set", [], [0, 2]),
+        ("data_batch_1 data_batch_2 test_batch", [], [-1, -1, 2]),
+        ("extra_32x32 train_32x32 test_32x32", [], [-1, 0, 2]),
+        ("part_a part_b", [], [-1, -1]),
     ],
 )
 def test_the_names_of_npz_files_give_splits_and_clients(tmp_path, names, clients, splits):

@@ -15,9 +15,10 @@ import numpy as np
 
 from lct_tf.data.arrays import Part, StoredArray, raw_batches
 from lct_tf.data.layouts import as_text, in_pixels
-from lct_tf.data.pictures.cells import NONE, split_of, split_of_file
+from lct_tf.data.names import folded, listed
+from lct_tf.data.pictures.cells import BY_FILE, CLIENT, NONE, split_of_file, without_split
 from lct_tf.data.source import SPLIT_NAMES, Contents, Source, Split, version_of
-from lct_tf.errors import InputError
+from lct_tf.errors import InputError, Question, Reading
 from lct_tf.files import reading
 
 _ROLES = {
@@ -26,7 +27,7 @@ _ROLES = {
     "client_ids": ("client_ids", "client_id", "clients"),
     "patient_ids": ("patient_ids", "patient_id", "patients"),
 }
-_CLIENT = re.compile("client|site|user|hospital|clinic|cent(er|re)|device|node|party|writer|silo")
+_SHARD = re.compile("(?<![a-z])(part|shard|batch|chunk|block|fold|file)(?![a-z]{2})")
 
 
 def source(
@@ -34,10 +35,12 @@ def source(
 ) -> Source:
     """The paths below a `folder` may name splits and clients."""
     names = [str(path.relative_to(folder).with_suffix("")) if folder else "" for path in paths]
-    return Source(name, version_of(paths), lambda: read(paths, names, client_column != NONE))
+    return Source(name, version_of(paths), lambda: read(paths, names, client_column))
 
 
-def read(paths: Sequence[Path], names: Sequence[str] = (), has_clients: bool = False) -> Contents:
+def read(
+    paths: Sequence[Path], names: Sequence[str] = (), client_column: str | None = NONE
+) -> Contents:
     parts: list[Part] = []
     class_names = None
     unused: set[str] = set()
@@ -45,17 +48,18 @@ def read(paths: Sequence[Path], names: Sequence[str] = (), has_clients: bool = F
         with reading(path):
             archive = _Archive(Path(path))
         split = SPLIT_NAMES.get(split_of_file(f"{name}.npz"), Split.UNASSIGNED)
-        words = [word for word in re.split(r"([-_./ ])", str(name)) if not split_of(word)]
-        client = "".join(words).strip("-_./ ") * has_clients
+        client = without_split(str(name))
         parts += (dataclasses.replace(each, client=client) for each in archive.parts(split))
         if stored := archive.array("class_names"):
-            names = as_text(stored.whole()).tolist()
-            if class_names not in (None, names):
+            own = as_text(stored.whole()).tolist()
+            if class_names not in (None, own):
                 raise InputError(f"{path} has other class_names than the parts before it.")
-            class_names = names
+            class_names = own
         unused |= archive.unused
     notes = [f"These arrays are not used: {', '.join(sorted(unused))}."] * bool(unused)
-    if not _are_clients(parts):
+    if not (
+        client_column == BY_FILE or (client_column != NONE and _are_clients(parts, class_names))
+    ):
         parts = [dataclasses.replace(part, client="") for part in parts]
     batches = in_pixels(raw_batches(sorted(parts, key=lambda part: part.split)))
     sources = {"client": "the files' names"} if any(part.client for part in parts) else {}
@@ -63,14 +67,33 @@ def read(paths: Sequence[Path], names: Sequence[str] = (), has_clients: bool = F
     return Contents(batches, class_names, notes=notes, sources=sources)
 
 
-def _are_clients(parts: list[Part]) -> bool:
-    """Tells `north` and `client_2` from numbered shards, and from a file for each class."""
-    names = {part.client for part in parts} - {""}
-    stems = {re.sub(r"[\W\d_]", "", name.lower()) for name in names}
+def _are_clients(parts: list[Part], class_names: list[str] | None) -> bool:
+    """Tells `north` and `client_2` from shards and from a file for each class, or asks."""
+    places = {(folded(part.client), part.split) for part in parts if part.client}
+    names = sorted({name for name, _ in places})
     if len(names) < 2 or any(part.clients for part in parts):
         return False
-    is_mixed = (len(np.unique(part.labels.whole(), axis=0)) > 1 for part in parts)
-    return all(map(_CLIENT.search, stems)) or (len(stems) > 1 and any(is_mixed))
+    if all(map(CLIENT.search, names)):
+        return True
+    words = [set(re.split(r"[\W_]+", name)) for name in names]
+    has_variants = set.intersection(*words) in words  # As `digits` and `digits_extra` are.
+    is_one_a_split = len({split for _, split in places}) == len(places)
+    if has_variants or is_one_a_split or all(map(_SHARD.search, names)):
+        return False
+    if len({re.sub(r"[\W\d_]", "", name) for name in names}) == 1:
+        if len(names) == len(places):  # Numbered parts, unless the numbers recur in each split.
+            return False
+    else:
+        labels = [np.unique(part.labels.whole(), axis=0) for part in parts]
+        if set(names) <= set(map(folded, class_names or as_text(np.concatenate(labels, None)))):
+            return False
+        if max(map(len, labels)) > 1:
+            return True
+    readings = {BY_FILE: "they are clients", NONE: "they are parts or classes of one dataset"}
+    raise Question(
+        f"Are the npz files {listed(names, 3)} those of clients?",
+        (Reading({"client_column": value}, said) for value, said in readings.items()),
+    )
 
 
 class _Archive:

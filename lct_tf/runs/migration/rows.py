@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from lct_tf import files
+from lct_tf.data import cache
 from lct_tf.data.dataset import (
     ABOUT_FILE,
     COLUMNS_FILE,
@@ -24,8 +25,10 @@ from lct_tf.data.dataset import (
 )
 from lct_tf.data.history import SplitHistory
 from lct_tf.data.loading import load_part, load_rows, locate
+from lct_tf.data.names import natural_order
 from lct_tf.data.partition_file import with_partition
 from lct_tf.data.source import Split
+from lct_tf.data.sources import npz
 from lct_tf.errors import InputError, Question
 from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.table import RunTable
@@ -59,6 +62,12 @@ def _readings(data: DataSettings) -> Iterator[tuple[DataSettings, Dataset]]:
             choices += [] if options else [dict(each.options) for each in question.readings]
         except InputError:
             pass
+    # A folder's npz files were once pooled in the order of their names, whatever those said.
+    folder = Path(locate(dataclasses.replace(data, labels=None)).dataset)
+    if paths := sorted(folder.glob("[!.]*.npz"), key=lambda path: natural_order(path.name)):
+        with contextlib.suppress(InputError):
+            pooled = cache.cached(npz.source(folder.name, paths), data, part="pooled")
+            yield dataclasses.replace(data, client_column="none"), pooled
 
 
 def _variants(
