@@ -3,8 +3,7 @@
     python -m benchmarks.exports --pneumonia=pneumoniamnist.npz --flowers=flowers_all \
         --fashion=fashion-mnist --backbone=mobilenet_v1_0.25_128_quant.tflite
 
-The paper's recipe is cut to 10 rounds, and Fashion-MNIST to 5,000 images a split.
- Finished runs in --out are kept.
+The paper's recipe is cut to 10 rounds, and Fashion-MNIST to 5,000 images a split. Finished runs in --out are kept.
 """
 
 from pathlib import Path
@@ -54,7 +53,7 @@ def cases(out: Path) -> dict[str, dict[str, Any]]:
     }
     photos = {"recipe": "photos", "backbone": _BACKBONE.value}
     recipes: dict[str, dict[str, Any]] = {
-        "fast": {},
+        "fast": {"recipe": "fast"},
         "fast-1": {"recipe": "fast-1"},
         "paper": {"recipe": "paper", "rounds": 10},
         "photos": photos,

@@ -34,7 +34,7 @@ _PLOTTED: dict[str, dict[str, Any]] = {
     "small, frozen": _PHOTOS | {"backbone": "small", "head_only": True},
     "medium, frozen": _PHOTOS | {"backbone": "medium", "head_only": True},
     "ResNet-18, frozen": _PHOTOS | {"model": "timm/resnet18.a1_in1k"},
-    "from scratch": {},
+    "from scratch": {"recipe": "fast"},
 }
 _CASES: dict[str, dict[str, Any]] = _PLOTTED | {
     "medium": _PHOTOS | {"backbone": "medium"},
@@ -107,7 +107,7 @@ def main(_: list[str]) -> None:
         print(
             f"{case}: {statistics.mean(row.accuracies):.2%} "
             f"({', '.join(f'{each:.1%}' for each in row.accuracies)}), in float "
-            f"{statistics.mean(r['test_accuracy'] for r in results):.2%}; {size:,.0f} kB, "
+            f"{statistics.mean(r['float_accuracy'] for r in results):.2%}; {size:,.0f} kB, "
             f"{row.milliseconds:.2f} ms, {model.xnnpack_partitions} XNNPACK partitions"
         )
     if _PLOT.value:

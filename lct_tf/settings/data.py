@@ -56,8 +56,12 @@ class DataSettings(Options):
     )
     sheet: str | None = option(None, "The worksheet of --labels, if several hold tables.")
     file_column: str | None = option(None, "The column of file names, if its heading is unusual.")
-    label_column: str | None = option(None, "The column of labels.")
-    client_column: str | None = option(None, "The column of clients or sites, or none.")
+    label_column: str | None = option(
+        None, "The column of labels, or several columns of findings, with commas."
+    )
+    client_column: str | None = option(
+        None, "The column of clients or sites; files, if each sheet or npz file is one; or none."
+    )
     patient_column: str | None = option(None, "The column of patient ids, or none.")
     split_column: str | None = option(None, "The column of train, val and test, or none.")
     split_codes: str | None = option(

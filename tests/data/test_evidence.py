@@ -243,13 +243,19 @@ def test_a_saved_sheet_keeps_odd_names(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("names", "clients"), [("train/0 train/1 test/0 test/1", "0 1"), ("north south", "north south")]
+    ("names", "clients"), [("train/0 train/1 test/0 test/1", "0 1"), ("a b c", "a b c")]
 )
 def test_npz_files_that_may_be_clients_are_asked_about(tmp_path, names, clients):
     for label, name in enumerate(names.split()):
         (path := tmp_path / f"{name}.npz").parent.mkdir(exist_ok=True)
-        np.savez(path, images=IMAGES, labels=np.full_like(LABELS, label))
+        np.savez(path, images=IMAGES, labels=np.full_like(LABELS, label % 2))
     assert [each.client_names for each in answers(tmp_path)] == [clients.split(), []]
+
+
+def test_an_npz_file_for_each_class_is_one_dataset(tmp_path):
+    for label, name in enumerate(["cat", "dog"]):
+        np.savez(tmp_path / f"{name}.npz", images=IMAGES, labels=np.full_like(LABELS, label))
+    assert (load(tmp_path).class_names, load(tmp_path).client_names) == (["0", "1"], [])
 
 
 def test_a_run_on_pooled_npz_files_finds_its_rows(tmp_path):

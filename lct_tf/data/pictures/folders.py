@@ -25,10 +25,10 @@ NO_CLASS = re.compile(
 )
 _NO_INNER_CLASS = re.compile(r"(subject|case|part)[-_ ]?\d+|\d+x")
 _RENDITION = re.compile(r"colou?r|gr[ae]y(scale)?|segmented|raw|originals?|augmented|resized|rois?")
-_PATIENT = re.compile(
-    r"(pa[tcz]iente?|subject|participant|person|proband|donor|mrn)[-_ ]?(id)?\W?\d+"
+_PATIENT = re.compile(r"(pa[tcz]iente?|subject|person|proband|donor|mrn)[-_ ]?(id)?\W?\d+")
+_MAYBE_PATIENT = re.compile(
+    r"(p|pat|pid|sub|case|id|participant)[-_ ]?\d+|\D*\d{5,}|(?!19|20)\d{4}"
 )
-_MAYBE_PATIENT = re.compile(r"(p|pat|pid|sub|case|id)[-_ ]?\d+|\D*\d{5,}|(?!19|20)\d{4}")
 _MANY_FOLDERS, _FEW_IMAGES = 8, 20  # So many folders, of so few images each, may be patients.
 
 

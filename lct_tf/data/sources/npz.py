@@ -57,9 +57,7 @@ def read(
             class_names = own
         unused |= archive.unused
     notes = [f"These arrays are not used: {', '.join(sorted(unused))}."] * bool(unused)
-    if not (
-        client_column == BY_FILE or (client_column != NONE and _are_clients(parts, class_names))
-    ):
+    if not (client_column == BY_FILE or (client_column != NONE and _are_clients(parts))):
         parts = [dataclasses.replace(part, client="") for part in parts]
     batches = in_pixels(raw_batches(sorted(parts, key=lambda part: part.split)))
     sources = {"client": "the files' names"} if any(part.client for part in parts) else {}
@@ -67,7 +65,7 @@ def read(
     return Contents(batches, class_names, notes=notes, sources=sources)
 
 
-def _are_clients(parts: list[Part], class_names: list[str] | None) -> bool:
+def _are_clients(parts: list[Part]) -> bool:
     """Tells `north` and `client_2` from shards and from a file for each class, or asks."""
     places = {(folded(part.client), part.split) for part in parts if part.client}
     names = sorted({name for name, _ in places})
@@ -85,10 +83,10 @@ def _are_clients(parts: list[Part], class_names: list[str] | None) -> bool:
             return False
     else:
         labels = [np.unique(part.labels.whole(), axis=0) for part in parts]
-        if set(names) <= set(map(folded, class_names or as_text(np.concatenate(labels, None)))):
-            return False
         if max(map(len, labels)) > 1:
             return True
+        if len(np.unique(np.concatenate(labels), axis=0)) == len(names):
+            return False
     readings = {BY_FILE: "they are clients", NONE: "they are parts or classes of one dataset"}
     raise Question(
         f"Are the npz files {listed(names, 3)} those of clients?",
