@@ -3,7 +3,8 @@
     python -m benchmarks.exports --pneumonia=pneumoniamnist.npz --flowers=flowers_all \
         --fashion=fashion-mnist --backbone=mobilenet_v1_0.25_128_quant.tflite
 
-The paper's recipe is cut to 10 rounds, and Fashion-MNIST to 5,000 images a split. Finished runs in --out are kept.
+The paper's recipe is cut to 10 rounds, and Fashion-MNIST to 5,000 images a split.
+Finished runs in --out are kept.
 """
 
 from pathlib import Path

@@ -33,8 +33,9 @@ def main(arguments: list[str]) -> None:
             f"{variant.name}: {statistics.mean(accuracies):.2f}% "
             f"({', '.join(f'{each:.1f}' for each in accuracies)}), in float "
             f"{statistics.mean(each['float_accuracy'] for each in results):.2%}. Seed 0 has an AUC "
-            f"of {first['auc']:.3f}, {first['rounds']} rounds, {first['examples_trained']:,} examples, "
-            f"{first['uplink_bytes'] / 1e6:,.0f} MB sent and a file of {first['int8_bytes']:,} bytes.",
+            f"of {first['auc']:.3f}, {first['rounds']} rounds, {first['examples_trained']:,} "
+            f"examples, {first['uplink_bytes'] / 1e6:,.0f} MB sent and a file of "
+            f"{first['int8_bytes']:,} bytes.",
             flush=True,
         )
 
