@@ -1,4 +1,4 @@
-"""The table of what goes with what. Refusals, warnings and docs/compatibility.md come from it."""
+"""The table of what goes with what. Refusals, warnings and docs/reference.md come from it."""
 
 from collections.abc import Collection, Iterator, Mapping
 

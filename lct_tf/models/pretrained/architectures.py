@@ -52,7 +52,7 @@ def describe(source: str) -> str:
         return json.dumps(described | {"image_size": int(side)})
     except _Unknown as error:
         raise InputError(
-            f"{source} is of the kind {error}. docs/pretrained.md lists those that we can build."
+            f"{source} is of the kind {error}. lct models lists those that we can build."
         ) from None
     except (KeyError, TypeError, ValueError, IndexError) as error:
         raise InputError(f"The settings of {source} lack or garble {error}.") from error

@@ -115,7 +115,7 @@ def read_backbone(name: str) -> Backbone:
             raise ValueError
         return Backbone(*_Reader(content).read(), credit)
     except _Unfit as error:
-        raise InputError(f"{path} cannot be a backbone: {error}. See docs/photos.md.") from None
+        raise InputError(f"{path} cannot be a backbone: {error}. See docs/recipes.md.") from None
     except (struct.error, ValueError, IndexError, TypeError, AttributeError) as error:
         raise InputError(f"Cannot read {path}: it is no TFLite file, or is damaged.") from error
 
