@@ -1,1 +1,1 @@
-"""The absl binaries, one a command. Installed as `lct_experiments`."""
+"""Holds one absl binary for each command. It is installed as `lct_experiments`."""

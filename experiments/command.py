@@ -37,13 +37,13 @@ class Command:
     summary: str
     options: Sequence[Option]
     call: Callable[..., Any]  # Takes the flags that were given, and any operands before them.
-    describe: Callable[[Any], str]  # The outcome, for people.
+    describe: Callable[[Any], str]  # Formats the outcome as text.
     to_json: Callable[[Any], Any] = lambda outcome: outcome
-    required: str = ""  # A flag that must be given.
+    required: str = ""  # The name of a flag that must be given.
     operands: str = ""  # What follows the flags: NAME, or IMAGE... for one or more.
     operand_flag: str = ""  # A flag whose value may stand alone, without its name.
-    notes: str = ""  # For the help, after the usage.
-    common: str = ""  # The flags that --help shows, with spaces, if --helpfull has many more.
+    notes: str = ""  # The help shows this after the usage line.
+    common: str = ""  # The space-separated flags that --help shows; --helpfull shows all.
     resumes: bool = False
 
     def run(self, arguments: Sequence[str] | None = None) -> None:
@@ -76,11 +76,11 @@ class Command:
             os._exit(141)
 
     def _answer(self, arguments: list[str], reading: Reading) -> list[str]:
-        """Returns the whole command, with those of a reading's flags that it has."""
+        """Returns the command line again, with the flags that choose this reading added."""
         names = {each.name for each in self.options}
         own = {name: each for name, each in reading.options.items() if name in names}
         given = [each.lstrip("-").partition("=")[0] * each.startswith("-") for each in arguments]
-        # The data's own clients leave no number to choose.
+        # If the data names its own clients, --clients no longer applies.
         dropped = {*own, *["clients"] * (reading.has_clients and "partition" not in given)}
         kept, is_value = [], False
         for name, argument in zip(given, arguments, strict=True):
@@ -196,4 +196,4 @@ def _show_notices() -> None:
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)
     logging.getLogger().setLevel(logging.WARNING)  # absl lets every library report its steps.
-    logging.getLogger("absl").setLevel(logging.ERROR)  # TensorFlow and TFDS chat through it.
+    logging.getLogger("absl").setLevel(logging.ERROR)  # TensorFlow and TFDS log through it.

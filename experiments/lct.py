@@ -1,4 +1,4 @@
-"""The `lct` entry point, which hands over to one command's binary."""
+"""Dispatches the `lct` entry point to one command's binary."""
 
 import atexit
 import gc
@@ -29,7 +29,7 @@ COMMANDS = (
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # Spares the exit a last search through all of TensorFlow's objects.
+    atexit.register(gc.freeze)  # Skips a slow garbage collection of TensorFlow's objects at exit.
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a letter of a user's name.
         sys.stdout.reconfigure(errors="backslashreplace")
     name, *arguments = sys.argv[1:] or ["--help"]

@@ -100,7 +100,6 @@ def judged(scores: Mapping[str, Any]) -> str:
 
 
 def score_rows(scores: Mapping[str, Any], title: str = "Accuracy") -> list[tuple[str, str]]:
-    """Lists the headline scores."""
     rows = [
         ("Scores of", basis(scores)),
         (title, with_interval(scores, "accuracy")),

@@ -58,7 +58,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # On first use only, so that `lct --help` does not wait for NumPy.
+    # Imports on first use only, so that `lct --help` does not wait for NumPy.
     if name in __all__:
         return getattr(importlib.import_module("lct_tf.api"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

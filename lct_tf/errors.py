@@ -26,7 +26,7 @@ class Reading(NamedTuple):
 
     options: Mapping[str, Any]
     condition: str
-    has_one_class: bool = False  # Which only a site, or new data, may have.
+    has_one_class: bool = False  # Only a site's data, or new data, may have a single class.
     has_clients: bool = False
 
     @property

@@ -24,7 +24,7 @@ from lct_tf.errors import InputError, RunError
 
 PARTIAL_SUFFIX = ".partial"
 PRIVATE = 0o600
-SHARED = 0o666  # Less the umask. Only for a file that neither holds nor names an image.
+SHARED = 0o666  # The umask still applies. Only for a file that neither holds nor names an image.
 
 _CACHES_OF_IMAGES = "data", "imported", "features", "sheets", "scratch", "unpacked", "sites"
 _CACHE_ENTRY = re.compile(r"\.?[0-9a-f]{12}.*|tmp\w{8}|incoming(\.lock)?")
@@ -55,7 +55,7 @@ def private_folder(path: Path) -> Path:
 
 
 def make_private(path: Path) -> None:
-    """Closes an existing file, or a folder and all that is in it, to all but its owner."""
+    """Makes an existing file, or a folder and its contents, accessible to the owner alone."""
     with contextlib.suppress(OSError):  # It may be missing, read-only or another user's.
         # The folder comes last, so one that is private has nothing left to change.
         for each in *path.rglob("*"), path:

@@ -1,4 +1,4 @@
-"""A TensorFlow function as plain data, which any process can run without the code that made it."""
+"""Stores a TensorFlow function as plain data, which a process can run without its source."""
 
 import dataclasses
 import functools
@@ -73,7 +73,7 @@ def trace(function: Callable[..., Tree], **specs: Tree) -> tuple[Graph, Tree]:
 
 
 def _storable(value: Any) -> np.ndarray:
-    """Texts, which TFF's privacy state has, come as objects that only pickle could save."""
+    """Converts a result to an array that needs no pickle. TFF's privacy state has strings."""
     array = np.asarray(value)
     return array.astype(bytes) if array.dtype == object else array
 

@@ -1,4 +1,4 @@
-"""The one path that `federate`, `train` and `serve` take, whichever backend has the clients."""
+"""Runs the stages that `federate`, `train` and `serve` share, on any backend."""
 
 import contextlib
 import logging
@@ -63,7 +63,7 @@ def open_run(
 
 
 def train_model(run: Run) -> None:
-    """Takes a run through its last round. A new one that proves impossible leaves nothing."""
+    """Trains a run through its last round. A new run whose input is refused is deleted."""
     try:
         for stage in check_target, warm_start, _compile_round, teach, train_vae:
             stage(run)
@@ -81,7 +81,7 @@ def finish(run: Run) -> Result:
 
 
 def export(run: Run) -> Result:
-    """Makes and checks every file before it writes any."""
+    """Calibrates, converts and checks every file, and only then writes them."""
     from lct_tf.report.page import write_report
 
     folder, kept = run.folder, run.folder.kept_checkpoint()

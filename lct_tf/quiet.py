@@ -29,7 +29,7 @@ def import_tensorflow() -> None:
 
 @contextlib.contextmanager
 def paused_collector() -> Iterator[None]:
-    """Saves a fifth of a large import, which the garbage collector spends on objects that stay."""
+    """Pauses the garbage collector, which saves a fifth of the time of a large import."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -41,7 +41,7 @@ def paused_collector() -> Iterator[None]:
 
 @contextlib.contextmanager
 def muted_stderr() -> Iterator[None]:
-    """Mutes the descriptor itself, since native code writes there before reading any log level."""
+    """Mutes file descriptor 2, since native code writes there before reading any log level."""
     sys.stderr.flush()
     saved = os.dup(2)
     try:

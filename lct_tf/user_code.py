@@ -15,7 +15,7 @@ from typing import Any
 from lct_tf import quiet
 from lct_tf.errors import InputError, LctError
 
-FLAGS = ("model", "algorithm", "mentor")  # Those that may name one.
+FLAGS = ("model", "algorithm", "mentor")  # These flags may name a user's function.
 
 
 def is_named(name: str) -> bool:
@@ -86,10 +86,10 @@ def _source(path: Path) -> bytes:
 
 @functools.cache
 def _module(path: Path, source: bytes) -> Any:
-    quiet.import_tensorflow()  # The file will, and noisily.
+    quiet.import_tensorflow()  # The user's file would import it noisily.
     name = f"lct_user_{hashlib.sha256(source).hexdigest()[:12]}"
     module = sys.modules[name] = types.ModuleType(name)  # Dataclasses look their module up.
     module.__file__ = str(path)
-    sys.path.append(str(path.parent))  # For the modules beside it.
+    sys.path.append(str(path.parent))  # The file may import the modules beside it.
     exec(compile(source, path, "exec"), vars(module))
     return module

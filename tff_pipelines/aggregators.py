@@ -1,4 +1,4 @@
-"""From the aggregation settings to factories of `tff.aggregators`."""
+"""Maps the aggregation settings to factories of `tff.aggregators`."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ aggregators = tff.aggregators
 
 
 def can_aggregate(settings: AggregationSettings, is_compact: bool) -> bool:
-    """TFF has no order statistics, and it compresses last, after any clipping and expansion."""
+    """Tells whether TFF can aggregate so. It has no order statistics, and compresses last."""
     compresses_first = settings.compression_bits and (settings.is_private or is_compact)
     return not (settings.is_robust or compresses_first)
 
@@ -28,7 +28,7 @@ def sum_factory(settings: AggregationSettings) -> Any:
 
 
 def mean_factory(settings: AggregationSettings, expected_clients: int) -> Any:
-    """Takes all that a client sends to be averaged as one value with one norm."""
+    """Returns the factory for the mean, which treats a client's whole update as one vector."""
     if settings.is_private:
         factory = aggregators.DifferentiallyPrivateFactory.gaussian_fixed(
             settings.noise_multiplier, expected_clients, settings.update_clip_norm
@@ -45,7 +45,7 @@ def mean_factory(settings: AggregationSettings, expected_clients: int) -> Any:
 
 
 def _encoder(spec: tf.TensorSpec, bits: int) -> Any:
-    """Rounds to the nearest level. TFF's own encoder rounds at random, and would not repeat."""
+    """Returns a deterministic quantizing encoder, since TFF's own rounds at random."""
     stages = tensor_encoding.stages
     if spec.shape.num_elements() < SMALLEST_COMPRESSED:
         encoder = tensor_encoding.encoders.identity()

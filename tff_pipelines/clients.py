@@ -15,7 +15,7 @@ from lct_tf.trees import Tree
 
 
 def as_tensors(program: Program, rate: float, state: Tree, clients: Sequence[Any]) -> list[Tree]:
-    """Fills in what a client leaves out. Its fields may come in any order."""
+    """Converts clients to the tensors of a round, with defaults for the fields they leave out."""
     specs, weights = program.data_specs, trees.flatten(state["algorithm"]["weights"])
     given = [{"data": each} if isinstance(each, tf.data.Dataset) else each for each in clients]
     if not given or not all(isinstance(each, Mapping) and "data" in each for each in given):
@@ -30,7 +30,7 @@ def as_tensors(program: Program, rate: float, state: Tree, clients: Sequence[Any
             f"The model has {classes} classes, and the labels run from {labels.min()} to "
             f"{labels.max()}."
         )
-    # The state counts no rounds, but its weights differ in each, and so then does the shuffling.
+    # The state has no round number, so the seed comes from its weights, which change each round.
     round_seed = zlib.crc32(
         b"".join(np.asarray(weights[path]).tobytes() for path in sorted(weights))
     )

@@ -1,4 +1,4 @@
-"""The tff engine: TFF's own compiler takes the process apart into a round plan."""
+"""Implements the tff engine, in which TFF's compiler splits the process into a round plan."""
 
 import dataclasses
 from typing import Any
@@ -17,14 +17,14 @@ mapreduce = tff.backends.mapreduce
 
 
 class _NoRuntime(tff.framework.SyncContext):
-    """TFF's runtime opens a port to the world, so a stray call must fail instead of starting it."""
+    """Fails any call to a computation, which would start TFF's runtime and open a public port."""
 
     def invoke(self, comp: Any, arg: Any) -> Any:
         raise RuntimeError("A TFF computation was called while compiling a round plan.")
 
 
 def compile_plan(program: Program) -> RoundPlan:
-    """Where `tff.aggregators` cannot do what is asked, TFF's plan leaves that part to ours."""
+    """Compiles a plan with TFF. Our aggregators take over where `tff.aggregators` cannot."""
     is_expressible = can_aggregate(program.aggregation, bool(program.algorithm.expand))
     plain = dataclasses.replace(program, aggregation=AggregationSettings())
     with tff.framework.get_context_stack().install(_NoRuntime()):

@@ -13,13 +13,13 @@ blocks, Struct = tff.framework, tff.structure.Struct
 
 
 def keep_in_process(*computations: tff.Computation) -> None:
-    """From now on, whatever calls their graphs runs here. Other computations run as before."""
+    """Makes whatever calls these computations run in this process. Others are not affected."""
     for computation in computations:
         _default_context().own_graphs.update(_graph_hashes(computation.to_building_block()))
 
 
 def convert_clients(next_round: tff.Computation, convert: Callable[[Any, Any], Any]) -> None:
-    """Has `convert(state, clients)` stand in for the clients that Python code passes to a round."""
+    """Registers `convert(state, clients)` to convert the clients that are passed to a round."""
     _default_context().converters[next_round] = convert
 
 
@@ -55,7 +55,7 @@ class _InProcessContext(tff.framework.SyncContext):
 
 @functools.lru_cache(maxsize=16)
 def _lowered(computation: tff.Computation) -> tuple[Any, set[int]]:
-    """Has TFF write sums and means as `federated_aggregate`. Also gives the graphs' hashes."""
+    """Lowers sums and means to `federated_aggregate`. Also returns the graphs' hashes."""
     block = computation.to_building_block()
     return tff.tensorflow.replace_intrinsics_with_bodies(block)[0], set(_graph_hashes(block))
 
@@ -68,7 +68,7 @@ def _graph_hashes(block: Any) -> Iterator[int]:
 
 
 def _evaluate(block: Any, scope: dict[str, Any], clients: int) -> Any:
-    """A value that differs among the clients is a list. Any other placed value is its member."""
+    """Interprets a TFF building block. A value that differs among the clients is a list."""
     value_of = functools.partial(_evaluate, scope=scope, clients=clients)
     match block:
         case blocks.Reference():

@@ -1,4 +1,4 @@
-"""From TFF's TensorFlow computations to graphs that run without it."""
+"""Converts TFF's TensorFlow computations to graphs that run without TFF."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ from lct_tf.graph import Graph
 
 
 def graph_of(piece: tff.Computation, inputs: list[str], outputs: list[str] | None = None) -> Graph:
-    """Names the piece's tensors in their order. Outputs without names are known by position."""
+    """Converts a computation to a `Graph`. Outputs without given names are numbered."""
     serialized = tff.framework.serialize_computation(piece).tensorflow
     return Graph(
         definition=serialized.graph_def.value,

@@ -1,4 +1,4 @@
-"""An algorithm as a TFF iterative process."""
+"""Builds an algorithm as a TFF iterative process."""
 
 import dataclasses
 import functools
@@ -30,7 +30,7 @@ _NUMBER = re.compile(r"_(\d+)(?=\.)")
 
 @dataclasses.dataclass(frozen=True)
 class Round:
-    """A round in two computations, since TFF's MapReduce form refuses outputs at the clients."""
+    """Holds a round as two computations, as TFF's MapReduce form refuses outputs at clients."""
 
     init_aggregators: tff.Computation  # -> state@SERVER
     train: tff.Computation  # state@SERVER, {state, data}@CLIENTS -> result@CLIENTS
@@ -87,7 +87,7 @@ def _by_layer(path: str) -> tuple[str, list[int]]:
 def _iterative_process(
     program: Program, usual_rate: float, rates: Mapping[str, float]
 ) -> tff.templates.IterativeProcess:
-    """`rates` says by what the clients' rate is multiplied, for each place in a server's state."""
+    """Builds the process. `rates` maps keys of the server's state to multiples of the rate."""
     parts = build_round(program)
     state_type, _ = parts.train.type_signature.parameter
 
@@ -189,7 +189,7 @@ def _aggregator(
 
 
 def _local(function: Callable[..., Tree], *types: tff.Type) -> tff.Computation:
-    """A TensorFlow computation whose results are in key order, since TFF's types are ordered."""
+    """Wraps a function as a TFF computation with sorted results, as TFF's types are ordered."""
     if len(types) == 1:
         return tff.tensorflow.computation(lambda only: _ordered(function(only)), *types)
     return tff.tensorflow.computation(lambda one, two: _ordered(function(one, two)), *types)

@@ -1,4 +1,4 @@
-"""Bounds on the L2 norm of a client's whole update."""
+"""Bounds the L2 norm of a client's whole update."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from lct_tf.trees import Arrays
 
 @dataclasses.dataclass(frozen=True)
 class Clipping:
-    """Scales a larger update down to the norm."""
+    """Scales an update down to `norm` if its norm is larger."""
 
     norm: float
     inner: Aggregator
@@ -28,7 +28,7 @@ class Clipping:
 
 
 class Zeroing(Clipping):
-    """Counts a larger update as no change."""
+    """Replaces an update by zeros if its norm is larger than `norm`."""
 
     def factor(self, norm: float) -> float:
         return 0

@@ -1,10 +1,10 @@
-"""Uniform quantization of large tensors, with their bits packed for the wire."""
+"""Quantizes large tensors uniformly, and packs their bits for sending."""
 
 import numpy as np
 
 from lct_tf.trees import Arrays
 
-SMALLEST_COMPRESSED = 1000  # Elements. Smaller tensors are few bytes, and need their precision.
+SMALLEST_COMPRESSED = 1000  # In elements. Smaller tensors save little, and need precision.
 
 
 def compress(arrays: Arrays, bits: int) -> Arrays:

@@ -16,8 +16,8 @@ from lct_tf.trees import Arrays
 
 
 class GaussianMean(NamedTuple):
-    deviation: float  # Of the noise on the sum.
-    expected_clients: int  # The true number would show who took part.
+    deviation: float  # The standard deviation of the noise on the sum.
+    expected_clients: int  # The divisor, since the true number would show who took part.
 
     def encode(self, update: Arrays, weight: float) -> Weighted:
         return update, 1  # A weight would raise a client's influence above the clipping norm.

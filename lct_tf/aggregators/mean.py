@@ -1,4 +1,4 @@
-"""The interface of an aggregator, and the weighted mean."""
+"""Defines the interface of an aggregator, and the weighted mean."""
 
 from collections.abc import Iterable
 from typing import Protocol
@@ -20,7 +20,7 @@ class Aggregator(Protocol):
 
 
 class Mean:
-    """Holds only one update at a time, and needs only their sum, so a secure sum can give it."""
+    """Computes the weighted mean from a running sum, so it also works under a secure sum."""
 
     def encode(self, update: Arrays, weight: float) -> Weighted:
         return trees.scaled(update, weight), weight

@@ -13,7 +13,7 @@ from lct_tf.trees import Arrays
 
 
 class TrimmedMean(NamedTuple):
-    cut_of: Callable[[int], int]  # From the number of clients to the values left out at each end.
+    cut_of: Callable[[int], int]  # Given the number of clients, how many to trim at each end.
 
     def encode(self, update: Arrays, weight: float) -> Weighted:
         return update, 1  # A client could lie about its weight.

@@ -1,4 +1,4 @@
-"""The whole job as a few functions. The commands call these, and `lct_tf` exposes them.
+"""Implements the public functions, which the commands call and `lct_tf` exposes.
 
 TensorFlow takes seconds to import, so modules that need it are imported where they are used,
 after the input has been checked.

@@ -1,4 +1,4 @@
-"""Several settings side by side, over the same seeds and so the same partitions."""
+"""Compares several settings over the same seeds, and so over the same partitions."""
 
 import dataclasses
 import itertools
@@ -42,7 +42,7 @@ _log = logging.getLogger(__name__)
 def compare(
     settings: str | Iterable[str] | Mapping[str, Mapping[str, Any]], **options: Any
 ) -> dict[str, Any]:
-    """Runs what `out` still lacks, and writes the tables and curves there.
+    """Trains the runs that `out` still lacks, and writes the tables and curves there.
 
     `settings` are texts as for `lct compare`, or a dictionary from each name to its options, where
     a list is tuned. `options` are the command's flags, and hold for all settings.
@@ -58,7 +58,7 @@ def compare(
     first_seed = MethodSettings.pick(given).seed
     seeds = [(first_seed + number) % 2**32 for number in range(comparison.seeds)]
     every = [(each.name, _joined(common, c)) for each in variants for c in each.candidates()]
-    for compiles in False, True:  # So that a slip in the last setting does not wait for the others.
+    for compiles in False, True:  # The cheap checks of all settings come first, to fail fast.
         are_personal = [_check(name, candidate, seeds[0], compiles) for name, candidate in every]
     _check_pairing(every, seeds)
 
@@ -88,7 +88,7 @@ def compare(
 
 
 def _check(name: str, given: dict[str, Any], seed: int, compiles: bool) -> bool:
-    """Also tells, if it compiles, whether the algorithm has personal models."""
+    """Validates a setting. With `compiles`, returns whether it has personal models."""
     try:
         check_algorithm_name(MethodSettings.pick(given).algorithm)
         config, dataset = configure(given | {"seed": seed})
@@ -130,7 +130,7 @@ def _check_pairing(every: list[tuple[str, dict[str, Any]]], seeds: list[int]) ->
 def _warn_of_unlike_defaults(
     out: Path, every: list[tuple[str, dict[str, Any]]], seeds: list[int]
 ) -> None:
-    """A recipe or an algorithm brings its own model, and a stored run keeps older defaults."""
+    """Warns if the runs differ in their default model or algorithm."""
     taken: dict[str, dict[str, str]] = {"model": {}, "algorithm": {}}
     for (name, given), seed in itertools.product(every, seeds):
         folder = RunFolder(out / _folder_name(name, seeded := given | {"seed": seed}))
@@ -146,14 +146,14 @@ def _warn_of_unlike_defaults(
 
 
 def _joined(common: dict[str, Any], candidate: dict[str, Any]) -> dict[str, Any]:
-    """A candidate's None takes back what all settings were given."""
+    """Merges a candidate's options into the common ones. A value of None removes an option."""
     names = own_names(str(candidate.get("algorithm") or common.get("algorithm")))
     own = {key: each for key, each in candidate.items() if key in names and each is not None}
     joined = common | {key: each for key, each in candidate.items() if key not in names}
     if own:
         options = {"algorithm_options": parsed(joined.get("algorithm_options")) | own}
         joined |= accept(options, COMPARE_OPTIONS)
-    accept(dict.fromkeys(candidate.keys() - names), VARIED_OPTIONS)  # Another algorithm's option.
+    accept(dict.fromkeys(candidate.keys() - names), VARIED_OPTIONS)  # Refuses unknown options.
     return {key: value for key, value in joined.items() if value is not None}
 
 
@@ -165,7 +165,7 @@ class _Trials:
     scores_clients: bool
 
     def tuned(self, variant: Variant, seed: int) -> dict[str, Any]:
-        """The candidate that does best on the validation split. The test split has no say."""
+        """Returns the candidate that scores best on the validation split."""
 
         def merit(candidate: dict[str, Any]) -> float:
             folder = self.run(variant.name, candidate, seed)
@@ -178,14 +178,14 @@ class _Trials:
         return max(candidates, key=merit) if len(candidates) > 1 else candidates[0]
 
     def run(self, name: str, candidate: dict[str, Any], seed: int) -> RunFolder | None:
-        """None if it diverged."""
+        """Trains a candidate with one seed, and returns its folder, or None if it diverged."""
         given = _joined(self.common, candidate) | {"seed": seed}
         folder = RunFolder(self.out / _folder_name(name, given))
         return folder if run_trial(folder, given, self.runner, True, self.scores_clients) else None
 
 
 def _folder_name(name: str, given: dict[str, Any]) -> str:
-    """A changed setting gets a new folder, and leaves the others to be used again."""
+    """Names a run's folder by its settings, so that unchanged runs are reused."""
     config = configure(given)[0]
     values = config.settings.values()
     chosen = {key: values[key] for key in config.given if key not in ("dataset", "labels")}

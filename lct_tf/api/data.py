@@ -1,4 +1,4 @@
-"""What a dataset and its partition hold."""
+"""Describes a dataset and its partition, for `lct data`."""
 
 import dataclasses
 import os
@@ -34,7 +34,7 @@ def describe_data(
     if table_file := files.destination(save_sheet, ".csv") if save_sheet else None:
         overwriting.check_replaceable(table_file, "--save_sheet")
     dataset = load_dataset(settings.data)
-    if table_file:  # Before the splits, which may be refused for what is to be mended in it.
+    if table_file:  # Written first, since the user may need it to mend splits that are refused.
         write_sheet(table_file, dataset, settings.data.group_column)
         overwriting.record_written(table_file)
     splits, partition, _, warnings = divide(dataset, settings)

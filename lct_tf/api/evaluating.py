@@ -1,4 +1,4 @@
-"""Scoring a run, a site's model or an exported file, on held-out images or on new ones."""
+"""Scores a run, a site's model or an exported file, on held-out images or on new ones."""
 
 import contextlib
 import os
@@ -66,7 +66,7 @@ def evaluate_run(run: str | os.PathLike[str] | None, **options: Any) -> dict[str
 
 
 def report_at_site(folder: RunFolder, runner: Runner | None = None) -> None:
-    """Writes a site's own model card, report and gallery, of its own test images."""
+    """Writes a site's model card, report and gallery from its own test images."""
     from lct_tf.report.page import write_site_card
 
     model, scores = open_model(folder.path, MovedData(), True), None

@@ -1,4 +1,4 @@
-"""Taking part in a run as a real site."""
+"""Takes part in a coordinator's run as a real site."""
 
 import contextlib
 import logging
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 def join(invitation: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
-    """Trains as the coordinator asks, until the model is here. Options are flags of `lct join`."""
+    """Trains as the coordinator asks, until the model arrives. Options are `lct join` flags."""
     given = accept(with_stored_dataset(options), JOIN_OPTIONS)
     if "dataset" not in given:
         raise InputError("--dataset is needed: this site's own images.")
@@ -49,7 +49,7 @@ def join(invitation: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
         announce(load_part(data))
     except InputError:
         if not (os.path.exists(data.dataset) and (folder.path / "state").exists()):
-            raise  # Otherwise a run that is under way may go on with its own table.
+            raise  # A run that is under way can still find its images by its stored table.
     runner = LocalRunner(1, threads=settings.workers or available_cores())
     with contextlib.closing(runner), upgraded(folder):
         site = Site(node, settings, own, folder.path, runner)
@@ -59,6 +59,6 @@ def join(invitation: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
         files.write_json(folder.result_file, result | {"warnings": warnings}, mode=files.SHARED)
         try:
             report_at_site(folder, runner)
-        except InputError as error:  # The model is here all the same.
+        except InputError as error:  # The model has been saved, so this is not fatal.
             _log.warning("This site's report was not written. %s", error)
     return result | {"folder": str(folder.path), "model_file": str(folder.model_file)}

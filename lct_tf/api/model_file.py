@@ -1,4 +1,4 @@
-"""Opens a user's exported file, once it is known to be whole and ours."""
+"""Opens an exported file, after checking that it is intact and was made by lct-tf."""
 
 import hashlib
 import json
@@ -32,7 +32,7 @@ def read_model_file(path: Path) -> ModelFile:
     _check_whole(path, content)  # First, since LiteRT can abort on a damaged file.
     try:
         model = PhoneModel(content)
-        if model.takes_plain_pixels:  # Some damage shows only now.
+        if model.takes_plain_pixels:  # Some damage shows only when the model runs.
             model.probabilities(np.zeros((1, *model.image_size, 3), np.uint8))
     except (ValueError, RuntimeError) as error:
         raise InputError(f"{path} is damaged, or is not a TFLite image classifier.") from error
@@ -45,7 +45,7 @@ def read_model_file(path: Path) -> ModelFile:
 
 
 def _older_preparation(path: Path) -> Preparation:
-    """A file that does not say was cropped. Only the run around it knows its bit depth."""
+    """Infers the preprocessing of an older file: cropping, at its run's bit depths."""
     folder = RunFolder(path.parent)
     if folder.exported_file(path.stem.removeprefix("model_")) == path and folder.holds_run():
         return Preparation(bit_depths=folder.config().settings.data.bit_depths)
@@ -53,7 +53,7 @@ def _older_preparation(path: Path) -> Preparation:
 
 
 def _check_whole(path: Path, content: bytes) -> None:
-    """Uses the file's own checksum or, for an older file, the one in its golden answers."""
+    """Verifies the file's checksum or, for an older file, the one in its golden answers."""
     golden = path.with_suffix(".golden.json")
     if checksum.has_checksum(content):
         if not checksum.matches_checksum(content):

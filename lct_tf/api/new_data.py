@@ -1,4 +1,4 @@
-"""Labelled images that are new to some models, as each of those takes them."""
+"""Reads new labelled images for evaluation, preprocessed as each model expects."""
 
 import contextlib
 import dataclasses
@@ -49,7 +49,7 @@ class _ForModel(DataSettings):
 
 
 class NewData:
-    """`rows` are the distinct images that none of the models was trained on."""
+    """Holds the new images. `rows` are the distinct ones that no model was trained on."""
 
     def __init__(self, given: Mapping[str, Any], models: Sequence[Model]) -> None:
         first, self._classes = models[0], models[0].class_names
@@ -126,7 +126,7 @@ class NewData:
 
     @contextlib.contextmanager
     def as_taken_by(self, model: Model) -> Iterator[tuple[Dataset, Partition]]:
-        """Gives them as the test split of a run, in the shape that its float model takes."""
+        """Yields the images as a run's test split, in the shape that its float model takes."""
         assert model.config is not None
         dataset, shape = self._read(model), model.config.image_shape
         folder = RunFolder(model.path)
@@ -173,7 +173,7 @@ class NewData:
         return history.of_images(dataset)
 
     def _leave_out_copies(self, models: Sequence[Model]) -> None:
-        """Keeps one of the images that look the same to every model, for each label that it has."""
+        """Drops duplicate images, but keeps one copy for each distinct label."""
         digests = np.stack([self._read(model).digests[self.rows] for model in models], axis=1)
         image_of = np.unique(digests, axis=0, return_inverse=True)[1].ravel()
         pairs = np.stack([image_of, self._dataset.labels[self.rows]], axis=1)
@@ -206,7 +206,7 @@ class NewData:
             )
 
     def _under_any_site(self, model: Model) -> list[Dataset]:
-        """A patient's digest includes the site, which only one of the two sheets may name."""
+        """Returns the dataset under each possible site name, as patient digests include it."""
         dataset, everyone = self._dataset, np.zeros_like(self._dataset.clients)
         names = ["", *([] if dataset.client_names else model.sites[:MOST_SITES])]
         others = (dataclasses.replace(dataset, clients=everyone, client_names=[n]) for n in names)

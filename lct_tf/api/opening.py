@@ -32,12 +32,12 @@ def _no_images() -> tuple[Dataset, Partition]:
 
 @dataclasses.dataclass(frozen=True)
 class Model:
-    """An exported file has only the first two, and what is known of a run that lies around it."""
+    """Holds a trained model. An exported file has only what its run folder adds, if any."""
 
     path: Path
     file: ModelFile | None
-    history: SplitHistory | None = None  # Of the images that it has seen.
-    data: DataSettings = dataclasses.field(default_factory=DataSettings)  # How those were read.
+    history: SplitHistory | None = None  # The splits of the images that it has seen.
+    data: DataSettings = dataclasses.field(default_factory=DataSettings)  # How they were read.
     sites: Sequence[str] = ()
     config: RunConfig | None = None
     weights: Arrays = dataclasses.field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Classifying image files with an exported model."""
+"""Classifies image files with an exported model."""
 
 import logging
 import os
@@ -37,7 +37,7 @@ def predict(
 def predictions(
     model_file: str | os.PathLike[str], images: Iterable[str | os.PathLike[str]], **options: Any
 ) -> Iterator[dict[str, Any]]:
-    """Yields what `predict` lists, one at a time. Any table is written once all have been taken."""
+    """Yields the results of `predict` one at a time. Any CSV file is finished after the last."""
     given = accept(options, PREDICT_OPTIONS)
     if table := given.get("csv") and files.destination(given["csv"], ".csv"):
         check_replaceable(table, "--csv")
@@ -92,7 +92,7 @@ def _answers(
 def _files_of(images: Iterable[str | os.PathLike[str]]) -> list[str]:
     found = []
     for path in (os.fspath(each) for each in images):
-        if not os.path.lexists(path):  # A slip, where a damaged file is only bad luck.
+        if not os.path.lexists(path):  # A typo is an error; a damaged file is only skipped.
             raise UnreadableImageError(path, "there is no such file")
         with reading(path):
             below = list(list_folder(path).files()) if os.path.isdir(path) else None

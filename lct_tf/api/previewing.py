@@ -1,4 +1,4 @@
-"""Trying a run's model on a phone, in its browser."""
+"""Serves a page on which a phone tries a run's model in its browser."""
 
 import hashlib
 import logging

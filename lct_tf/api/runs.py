@@ -1,4 +1,4 @@
-"""Working again from a run folder."""
+"""Exports or reports again from an existing run folder."""
 
 import dataclasses
 import os

@@ -1,4 +1,4 @@
-"""The main job across real sites or phones, as their coordinator."""
+"""Coordinates training across real sites or phones, for `lct serve`."""
 
 import contextlib
 import dataclasses
@@ -90,7 +90,7 @@ def serve(*, on_round: OnRound | None = None, **options: Any) -> Result | None:
 def _coordinate(
     folder: RunFolder, config: RunConfig, given: dict[str, Any], manager: "ClientManager"
 ) -> Result:
-    """Takes the run from wherever it is to its handout. For a new run, `config` is a draft."""
+    """Trains, exports and hands out the model. For a new run, `config` is only a draft."""
     from lct_tf.backends.sites.backend import Sites
     from lct_tf.backends.sites.handshake import shake_hands
 
@@ -112,12 +112,12 @@ def _coordinate(
         )
         if agreed.settings.aggregation.epsilon and folder.ledger():
             sites.asked_for_sums.update(partition.client_names.tolist())
-        # A run that was cut short goes on with a quorum. Any other should not pass anyone over.
+        # An interrupted run resumes with a quorum. Any other first waits for every site.
         sites.waits_for_all = not folder.checkpoints.rounds() or folder.result_file.exists()
         return sites
 
     with contextlib.closing(LocalRunner(1)) as runner:
-        # Only sites that missed the model may be left to serve.
+        # If the run is finished, only the sites that missed the model are left to serve.
         if folder.handout_file.exists() and (
             result := as_exported(folder, config, ExportSettings.pick(given))
         ):

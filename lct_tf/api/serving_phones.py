@@ -1,4 +1,4 @@
-"""The main job with phones as the clients, as their coordinator."""
+"""Coordinates training with phones as the clients, for `lct serve --phones`."""
 
 import contextlib
 import functools

@@ -1,4 +1,4 @@
-"""The main job: from images to a run folder with a checked model."""
+"""Trains a model on local data, and exports it, for `lct federate` and `lct train`."""
 
 import contextlib
 import dataclasses
@@ -53,7 +53,7 @@ def federate(*, on_round: OnRound | None = None, **options: Any) -> Result:
 
 
 def train(*, on_round: OnRound | None = None, **options: Any) -> Result:
-    """As `federate`, but on all images at once. Each option is a flag of `lct train`."""
+    """Works as `federate` does, on pooled images. Each option is a flag of `lct train`."""
     given = accept(with_stored_dataset(options), TRAIN_OPTIONS)
     if "epochs" in given:
         given["rounds"] = given.pop("epochs")
@@ -76,7 +76,7 @@ def trained_run(
     on_round: OnRound | None = None,
     recipe: str | None = None,
 ) -> Iterator[Run]:
-    """Gives the run after its last round, with its folder locked and its workers still there."""
+    """Trains a run and yields it, with its folder still locked and its workers running."""
     execution, _ = Execution.pick(given), ExportSettings.pick(given)
     check_runner(execution)
     if execution.ray_address and given.get("unlabelled"):
@@ -116,7 +116,7 @@ def run_trial(
     tests_kept_rounds_only: bool = False,
     scores_clients: bool = False,
 ) -> bool:
-    """Trains one run of many. If it diverges, that is noted in its folder, and the answer is no."""
+    """Trains one run of many. If it diverges, notes that in its folder and returns False."""
     if not folder.diverged_file.exists():
         try:
             with trained_run(given | {"out": folder.path}, runner, tests_kept_rounds_only) as run:

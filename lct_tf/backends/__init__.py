@@ -1,1 +1,1 @@
-"""Where the clients are: simulated on this machine or on Ray, at real sites, or on phones."""
+"""Holds the backends: simulated clients (locally or on Ray), real sites, and phones."""

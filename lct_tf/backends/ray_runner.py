@@ -1,4 +1,4 @@
-"""Workers as actors of a Ray cluster. The only module that imports Ray."""
+"""Runs workers as actors of a Ray cluster. This is the only module that imports Ray."""
 
 import collections
 import logging
@@ -35,7 +35,7 @@ class _Job(NamedTuple):
 
 
 class RayRunner:
-    """A lost worker's call is run again elsewhere, and a new worker joins when there is room."""
+    """Runs calls on Ray actors. A lost actor's call is retried, and the actor is replaced."""
 
     def __init__(self, address: str | None, most_workers: int) -> None:
         # Ray opens its own folder to everyone, and spills images into it when memory runs short.
@@ -125,7 +125,7 @@ class RayRunner:
 
     def _replace(self, actor: Any, job: _Job | None, cause: str) -> None:
         self._ray.kill(actor)
-        # The whole node may be gone, so idle actors show that they live before they get work.
+        # The whole node may be gone, so idle actors are pinged before they get more work.
         while self._idle:
             other = self._idle.pop()
             self._pending[other.call.remote(int)] = other, None

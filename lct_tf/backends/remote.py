@@ -1,4 +1,4 @@
-"""What sites and phones have in common: their answers are checked, and their scores are counts."""
+"""Implements what the backends for sites and phones share: checking and scoring answers."""
 
 import abc
 import functools
@@ -29,7 +29,7 @@ _UNGROUPED = "No image of %s is in any of --groups. A site must join with its ow
 
 
 class RemoteBackend(Backend):
-    """Its clients may be away or wrong. They keep their logits, and send only counts."""
+    """Talks to clients that may be absent or faulty, and that send counts but no logits."""
 
     def load(self, job: Job, plan: RoundPlan | None = None) -> None:
         if not is_loaded(self, job, plan):
@@ -75,7 +75,7 @@ class RemoteBackend(Backend):
                 sound[client], norms[client] = update, (norm, float(received.get("weight", 1)))
             else:
                 leave_out(client, "sent numbers that are not finite")
-        if config.settings.aggregation.is_private:  # Clipping bounds these, and noise is unbounded.
+        if config.settings.aggregation.is_private:  # Clipping bounds these; noise is no fault.
             return super().combine(state, sound.items(), needed)[0], faulty
         # A phone's message grows with its weight, which may be capped far below its size.
         sizes = {
@@ -141,7 +141,7 @@ class RemoteBackend(Backend):
         return set()
 
     def _note_cap(self, client: int, reason: str) -> None:
-        """Says once that a client counts for less than it sent, and keeps that for the scores."""
+        """Logs once that a client's influence is capped, and records that for the scores."""
         if (client, reason) not in self._caps:
             self._caps.add((client, reason))
             self._report(client, f"{reason}, so its influence is capped")
@@ -149,7 +149,7 @@ class RemoteBackend(Backend):
     def _patient_sums(
         self, answers: Mapping[int, Arrays], total: Arrays, inputs: Inputs
     ) -> dict[int, Arrays]:
-        """Asks the sites where a patient has several images. Without one, none can be used."""
+        """Gathers the per-patient sums for the intervals, or nothing if any site fails."""
         asked = [n for n, each in answers.items() if each["patients"] < each["confusion"].sum()]
         pooled = {
             path: each for path, each in total.items() if path.endswith(("confusion", "odds"))

@@ -1,4 +1,4 @@
-"""The backend whose clients are simulated by workers, on this machine or on a Ray cluster."""
+"""Implements the backend whose clients are simulated, on this machine or on a Ray cluster."""
 
 import contextlib
 import dataclasses
@@ -65,7 +65,7 @@ class Simulated(Backend):
         own: Own | None = None,
         needed: int | None = None,
     ) -> Answers:
-        """Held-out images belong to no simulated client, so they are asked about in shards."""
+        """Runs a task at each client. Held-out images have no client, so go in fixed shards."""
         if task.reads == "held-out":
             shards = self._held_out(self._rows(inputs["split"]))
             calls: Iterator[tuple[Any, ...]] = ((task.name, each, {}, inputs) for each in shards)
@@ -87,7 +87,7 @@ class Simulated(Backend):
 
     def scores(self, answers: Mapping[int, Arrays], inputs: Inputs) -> dict[str, Any]:
         scored, settings = self.scored(answers, inputs), self.job.config.settings
-        # Central training has one client, but the data's own sites are still worth a look.
+        # Central training has one client, but scores by the data's own sites are still useful.
         is_natural = settings.partition.partition == "natural" or settings.is_central
         by_client = score_clients(
             scored.exported.chosen, scored.rows, self.dataset, self.partition, is_natural
@@ -113,7 +113,7 @@ class Simulated(Backend):
         return call(self.runner, export_personal, self._shard(client, "test"), kept, inputs, out)
 
     def _dataset_for(self, config: RunConfig) -> Dataset:
-        """A teacher may take the images at another size."""
+        """Returns the dataset at the job's image size, which may differ for a teacher."""
         if config.image_shape[:2] == self.dataset.image_shape[:2]:
             return self.dataset
         return resized(self.dataset, config.settings.data, config.image_shape[0])
@@ -130,7 +130,7 @@ class Simulated(Backend):
         return shard
 
     def _unlabelled(self) -> dict[int, Unlabelled]:
-        """Deals them out at random, in proportion to the clients' sizes."""
+        """Divides the unlabelled images among the clients at random, in proportion to size."""
         settings, partition = self.job.config.settings, self.partition
         if not (folder := settings.extra_data.unlabelled):
             return {}
@@ -158,7 +158,7 @@ class Simulated(Backend):
             yield Shard(0, "", nothing, HeldOut(rows, self.dataset.labels[rows]))
 
     def _own_held_out(self, client: int, split: str) -> HeldOut:
-        """Takes the client's own, or else some of everyone's, weighted to its mix of classes."""
+        """Returns a client's held-out images, or else a sample weighted to its class mix."""
         dataset, partition, settings = self.dataset, self.partition, self.job.config.settings
         test = getattr(partition, split)
         if settings.partition.partition == "natural" and np.any(dataset.clients[test] >= 0):

@@ -1,1 +1,1 @@
-"""From the options that were given to a run's configuration, data and splits."""
+"""Resolves the given options into a run's configuration, data and splits."""

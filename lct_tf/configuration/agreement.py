@@ -1,4 +1,4 @@
-"""What the sites are told of a run, and must agree to."""
+"""Builds the description of a run that the sites receive, and must agree to."""
 
 import dataclasses
 import functools
@@ -41,7 +41,7 @@ def agreement(job: Job, terms: Mapping[str, Any]) -> dict[str, Any]:
 
 @functools.cache
 def versions() -> str:
-    """Names what must be equal at both ends, since each converts the model itself."""
+    """Returns the versions that must match at both ends, since each converts the model itself."""
     names = "tensorflow", "tensorflow_cpu"
     found = (each for name in names for each in importlib.metadata.distributions(name=name))
     tensorflow = next(found).version.rpartition(".")[0]

@@ -1,4 +1,4 @@
-"""A run's configuration where the clients are real sites."""
+"""Configures a run whose clients are real sites."""
 
 import dataclasses
 import logging
@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 
 
 def draft(given: dict[str, Any], sites: int) -> RunConfig:
-    """For made-up data, so that a slip does not wait for the sites."""
+    """Configures a run for placeholder data, to validate the flags before any site joins."""
     config = _configured(given, remote.Holdings("sites", sites, 1000, 1, (32, 32, 3)), None)
     if (teacher := config.settings.extra_data.teacher) and not is_backbone(teacher):
         RunFolder(teacher).config()
@@ -65,7 +65,7 @@ def consented(
 
 
 def resumed(folder: RunFolder, given: dict[str, Any], standing: list[str], keys: Path) -> RunConfig:
-    """`standing` are the given sites that have not been revoked."""
+    """Configures a stored run again. `standing` lists the given sites that are not revoked."""
     earlier, partition = folder.config(), folder.partition()
     if earlier.on_phones or not earlier.at_sites:
         kind = "run with --phones" if earlier.on_phones else "simulated run"

@@ -1,4 +1,4 @@
-"""The earlier runs that a run's first weights and teacher have learned from.
+"""Traces the earlier runs that a run's first weights and teacher have learned from.
 
 The sites are told their names, so that each can keep its images in the splits that they had.
 """
@@ -24,7 +24,7 @@ def of(folder: RunFolder, config: RunConfig) -> Lineage:
 
 
 def keep(folder: RunFolder, lineage: Lineage) -> None:
-    """Stores it, since the earlier runs' folders may be moved or deleted."""
+    """Stores the lineage in the run, since the earlier runs' folders may be moved or deleted."""
     if lineage:
         files.write_json(folder.lineage_file, lineage)
 

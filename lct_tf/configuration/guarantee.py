@@ -1,4 +1,4 @@
-"""What a private run needs before it begins, so that its guarantee is true."""
+"""Checks the conditions under which a private run's guarantee holds, before it begins."""
 
 import itertools
 import logging
@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 def defaults(chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """Works out whether all that a private run builds on is known to be public."""
+    """Returns a private run's default for `public_start`: whether its sources are published."""
     if not (chosen.get("epsilon") or chosen.get("noise_multiplier")):
         return {}
     paths = [chosen[name] for name in ("start", "teacher") if chosen.get(name)]
@@ -65,7 +65,7 @@ def ask_about_groups(dataset: Dataset) -> None:
 
 
 def _check_earlier_runs(config: RunConfig, flag: str) -> None:
-    """Judges runs by where they come from, since no digest recognises an image saved again."""
+    """Refuses a --start or --teacher run that is not known to have only public images."""
     settings = config.settings
     named = {"--start": settings.start.start, "--teacher": settings.extra_data.teacher}
     if not (names := " or ".join(name for name, path in named.items() if path)):

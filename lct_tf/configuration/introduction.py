@@ -1,4 +1,4 @@
-"""The first lines of a run, which name its model and its algorithm, and say why."""
+"""Logs the first lines of a run, which name its model and its algorithm, and say why."""
 
 import logging
 

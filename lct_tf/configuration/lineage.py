@@ -1,4 +1,4 @@
-"""The splits that a run inherits from the run that it starts from, and from its teacher."""
+"""Finds the splits that a run inherits from its --start run and from its teacher."""
 
 import contextlib
 import functools
@@ -52,7 +52,7 @@ def announce(history: SplitHistory, dataset: Dataset) -> None:
 
 
 def warnings(history: SplitHistory, dataset: Dataset, splits: Splits) -> list[str]:
-    """Says where the inherited splits and this run's could not both be kept."""
+    """Returns a warning for each conflict between the inherited splits and this run's."""
     was_trained_on, found = history.of_images(dataset) == Split.TRAIN, []
     given_test = splits.train[dataset.splits[splits.train] == Split.TEST]
     if moved := was_trained_on[given_test].sum():

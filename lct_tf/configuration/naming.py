@@ -1,4 +1,4 @@
-"""Names a run's folder, so that the same command finds it again."""
+"""Names the folders of runs."""
 
 import hashlib
 import re
@@ -8,7 +8,7 @@ from lct_tf.runs.config import RunConfig
 
 
 def default_folder(config: RunConfig) -> Path:
-    """Named for the data and the given settings, so that the same command finds it again."""
+    """Names a folder for the data and the given settings, so the same command finds it again."""
     values = config.settings.values()
     chosen = {name: values[name] for name in config.given if name not in config.may_change}
     identity = config.data_fingerprint + config.code_fingerprint, sorted(chosen.items())

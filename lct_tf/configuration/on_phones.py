@@ -1,4 +1,4 @@
-"""A run's configuration where the clients are phones."""
+"""Configures a run whose clients are phones."""
 
 from typing import Any
 
@@ -40,7 +40,7 @@ def check_flags(given: dict[str, Any]) -> None:
 
 
 def draft(given: dict[str, Any]) -> RunConfig:
-    """Configures a run for made-up data, so that a slip does not wait for the phones."""
+    """Configures a run for placeholder data, to validate the flags before any phone joins."""
     return _configured(given, PhoneSettings.pick(given).max_phones, 1000, 1, None)
 
 

@@ -1,4 +1,4 @@
-"""A run's configuration where the coordinator has no images: at sites and on phones alike."""
+"""Configures a run whose coordinator has no images, for sites and for phones alike."""
 
 import secrets
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from lct_tf.settings import CoordinatorSettings, Settings
 
 
 class Holdings(NamedTuple):
-    """What the clients have said that they hold."""
+    """Holds what the clients have reported about their data."""
 
     kind: Literal["sites", "phones"]
     clients: int
@@ -48,7 +48,7 @@ def configured(
 
 
 def changes(earlier: RunConfig, config: RunConfig) -> list[str]:
-    """Lists what forbids resuming. No fingerprint of the images would show other classes here."""
+    """Lists the changes that forbid resuming, including any change of the classes."""
     found = earlier.changes_to(config)
     if config.class_names != earlier.class_names:
         found.append(f"--classes was {','.join(earlier.class_names)}")

@@ -20,7 +20,7 @@ _warn_once = functools.cache(logging.getLogger(__name__).warning)
 
 
 def to_resume(folder: RunFolder, data: DataSettings) -> Dataset:
-    """Loads the run's own images. Whoever has changed them since would expect to train on those."""
+    """Loads the run's own images, and refuses if the user has changed them since."""
     config = folder.config()
     advice = f"To go on from its model, give --start={folder.path} and another --out."
     try:
@@ -66,7 +66,7 @@ def find(folder: RunFolder, data: DataSettings) -> Found:
 
 
 def record(folder: RunFolder, dataset: Dataset, history: SplitHistory | None = None) -> None:
-    """Stores what a run lacks of its table, splits and aliases. A new one gives its `history`."""
+    """Stores a run's table, splits and aliases if it lacks them. A new run passes `history`."""
     if history and dataset.skipped:
         write_csv(folder.skipped_table, ("file", "reason"), dataset.skipped)
     if folder.owner is folder and not folder.table_file.exists():

@@ -1,4 +1,4 @@
-"""From the options that were given to a run's whole configuration and its folder."""
+"""Resolves the given options into a run's whole configuration."""
 
 import dataclasses
 import json
@@ -26,7 +26,7 @@ from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import ModelSettings, Settings
 from lct_tf.settings.compatibility import check_compatibility
 
-_INHERITED = "model", "backbone", "normalization", "heads"  # From the run that another starts from.
+_INHERITED = "model", "backbone", "normalization", "heads"  # A run takes these from --start.
 
 
 def configure(
@@ -146,7 +146,7 @@ def with_recipe(
         chosen = {**chosen, "keep": "last", **vars(settings.splits)}
     if settings.start.start and not earlier:
         theirs = RunFolder(settings.start.start).config()
-        if theirs.class_names == draft.class_names:  # Its target is of this class.
+        if theirs.class_names == draft.class_names:  # An inherited target refers to that class.
             chosen = {"positive_class": theirs.settings.scoring.positive_class, **chosen}
     positive_position(draft.class_names, settings.scoring.positive_class)
     if len(settings.training.listed_class_weights) not in (0, classes):
@@ -192,7 +192,7 @@ def with_recipe(
 
 
 def is_backbone(teacher: str | None) -> bool:
-    """Tells a pre-trained checkpoint, which first needs a head for our classes, from a run."""
+    """Tells whether a teacher is a pre-trained checkpoint, which needs a head, and not a run."""
     if not teacher or RunFolder(teacher).partition_file.exists():
         return False
     return is_pretrained(teacher) or backbones.is_named(teacher)

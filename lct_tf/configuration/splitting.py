@@ -1,4 +1,4 @@
-"""Dividing a dataset into splits and clients, and saying what the user should know of it."""
+"""Divides a dataset into splits and clients, and warns of any problems with them."""
 
 import logging
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The configurations under which a teacher is trained, and is asked about a student's images."""
+"""Configures the jobs that train a teacher's head, and that run it on the student's images."""
 
 import dataclasses
 

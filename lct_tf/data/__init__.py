@@ -1,1 +1,1 @@
-"""From a dataset's name or path to arrays, splits and clients."""
+"""Turns a dataset's name or path into arrays, splits and clients."""

@@ -47,7 +47,7 @@ def check_groups(dataset: Dataset, column: str | None) -> None:
     if not (names := dataset.group_names):
         return
     cells, patients = dataset.cells("group"), dataset.cells("patient")
-    # Numbers are shown in bands, so only those that are known to be ids are refused.
+    # Numbers are shown in bands, so they are refused only if they are known to be ids.
     are_names = [
         without_extension(n) != n or bool(_ID.search(n) and n.strip(digits)) for n in names
     ]

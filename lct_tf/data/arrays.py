@@ -1,4 +1,4 @@
-"""Arrays of images and labels in files, read as batches without loading them whole."""
+"""Reads arrays of images and labels from files in batches, without loading them whole."""
 
 import contextlib
 import dataclasses
@@ -63,7 +63,7 @@ class Part:
     split: Split
     clients: StoredArray | None = None
     patients: StoredArray | None = None
-    client: str = ""  # Of all its images, where it has no `clients`.
+    client: str = ""  # The client of all its images, if `clients` is not given.
 
 
 def raw_batches(parts: Sequence[Part]) -> Iterator[tuple[Batch, float]]:
@@ -92,7 +92,7 @@ def _brightest(images: StoredArray) -> float:
 
 
 def _scale(dtype: np.dtype, peak: float, highest_peak: float) -> float:
-    """One depth for all splits keeps equal values equal; only 0 to 1 is a scale of its own."""
+    """Returns the value that scales a split. All splits share one, unless it runs from 0 to 1."""
     if peak >= UNIT_RANGE_END:
         return highest_peak
     # Integers up to 1 are merely dark if another split has brighter ones.

@@ -26,7 +26,7 @@ _CHECKSUM_FILE = "names.sha256"
 
 
 def cached(source: Source, settings: DataSettings, part: object = None) -> Dataset:
-    """Gives the dataset of `source`. Earlier versions are removed once no run uses them.
+    """Returns the dataset of `source` from the cache, and removes versions that no run uses.
 
     `part` tells a selection of the images from the whole, and from other selections.
     """
@@ -74,7 +74,7 @@ def _intact(folder: Path) -> Dataset | None:
 
 
 def _names_checksum(folder: Path) -> bytes:
-    """Covers the names of files, clients and patients, which the fingerprint leaves out."""
+    """Hashes the names of files, clients and patients, which the fingerprint leaves out."""
     sums = (files.hash_of(folder / name, "sha256") for name in (ABOUT_FILE, NAMES_FILE))
     return " ".join(sums).encode()
 

@@ -1,4 +1,4 @@
-"""A dataset that has been read: one memory-mapped array of images, and a column for each fact."""
+"""Defines a loaded dataset: one memory-mapped array of images, and a column for each fact."""
 
 import dataclasses
 import fcntl
@@ -59,28 +59,28 @@ class Dataset:
     labels: np.ndarray  # Positions in `class_names`.
     splits: np.ndarray  # Values of `Split`, as the source gave them.
     clients: np.ndarray  # Positions in `client_names`; -1 where the source names none.
-    patients: np.ndarray  # Likewise, in `patient_names`.
-    digests: np.ndarray  # Of each image's pixels, so identical images have equal ones.
+    patients: np.ndarray  # Positions in `patient_names`, or -1.
+    digests: np.ndarray  # A hash of each image's pixels.
     class_names: list[str]
     client_names: list[str]
     patient_names: list[str]
     skipped: list[tuple[str, str]]  # Each file or row that was left out, and why.
-    skipped_counts: dict[str, int]  # By kind of reason.
+    skipped_counts: dict[str, int]  # How many were left out for each reason.
     notes: list[str]  # What the reader had to decide.
-    fingerprint: str  # Of the contents, wherever and however they were stored.
+    fingerprint: str  # A hash of the contents, wherever and however they were stored.
     warnings: Sequence[str] = ()  # What looks wrong with the images.
-    sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Of the table's columns.
+    sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Each column's origin.
     client_column: str = ""  # The heading that was given for the clients, if any.
-    groups: np.ndarray | None = None  # As `clients`, in `group_names`, for --group_column.
+    groups: np.ndarray | None = None  # Positions in `group_names`, for --group_column.
     group_names: Sequence[str] = ()
-    suspected_groups: Sequence[Any] = ()  # Each has the fields of a `Reading`.
-    bit_depths: Sequence[int] = ()  # For reading further 16-bit images as these were, if any were.
-    max_crop: float = 1  # As it was read.
+    suspected_groups: Sequence[Any] = ()  # Possible patient ids, as the fields of `Reading`s.
+    bit_depths: Sequence[int] = ()  # The depths for reading further 16-bit images as these were.
+    max_crop: float = 1  # The setting that it was read with.
     # Reads the same rows under other settings, if they are a run's and not the whole source's.
     reread: Callable[[DataSettings], "Dataset"] | None = None
 
     def cells(self, role: str) -> np.ndarray:
-        """Names each image's label, client, patient or group. What is unknown is blank."""
+        """Returns each image's label, client, patient or group as text, or "" if unknown."""
         names = self.class_names if role == "label" else getattr(self, f"{role}_names")
         positions = getattr(self, f"{role}s")
         return np.array([*names, ""])[
@@ -92,7 +92,7 @@ class Dataset:
         return [names[row] if names else f"image {row}" for row in rows]
 
     def in_classes(self, wanted: Sequence[str]) -> tuple["Dataset", list[str]]:
-        """Numbers the labels as `wanted` does, and names the classes that are not among those."""
+        """Renumbers the labels by `wanted`. Also returns the classes that are not in it."""
         exact = {tidy(name): n for n, name in enumerate(wanted)}
         loose = {folded(name): n for n, name in enumerate(wanted)}
         positions = [exact.get(tidy(n), loose.get(folded(n), -1)) for n in self.class_names]
@@ -127,7 +127,7 @@ class Dataset:
 
 @dataclasses.dataclass(frozen=True)
 class Splits:
-    """Rows of the dataset."""
+    """Holds the dataset's row numbers for each split."""
 
     train: np.ndarray
     validation: np.ndarray

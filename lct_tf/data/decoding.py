@@ -1,4 +1,4 @@
-"""From an image file to the upright 8-bit sRGB picture that a viewer would show."""
+"""Decodes an image file to the upright 8-bit sRGB picture that a viewer would show."""
 
 import io
 import os
@@ -55,7 +55,7 @@ class Decoded(NamedTuple):
     pixels: np.ndarray | None
     patient: str = ""
     problem: str = ""
-    bit_depth: int | None = None  # That a 16-bit file was read at.
+    bit_depth: int | None = None  # The depth that a 16-bit file was read at.
 
 
 def decode_files(files: Sequence[File], settings: DataSettings) -> list[Decoded]:
@@ -118,7 +118,7 @@ def _read(content: bytes, file: File, depth: Depth) -> Shown:
 
 
 def _reason(error: Exception, content: bytes) -> str:
-    """A decoder cannot tell a damaged file from a rare kind, so neither is called damaged."""
+    """Words why a file is unreadable. A damaged file and a rare format look alike."""
     if isinstance(error, NotReadError):
         return str(error)
     if not content:

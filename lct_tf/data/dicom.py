@@ -1,4 +1,4 @@
-"""Single-frame DICOM files, through pydicom."""
+"""Reads single-frame DICOM files through pydicom."""
 
 import io
 import re

@@ -1,4 +1,4 @@
-"""Downloads that enter the cache only whole and verified."""
+"""Downloads files into the cache, which they enter only when complete and verified."""
 
 import hashlib
 import lzma
@@ -22,7 +22,7 @@ def download(url: str, checksum: str | None = None) -> Path:
     path = fetched.with_name(name.removesuffix(".lzma"))
     if mirror := os.environ.get("LCT_MIRROR"):
         url = f"{mirror.rstrip('/')}/{name}"
-    # Where no checksum is published, the file is held to the one that it had when it came.
+    # Without a published checksum, the file is checked against its hash at download time.
     own = files.cache_folder("checksums") / f"{path.name}.gz"
     with FileLock(f"{path}.lock", mode=files.PRIVATE):
         expected = checksum or (files.read_checked(own) or b"").decode()

@@ -1,4 +1,4 @@
-"""Made-up pictures, for whatever must not depend on anyone's images."""
+"""Draws synthetic pictures, for whatever must not depend on anyone's images."""
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -34,7 +34,7 @@ def dead_leaves(random: np.random.RandomState, size: pixels.Size) -> np.ndarray:
 
 
 def made_up_photographs(count: int, image_shape: tuple[int, int, int]) -> np.ndarray:
-    """Draws both kinds, always the same. Together they stir a network much as photographs do."""
+    """Draws a fixed set of pictures that give a network activations like those of photographs."""
     random, kinds = np.random.RandomState(0), (dead_leaves, dead_leaves, made_up_picture)
     drawn = [kinds[n % len(kinds)](random, image_shape[:2]) for n in range(count)]
     return np.stack(drawn)[..., : image_shape[2]]

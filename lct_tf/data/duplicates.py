@@ -1,4 +1,4 @@
-"""Identical images that lie in two splits or have two labels."""
+"""Finds identical images that lie in two splits or have two labels."""
 
 from typing import Any
 

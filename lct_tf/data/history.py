@@ -1,4 +1,4 @@
-"""Which split each image and patient had in earlier runs, so that later runs can keep it."""
+"""Records which split each image and patient had in earlier runs, so later runs can keep it."""
 
 import dataclasses
 import hashlib
@@ -18,13 +18,14 @@ from lct_tf.files import reading
 
 @dataclasses.dataclass(frozen=True)
 class SplitHistory:
-    """Digests of images and of patients' ids, each with the first of train, validation and test
-    that it has ever been in. An image's digest depends on the size and the crop that it was
-    read with."""
+    """Maps the digests of images and patient ids to the split that each has had.
+
+    Train outranks validation, and that outranks test. A digest depends on the size and crop.
+    """
 
     digests: np.ndarray  # Sorted and distinct.
     splits: np.ndarray
-    sizes: frozenset[Size] = frozenset()  # At which the images were read.
+    sizes: frozenset[Size] = frozenset()  # The sizes at which the images were read.
     max_crops: frozenset[float] = frozenset()
 
     @classmethod
@@ -34,7 +35,7 @@ class SplitHistory:
     @classmethod
     def of(cls, dataset: Dataset, splits: Splits) -> "SplitHistory":
         by_row = splits.by_row(len(dataset.labels))
-        # Where the data's own splits share an image, that is no reason to take its test copy away.
+        # An image that the data itself puts in both train and test keeps its test copy.
         given = dataset.digests[(by_row == Split.TEST) & (dataset.splits == Split.TEST)]
         images = cls._tidied(
             dataset.digests, np.where(np.isin(dataset.digests, given), Split.TEST, by_row)

@@ -1,4 +1,4 @@
-"""Images and labels in the layouts that people give to arrays, brought to one."""
+"""Normalizes the various layouts in which arrays hold images and labels."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -39,7 +39,7 @@ def brightest_of(chunks: Iterable[np.ndarray], name: str) -> float:
 
 
 def in_pixels(raw: Iterable[tuple[Batch, float]]) -> Iterator[Batch]:
-    """Converts batches, each given with its dataset's brightest value."""
+    """Converts batches to uint8 pixels. Each comes with its dataset's brightest value."""
     for batch, brightest in raw:
         depths = [bits_for(brightest)] if brightest > 255 else []
         yield batch._replace(
@@ -63,7 +63,7 @@ def as_pixels(images: np.ndarray, brightest: float) -> np.ndarray:
 
 
 def as_labels(labels: np.ndarray, name: str) -> np.ndarray:
-    """One whole number or name for each example."""
+    """Converts labels, which may be one-hot, to one whole number or name for each example."""
     if labels.dtype.kind in "SUO" and labels.size == len(labels):
         return as_text(labels)
     if labels.dtype.kind not in "buif" or not np.all(np.isfinite(labels) & (labels == labels // 1)):

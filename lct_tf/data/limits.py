@@ -1,4 +1,4 @@
-"""Limits on input, well above real use. Each is checked before the memory would be taken."""
+"""Sets limits on input, well above real use. Each is checked before memory is allocated."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""From `--dataset` to a dataset, by way of the right reader and the cache."""
+"""Loads `--dataset` with the right reader, through the cache."""
 
 import contextlib
 import dataclasses
@@ -29,7 +29,7 @@ _SKIPPED_SHOWN = 10
 
 
 def with_stored_dataset(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The API's options, with a `dataset` that is an object replaced by a path to its contents."""
+    """Returns the options with any in-memory `dataset` stored, and replaced by its path."""
     given = options.get("dataset")
     if given is None or isinstance(given, str | os.PathLike):
         return dict(options)
@@ -50,7 +50,7 @@ def _variant(stored: Path, max_crop: float) -> Path:
 
 
 def locate(settings: DataSettings) -> DataSettings:
-    """The same settings with paths made absolute, so that they hold from another folder."""
+    """Returns the settings with absolute paths, so that they work from any folder."""
     dataset, labels = os.path.expanduser(settings.dataset), settings.labels
     if dataset != "digits" and os.path.exists(dataset):
         dataset = os.path.abspath(dataset)
@@ -84,7 +84,7 @@ def load_dataset(settings: DataSettings) -> Dataset:
 
 
 def load_part(settings: DataSettings) -> Dataset:
-    """One site's images, which may all be of one class."""
+    """Loads a dataset that may have only one class, as a single site's may."""
     settings = locate(dataclasses.replace(settings, partition_file=None))
     path = Path(settings.dataset)
     with reading(path):

@@ -1,20 +1,20 @@
-"""Skew in quality: wrong labels and poor images, worse from one client to the next."""
+"""Simulates quality skew: label noise and image noise that grow from client to client."""
 
 import numpy as np
 
 from lct_tf import seeds
 
-_WORST_DEVIATION = 40  # Grey levels.
+_WORST_DEVIATION = 40  # In grey levels.
 _IMAGES_AT_ONCE = 256
 
 
 def levels(worst: float, clients: int) -> np.ndarray:
-    """Evenly from none at the first client to `worst` at the last."""
+    """Returns each client's noise level, rising evenly from 0 to `worst`."""
     return np.linspace(worst, 0, clients)[::-1]
 
 
 def mislabelled(labels: np.ndarray, rates: np.ndarray, classes: int, seed: int) -> np.ndarray:
-    """Each label is replaced, at its rate, by one of the other classes."""
+    """Replaces each label by a random other class, with the probability in `rates`."""
     random = seeds.generator(seed, "label noise")
     is_wrong = random.uniform(size=len(labels)) < rates
     shifted = (labels + random.randint(1, classes, len(labels))) % classes
@@ -22,7 +22,7 @@ def mislabelled(labels: np.ndarray, rates: np.ndarray, classes: int, seed: int) 
 
 
 def degraded(images: np.ndarray, level: float, random: np.random.RandomState) -> np.ndarray:
-    """At level 1, a 3x3 mean filter and then Gaussian noise; below it, that much of each."""
+    """Blurs images by a 3x3 mean filter and adds Gaussian noise, in proportion to `level`."""
     if not level:
         return images
     _, height, width, _ = images.shape

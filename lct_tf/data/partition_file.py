@@ -39,7 +39,7 @@ class _Stored(NamedTuple):
     clients: dict[str, list[int]]
     held_out: dict[Split, list[int]]
     ids: list[str] | None
-    is_ours: bool  # It has the keys that every release has written.
+    is_ours: bool  # Whether it has the keys that lct-tf writes.
 
     @property
     def positions(self) -> list[int]:
@@ -47,7 +47,7 @@ class _Stored(NamedTuple):
 
 
 def write_partition(path: Path, dataset: Dataset, partition: Partition) -> None:
-    """`dataset` has the splits of its source."""
+    """Writes a partition as JSON. `dataset` must have the splits that its source gave it."""
     is_counted = dataset.splits <= Split.TRAIN
     if not is_counted[partition.train].all():
         raise InputError("A partition under --resplit cannot be written: it has held-out images.")
@@ -146,7 +146,7 @@ def _ids(dataset: Dataset, rows: np.ndarray) -> list[str]:
 
 
 def _with_skipped_rows(dataset: Dataset, counted: np.ndarray) -> np.ndarray:
-    """Other programs count every row of the training shards, also those that we cannot use."""
+    """Returns the rows as other programs count them, with -1 for each that we skipped."""
     row_of = dict(zip(dataset.file_names(counted.tolist()), counted.tolist(), strict=True))
     skipped = [
         name

@@ -1,4 +1,4 @@
-"""Ways to deal examples to clients. Each gives the client of every example."""
+"""Implements the partitioning schemes. Each returns the client of every example."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -48,7 +48,7 @@ def by_classes(labels: np.ndarray, held: Sequence[Collection[int]], random: Rand
 
 
 def draw_classes(classes: np.ndarray, clients: int, each: int, random: Random) -> list[set[int]]:
-    """Random sets of classes, such that all classes have about as many holders."""
+    """Draws each client's set of classes, so that all classes have about as many clients."""
     holders = np.zeros(len(classes))
     held = []
     for _ in range(clients):
@@ -59,7 +59,7 @@ def draw_classes(classes: np.ndarray, clients: int, each: int, random: Random) -
 
 
 def repaired(owners: np.ndarray, clients: int, random: Random) -> np.ndarray:
-    """Tops up starved clients from the largest. Drawing again instead may never succeed."""
+    """Moves examples from the largest clients to those with too few, instead of redrawing."""
     fewest = max(1, min(_FEWEST_EXAMPLES, len(owners) // (2 * clients)))
     sizes = np.bincount(owners, minlength=clients)
     takers = np.repeat(np.arange(clients), np.maximum(fewest - sizes, 0))

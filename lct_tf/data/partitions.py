@@ -1,4 +1,4 @@
-"""The partition: where each example goes, and what each client then holds."""
+"""Defines a partition, which assigns each training example to a client."""
 
 import dataclasses
 import functools
@@ -45,10 +45,10 @@ class Share(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Partition(Splits):
-    """Splits whose training rows lie client after client."""
+    """Holds splits whose training rows are grouped by client."""
 
-    train_labels: np.ndarray  # As the clients have them, wrong ones included.
-    client_starts: np.ndarray  # Where each begins in `train`, and where the last ends.
+    train_labels: np.ndarray  # The labels that the clients train on, with any label noise.
+    client_starts: np.ndarray  # Where each client begins in `train`, and where the last ends.
     client_names: np.ndarray
     class_counts: np.ndarray  # [clients, classes]
     image_noise: np.ndarray  # Each client's level.
@@ -83,7 +83,7 @@ class Partition(Splits):
         return Share(self.train[span], self.train_labels[span], level, (seed, client))
 
     def ks_statistic(self) -> float:
-        """The largest gap between two clients' cumulative label shares, averaged over pairs."""
+        """Returns the Kolmogorov-Smirnov distance of clients' labels, averaged over pairs."""
         counts = self.class_counts[:: -(-len(self.class_counts) // _MOST_COMPARED)]
         curves = np.cumsum(counts, axis=1) / counts.sum(axis=1, keepdims=True)
         gaps = [np.abs(curves[:n] - curves[n]).max(axis=1) for n in range(1, len(curves))]
@@ -91,7 +91,7 @@ class Partition(Splits):
 
 
 def complete(settings: PartitionSettings, dataset: Dataset, splits: Splits) -> PartitionSettings:
-    """The settings with the kind of partition and the number of clients decided."""
+    """Returns the settings with the kind of partition and the number of clients filled in."""
     owners = dataset.clients[splits.train]
     kind = settings.partition or ("natural" if dataset.client_names else "dirichlet")
     fixed = len(partitioners.VIT_FL_CLASSES.get(kind, []))

@@ -1,4 +1,4 @@
-"""The one way in which an image is cropped and resized, for training and for prediction."""
+"""Crops and resizes images, in the same way for training and for prediction."""
 
 import numpy as np
 from PIL import Image
@@ -10,7 +10,7 @@ Size = tuple[int, int]  # Height and width.
 
 
 def target_size(height: int, width: int, image_size: int | None) -> Size:
-    """The size that the model gets, if all images have this one."""
+    """Returns the size that images of this height and width are given for the model."""
     if image_size is None and max(height, width) <= LARGEST_KEPT_SIDE:
         return height, width
     side = image_size or DEFAULT_SIDE

@@ -1,4 +1,4 @@
-"""Writing a dataset as an npz file that `--dataset` reads back."""
+"""Writes a dataset as an npz file that `--dataset` reads back."""
 
 import zipfile
 from collections.abc import Iterable

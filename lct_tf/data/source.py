@@ -1,4 +1,4 @@
-"""What every reader of a data format produces."""
+"""Defines what every reader of a data format produces."""
 
 import contextlib
 import dataclasses
@@ -32,14 +32,14 @@ SPLIT_NAMES = {
 
 @functools.lru_cache(maxsize=1024)
 def split_named(text: str) -> Split | None:
-    """The split that a folder or a cell names, as `Train`, `test1` and `seg_test` do."""
+    """Returns the split that a folder or a cell names, such as `Train`, `test1` or `seg_test`."""
     words = re.findall(r"[^\W\d_]+", unicodedata.normalize("NFKC", text).casefold())
     splits = {SPLIT_NAMES.get(word.removesuffix("set")) for word in words} - {None}
     return splits.pop() if len(splits) == 1 else None
 
 
 class Batch(NamedTuple):
-    """Some examples. Each column after the images has one entry for each, or one for all."""
+    """Holds some examples. Each column after the images has an entry for each, or one for all."""
 
     images: Sequence[np.ndarray] | np.ndarray  # Each uint8 [height, width, 1 or 3].
     label: Any  # Whole numbers, or class names.
@@ -48,7 +48,7 @@ class Batch(NamedTuple):
     patient: Any = ""
     files: Sequence[str] = ()  # One for each example, where they come from files of their own.
     group: Any = ""  # The cell of --group_column.
-    bit_depths: Sequence[int | None] = ()  # That any images of over 8 bits were read at.
+    bit_depths: Sequence[int | None] = ()  # The depths that any images of over 8 bits were read at.
 
 
 class Skipped(NamedTuple):
@@ -63,15 +63,15 @@ class Contents:
     class_names: Sequence[str] | None = None  # What numeric labels stand for, where known.
     skipped: list[Skipped] = dataclasses.field(default_factory=list)  # Grows as batches are read.
     notes: list[str] = dataclasses.field(default_factory=list)  # What the reader had to decide.
-    sources: dict[str, str] = dataclasses.field(default_factory=dict)  # Of each column, in words.
+    sources: dict[str, str] = dataclasses.field(default_factory=dict)  # Each column's origin.
     suspected: Sequence[
         Reading
-    ] = ()  # Of ids that may be patients', which a private run asks about.
+    ] = ()  # Possible patient ids, for a private run.
 
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    name: str  # Short, for people and for recipes.
+    name: str  # A short name, for messages and for recipes.
     version: str  # Cheap to compute, and different whenever `read` might give something else.
     read: Callable[[], Contents]
 

@@ -1,4 +1,4 @@
-"""Train, validation and test: as the data gives them, or drawn from the seed."""
+"""Splits a dataset into train, validation and test, as the data says or drawn from the seed."""
 
 import functools
 import hashlib
@@ -14,7 +14,7 @@ from lct_tf.data.twins import near_duplicates
 from lct_tf.errors import InputError
 from lct_tf.settings import SplitSettings
 
-CONFIDENCE_SHARE, _FEWEST_TO_SPARE = 0.1, 100  # Of the training images.
+CONFIDENCE_SHARE, _FEWEST_TO_SPARE = 0.1, 100  # The share is of the training images.
 
 
 def split_dataset(
@@ -57,7 +57,7 @@ def split_dataset(
 
 
 def groups_of(keys: np.ndarray) -> list[np.ndarray]:
-    """The positions of each distinct key, in key order."""
+    """Returns the positions of each distinct key, in key order."""
     order = np.argsort(keys, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
@@ -69,7 +69,7 @@ def patient_shares(dataset: Dataset, rows: np.ndarray, are_local: bool = False) 
 
 
 def patients_of(dataset: Dataset, are_local: bool) -> np.ndarray:
-    """Numbers the patients. An image without one stands for itself."""
+    """Returns each image's patient number. An image without a patient gets its own."""
     people = dataset.patients.astype(np.int64)
     if are_local:
         people = people * (len(dataset.client_names) + 1) + dataset.clients + 1
@@ -81,7 +81,7 @@ def _with_duplicates(patient_of: np.ndarray, dataset: Dataset, given: np.ndarray
     """Numbers the groups of patients who are linked by identical or nearly identical images."""
     _, first, image_of = np.unique(dataset.digests, return_index=True, return_inverse=True)
     pairs = np.stack([np.arange(len(image_of)), first[image_of]], axis=1)
-    if dataset.has_files or Split.TEST not in given:  # Published arrays are spared the search.
+    if dataset.has_files or Split.TEST not in given:  # Skipped for arrays with a test split.
         pairs = np.concatenate([pairs, near_duplicates(dataset)])
     one, other = patient_of[pairs].T.astype(np.int32)
     if np.array_equal(one, other):
@@ -109,7 +109,7 @@ def _given(dataset: Dataset, patient_of: np.ndarray, resplit: bool) -> np.ndarra
 
 def _earlier(dataset: Dataset, given: np.ndarray, history: SplitHistory) -> np.ndarray:
     """Gives each image the split that it had in earlier runs, or else that its patient had."""
-    # Another dataset may reuse the ids, so they have no say against the data's own splits.
+    # Another dataset may reuse the ids, so the data's own splits take precedence.
     patients = np.where(given > Split.TRAIN, Split.UNASSIGNED, history.of_patients(dataset))
     images = history.of_images(dataset)
     return np.where(images == Split.UNASSIGNED, patients, images)
@@ -124,7 +124,7 @@ def _first_in_group(splits: np.ndarray, group_of: np.ndarray) -> np.ndarray:
 
 
 def _agrees(splits: Splits, earlier: np.ndarray) -> bool:
-    """Tells whether no image has changed split. Only one of the runs need have validated."""
+    """Tells whether no image has changed split. A run may lack a validation split."""
     now = splits.by_row(len(earlier))
     has_moved = (earlier != now) & (earlier != Split.UNASSIGNED) & (now != Split.UNASSIGNED)
     if not (len(splits.validation) and np.any(earlier == Split.VALIDATION)):
@@ -155,7 +155,7 @@ def _draw(
             continue
         is_free = ~np.isin(group_of, group_of[splits != Split.TRAIN])
         splits[(splits == Split.TRAIN) & (earlier == split)] = split
-        # Else any image may validate.
+        # Otherwise any image may be drawn for validation.
         if split == Split.TEST or is_optional or np.any(earlier == split):
             is_free &= earlier == Split.UNASSIGNED
         random = seeds.generator(seed, f"{split.name.lower()} split")
@@ -219,7 +219,7 @@ def _as_rows(dataset: Dataset, settings: SplitSettings, seed: int, splits: np.nd
 
 
 def _can_spare(clients: np.ndarray, is_training: np.ndarray, is_held: np.ndarray) -> bool:
-    """A few large patients can be far more than their share, or all that a site has."""
+    """Tells whether an optional hold-out is small enough, and leaves every site some images."""
     takes_a_site = set(clients[is_held]) - set(clients[is_training & ~is_held])
     return is_held.sum() <= 2 * CONFIDENCE_SHARE * is_training.sum() and not takes_a_site
 
@@ -244,8 +244,8 @@ def _held_groups(
 def _hold_out(
     labels: np.ndarray, clients: np.ndarray, fraction: float, random: np.random.RandomState
 ) -> np.ndarray:
-    """That share of each client, and within it as near that share of each class as can be."""
-    is_tiny = np.bincount(clients + 1)[clients + 1] * fraction < 1  # These are drawn from together.
+    """Draws a fraction of each client's examples, stratified by class as nearly as possible."""
+    is_tiny = np.bincount(clients + 1)[clients + 1] * fraction < 1  # Tiny clients are pooled.
     is_held = np.zeros(len(labels), bool)
     for group in groups_of(np.where(is_tiny, -1, clients)):
         shuffled = random.permutation(group)

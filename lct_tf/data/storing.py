@@ -1,4 +1,4 @@
-"""Writing what a source holds as a dataset folder, a batch at a time."""
+"""Writes a source's contents as a dataset folder, a batch at a time."""
 
 import array
 import collections
@@ -35,7 +35,7 @@ Shape = tuple[int, ...]
 def store(
     source: Source, settings: DataSettings, folder: Path, blanks: Collection[Any] = ()
 ) -> None:
-    """Leaves out the examples whose labels are among `blanks`."""
+    """Stores a source in `folder`, without the examples whose labels are in `blanks`."""
     contents = source.read()
     labels, splits, clients, patients, groups = columns = [Column() for _ in range(5)]
     bit_depths: set[int] = set()
@@ -58,7 +58,7 @@ def store(
 
     with files.replacing(folder / NAMES_FILE) as names:
         shape, digests = _write_images(folder / IMAGES_FILE, images(names), settings.max_crop)
-    if not blanks and (blanks := no_labels(labels.values)):  # Only all labels together tell that.
+    if not blanks and (blanks := no_labels(labels.values)):  # This takes all the labels to tell.
         store(source, settings, folder, blanks)
         return
     image_file = ImageFile(folder / IMAGES_FILE, (len(digests), shape[0], shape[1], shape[2]))
@@ -111,7 +111,7 @@ def store(
 
 
 def _without(blanks: Collection[Any], contents: Contents) -> Iterator[Batch]:
-    """Serves sources of arrays. A table of files has dropped such rows before they are decoded."""
+    """Yields the batches of an array source without the examples whose labels are blank."""
     numbers = itertools.count(1)
     for batch in contents.batches:
         labels = np.broadcast_to(batch.label, len(batch.images))
@@ -127,7 +127,7 @@ def _without(blanks: Collection[Any], contents: Contents) -> Iterator[Batch]:
 def _write_images(
     path: Path, images: Iterable[np.ndarray], max_crop: float
 ) -> tuple[Shape, np.ndarray]:
-    """Writes images as they come. Only if their shapes then differ is the file gone over again."""
+    """Writes the images, and returns their shape and digests. Mixed shapes take two passes."""
     digests = array.array("Q")
     runs: list[tuple[Shape, int]] = []
     with files.replacing(path) as file:

@@ -7,7 +7,7 @@ _NEARLY_WHITE = 250
 
 
 def on_white(image: Image.Image) -> Image.Image:
-    """RGB, with what is transparent shown as a viewer shows it."""
+    """Composites an image on white, as a viewer would, and returns it as RGB."""
     white = Image.new("RGBA", image.size, "white")
     return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
 

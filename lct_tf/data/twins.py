@@ -31,7 +31,7 @@ def _search(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
     from scipy.spatial import KDTree
 
     thumbnails, parts = _thumbnails(images, rows), len(rows) // _ROWS_AT_ONCE + 1
-    # What a mirror leaves unchanged finds the candidates, and both sides then decide.
+    # Mirror-invariant features find the candidates, which are then compared both ways round.
     axes = np.linalg.eigh(np.cov(_even(thumbnails[::parts]).T, ddof=0))[1][:, -_AXES:]
     points = np.concatenate([_even(each) @ axes for each in np.array_split(thumbnails, parts)])
     tree, most = KDTree(points), _MOST_DIFFERENCE * np.sqrt(len(axes))
@@ -65,7 +65,7 @@ def _thumbnails(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _shares(side: int) -> np.ndarray:
-    """Weighs the pixels along one side for each cell, so smoothly that blurring changes little."""
+    """Returns Gaussian weights that pool the pixels of one side into the thumbnail's cells."""
     pixels, cells = ((np.arange(n, dtype=np.float32) + 0.5) / n for n in (side, _SIDE))
     weights = np.exp(-0.5 * np.square((cells[:, None] - pixels) * min(side, _SIDE) / _BLUR))
     return weights / weights.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""A folder of images without labels, from which a student can still learn its teacher's answers."""
+"""Reads a folder of unlabelled images, on which a student can learn its teacher's answers."""
 
 import logging
 import os
@@ -33,7 +33,7 @@ def list_unlabelled(folder: str) -> Listing:
 def load_unlabelled(
     folder: str, like: Dataset, held_out: np.ndarray, bit_depth: int | None
 ) -> Unlabelled:
-    """Reads them at the size of `like`, and leaves out copies of its `held_out` rows."""
+    """Reads the images at the size of `like`, and leaves out copies of its `held_out` rows."""
     listing, side = list_unlabelled(folder), max(like.image_shape[:2])
     settings = DataSettings(
         listing.root, image_size=side, max_crop=like.max_crop, bit_depth=bit_depth

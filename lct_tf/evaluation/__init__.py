@@ -1,1 +1,1 @@
-"""Scores, intervals and the confidence rule, from predictions or from clients' counts."""
+"""Computes scores, intervals and the confidence rule, from predictions or clients' counts."""

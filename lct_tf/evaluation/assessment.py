@@ -50,11 +50,11 @@ class Predictions(NamedTuple):
 
 
 class Subset(NamedTuple):
-    """All that is known of some images where only counts and sums are."""
+    """Holds the counts and sums from which some images' scores are computed."""
 
     counts: Arrays
     excess: np.ndarray | float = 0
-    areas: Sequence[float | None] | None = None  # Exact ones, in place of the histograms'.
+    areas: Sequence[float | None] | None = None  # Exact AUCs, where the logits are known.
 
 
 class Scorer(NamedTuple):
@@ -83,7 +83,7 @@ class Scorer(NamedTuple):
         sites: Mapping[str, Subset],
         groups: Mapping[str, Subset],
     ) -> dict[str, Any]:
-        """`patients` is their number, if the intervals allow for any that have several images."""
+        """Returns all scores. `patients` is their number, if the intervals are by patient."""
         odds = whole.counts["odds"]
         return self.scores(whole) | {
             "patients": patients,
@@ -98,7 +98,7 @@ class Scorer(NamedTuple):
         sites: Mapping[str, np.ndarray],
         groups: Mapping[str, np.ndarray],
     ) -> dict[str, Any]:
-        """`sites` and `groups` have a mask for each name."""
+        """Returns all scores from predictions. `sites` and `groups` map names to masks."""
         by_site, by_group = (
             {name: self.counted(predictions.part(mask)) for name, mask in each.items()}
             for each in (sites, groups)
@@ -107,7 +107,7 @@ class Scorer(NamedTuple):
         return self.assessment(self.counted(predictions), patients, by_site, by_group)
 
     def difference(self, first: Predictions, second: Predictions) -> dict[str, Any]:
-        """Gives the first model's scores less the second's, on the same images."""
+        """Returns the paired difference of two models' scores, on the same images."""
         subsets = [self.counted(each) for each in (first, second)]
         ones, others = map(self.scores, subsets)
         influences, weights = first.terms(subsets[0].counts, self.positive).transpose(1, 0, 2)
@@ -134,7 +134,7 @@ class Scorer(NamedTuple):
 
 
 def _curves(odds: np.ndarray) -> dict[str, list[float]] | None:
-    """Follows the threshold down through histograms of the negatives and the positives."""
+    """Returns the ROC and precision-recall curves from histograms of negatives and positives."""
     if not odds.sum(axis=1).all():
         return None
     false, true = odds[:, odds.any(axis=0)][:, ::-1].cumsum(axis=1)

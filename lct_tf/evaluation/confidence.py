@@ -1,4 +1,4 @@
-"""Fits a finished model's rule from clients' counts and sums: how sure it is, and what it answers.
+"""Fits a model's decision rule (calibration, threshold, novelty) from clients' counts.
 
 The rule travels with the weights, under `rule/`, and `export/rule.py` puts it into the file.
 
@@ -21,9 +21,9 @@ from lct_tf.evaluation.odds import odds_edges
 from lct_tf.training.solved_head import from_triangle
 from lct_tf.trees import Arrays
 
-SCALES = 2 ** np.arange(-12, 5, 1 / 16, np.float32)  # The candidates.
+SCALES = 2 ** np.arange(-12, 5, 1 / 16, np.float32)  # The candidates for the rule's scale.
 DISTANCES = 2 ** np.arange(-4, 12, 1 / 16, np.float32)  # The upper edges of a histogram.
-DIRECTIONS = {"thumbnail": 32, "features": 16}  # In which a Gaussian has a variance of its own.
+DIRECTIONS = {"thumbnail": 32, "features": 16}  # The principal components that each Gaussian keeps.
 
 
 def attach_rule(weights: Arrays, rule: Arrays) -> Arrays:
@@ -43,7 +43,7 @@ def apply_rule(rule: Arrays, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def best_scale(losses: np.ndarray, images: int) -> np.ndarray:
-    """Takes, for each of `SCALES`, the summed loss against the true and against the other classes.
+    """Chooses the scale with the lowest loss, given each one's on the true and other classes.
 
     As in Platt scaling the labels are softened, since a few images without a mistake would
     otherwise call for certainty.
@@ -94,8 +94,7 @@ def limited(
 
 
 def _rank_bin(counts: np.ndarray, share: float) -> int:
-    """Finds the first bin up to which a new image falls with this probability, as in conformal
-    prediction. Too few images can give no more than their last bin."""
+    """Returns the bin of the conformal quantile for `share`, or else the last filled bin."""
     rank = min(math.ceil(round((counts.sum() + 1) * share, 9)), counts.sum())
     return int(np.searchsorted(counts.cumsum(), rank))
 

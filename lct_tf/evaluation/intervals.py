@@ -37,7 +37,7 @@ def within_patients(by_image: np.ndarray, patients: np.ndarray) -> np.ndarray:
 def intervals(
     scores: Mapping[str, Any], pooled: Arrays, positive: int | None, excess: np.ndarray | float = 0
 ) -> dict[str, list[float] | None]:
-    """`excess` is the total of `within_patients`. It never makes an interval narrower."""
+    """Returns each score's Wilson interval. `excess` is the total of `within_patients`."""
     confusion, odds = pooled["confusion"], pooled["odds"][positive or 0]
     cells, bins = np.nonzero(confusion), np.nonzero(odds)
     squares = (
@@ -52,7 +52,7 @@ def intervals(
 
 
 def _wilson(score: float, variance: float, squared_weights: float) -> list[float]:
-    """A score of 0 or 1 shows no variance, so each patient's images count as all alike."""
+    """Returns a Wilson interval. At a score of 0 or 1, a patient's images count as one."""
     has_variance = variance > 1e-20 and 0 < score < 1
     margin = Z**2 * (variance / (score * (1 - score)) if has_variance else squared_weights)
     centre, half = score + margin / 2, np.sqrt(margin * score * (1 - score) + margin**2 / 4)

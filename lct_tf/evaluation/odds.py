@@ -1,4 +1,4 @@
-"""Histograms of log-odds, which clients can sum, and from which AUC and thresholds follow."""
+"""Counts histograms of log-odds, which clients can sum, and which give AUC and thresholds."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ def count_odds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def odds_bin_count(classes: int) -> int:
-    """Two classes get finer bins, since a threshold is chosen from them."""
+    """Returns the number of bins. Two classes get more, as a threshold is chosen from them."""
     return 4096 if classes == 2 else 512
 
 

@@ -13,7 +13,7 @@ COUNTS = "binned", "binned_hits", "binned_confidence", "unsure", "reasons", "sur
 def count_answers(
     probabilities: np.ndarray, chosen: np.ndarray, unsure: np.ndarray, labels: np.ndarray
 ) -> Arrays:
-    """The bins are of the highest probability, whatever the operating point."""
+    """Counts answers by confidence, which is the top probability whatever the threshold."""
     top, is_unsure = probabilities.max(axis=1), unsure.any(axis=1)
     places = (top * BINS).astype(int).clip(0, BINS - 1)
     return {

@@ -10,12 +10,12 @@ from lct_tf.export.interpreter import Answers
 from lct_tf.trees import Arrays
 
 TALLY = "float_hits", "hits", "agreements", "answers", "probability_gap", "float_unfamiliar"
-# Ever closer forms of the int8 file: the share of its first layers that compute in float, and
-# whether their kernels are still stored in int8. Rounding in the first layers does the most harm.
+# The int8 file's fallbacks, each closer to float than the last: the share of the first layers
+# (where rounding does most harm) that compute in float, and whether their kernels stay in int8.
 FALLBACKS = (0, True), (1 / 8, True), (1 / 4, True), (1 / 2, True), (1, True), (1, False)
 ALL_IN_FLOAT = FALLBACKS.index((1, True))
 FALLBACK = "fallback"  # The key, among the calibrated ranges, of a position in that list.
-# How far these may be off, as multiples of --max_int8_drop.
+# The allowed gaps in the unfamiliar share and the probabilities, as multiples of --max_int8_drop.
 _UNFAMILIAR_SHARE, _PROBABILITIES = 2, 3
 
 
@@ -42,7 +42,7 @@ def is_close(counts: Arrays, max_drop: float) -> bool:
 
 
 def check_tally(form: str, counts: Arrays, max_drop: float) -> None:
-    """Refuses a file that is further from the float model than the noise of two images."""
+    """Refuses a file that differs from the float model by over `max_drop` and two images."""
     if not (excesses := _excesses(_gaps(counts), counts, max_drop, spare_images=2)):
         return
     remedy = "Train for longer"

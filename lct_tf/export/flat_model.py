@@ -1,4 +1,4 @@
-"""A model whose weights are one flat variable, and its conversion to builtin operators only.
+"""Keeps a model's weights in one flat variable, and converts it to builtin operators only.
 
 The order is that of `Network.variables`: what is trained, by name, and then the others.
 """
@@ -17,7 +17,7 @@ from lct_tf.models.rewriting import Cell, replay
 from lct_tf.trees import Tree
 
 _PURPOSE = "made trainable"
-_LOWEST_RUNTIME = "2.7.0"  # The converter goes by operators alone, and not by several signatures.
+_LOWEST_RUNTIME = "2.7.0"  # Several signatures need it, which the converter overlooks.
 
 Signatures = Mapping[str, tuple[Callable[..., Tree], Mapping[str, tf.TensorSpec]]]
 
@@ -30,7 +30,7 @@ class FlatModel:
         self._variables = [*network.trainable.values(), *others]
         self._trained_count = len(network.trainable)
         self.trained_size = sum(each.shape.num_elements() for each in network.trainable.values())
-        self.state = tf.Module()  # It takes any further variables.
+        self.state = tf.Module()  # Subclasses add their own variables to it.
         self.state.weights = tf.Variable(joined(self._variables))
 
     def call(

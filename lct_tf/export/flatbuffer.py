@@ -10,7 +10,7 @@ from tensorflow.lite.tools import flatbuffer_utils
 from lct_tf.export import metadata
 from lct_tf.export.interpreter import IMAGE, INFER, PROBABILITIES
 
-_PER_CHANNEL_DEQUANTIZE = 5  # The version of that operator.
+_PER_CHANNEL_DEQUANTIZE = 5  # The DEQUANTIZE version that has a scale for each channel.
 
 
 def unpacked(content: bytes) -> schema.ModelT:

@@ -16,9 +16,9 @@ from lct_tf.export import flatbuffer
 from lct_tf.export.interpreter import PhoneModel
 from lct_tf.export.ranges import Ranges, channel_means
 
-_LEAST_STEPS = 4  # Of int8, in a tensor's standard deviation over images.
+_LEAST_STEPS = 4  # The fewest int8 steps that a tensor's deviation over images must span.
 _PICTURES = 16
-_OUTPUT_AXES = {  # Of each operator's kernel.
+_OUTPUT_AXES = {  # The output axis of each operator's kernel.
     schema.BuiltinOperator.FULLY_CONNECTED: 0,
     schema.BuiltinOperator.CONV_2D: 0,
     schema.BuiltinOperator.DEPTHWISE_CONV_2D: 3,
@@ -28,7 +28,7 @@ _OUTPUT_AXES = {  # Of each operator's kernel.
 def operators(
     model: schema.ModelT, ranges: Ranges, first_share: float, aside: Collection[int]
 ) -> list[schema.OperatorT]:
-    """Returns those up to a share of the layers, and those that read or write a faint tensor.
+    """Returns the operators to keep in float: the first layers, and those on faint tensors.
 
     The operators that write the tensors `aside` are in float already, and are not counted.
     """

@@ -12,10 +12,10 @@ from lct_tf.trees import Arrays
 INFER, IMAGE, PROBABILITIES = "infer", "image", "probabilities"
 DECISION, UNSURE = "decision", "unsure"
 OUTPUTS = PROBABILITIES, DECISION, UNSURE  # In a file's order. It may lack the last two.
-REASONS = "low confidence", "unfamiliar"  # Those of `unsure`.
+REASONS = "low confidence", "unfamiliar"  # The columns of `unsure`.
 # Tests for unfamiliar pictures that need no training image: for blanks and noise, and for text.
 PLAIN_TESTS = "flat", "page"
-_MOST_PLAIN_SHARE, _MOST_PLAIN_IMAGES = 0.04, 2  # Added up; with more, such pictures are the task.
+_MOST_PLAIN_SHARE, _MOST_PLAIN_IMAGES = 0.04, 2  # Their sum may fail a test; more turn it off.
 
 
 class Answers(NamedTuple):
@@ -42,7 +42,7 @@ def passed_plain_tests(failures: np.ndarray, images: int) -> dict[str, int]:
 
 
 def output_names(form: str, rule: Arrays) -> list[str]:
-    """`unsure` needs float arithmetic, and describes weights that stay as they are."""
+    """Lists a file's outputs. The integer and trainable forms cannot have `unsure`."""
     can_doubt = rule.get("min_confidence") or rule.get("unfamiliar_share")
     has = {DECISION: "shift" in rule, UNSURE: can_doubt and form not in ("integer", "trainable")}
     return [name for name in OUTPUTS if has.get(name, True)]
@@ -66,7 +66,7 @@ class PhoneModel:
         [self._input] = _listed(infer.get_input_details())
         details = infer.get_output_details()
         self._outputs = details if isinstance(details, dict) else {PROBABILITIES: details[0]}
-        if len(self._signatures) == 1:  # A runner in being forbids the quicker plain calls.
+        if len(self._signatures) == 1:  # A live runner forbids the quicker plain calls.
             self._signatures.clear()
 
     @property

@@ -141,7 +141,7 @@ def _depthwise_kernel_gradient(
         raise NotImplementedError(f"{op.type} with a depth multiplier")
     window = _Window(op, maps.shape, op.outputs[0].shape)
     maps, (batch, *_, channels) = window.padded(maps), maps.shape
-    lines = -(-maps.shape[1] // window.strides[0])  # Of the kernel, for each image.
+    lines = -(-maps.shape[1] // window.strides[0])  # The kernel's rows for each image.
     maps = _padded(maps, [0, 0], [lines * window.strides[0] - maps.shape[1], 0])
     spare = lines - gradient.shape[1]
     kernel = _padded(gradient, [0, 0], [spare, 0])

@@ -12,7 +12,7 @@ from lct_tf.layers.normalization import FLOAT_SCOPE
 
 # In int8 these fall out of XNNPACK, and the model becomes slower than its float form.
 _FLOAT_OPERATORS = ["SOFTMAX", "BATCH_MATMUL", "GELU", "RSQRT", "SQUARED_DIFFERENCE"]
-_LARGEST_FLOAT_HEAD = 4096  # Weights.
+_LARGEST_FLOAT_HEAD = 4096  # A last layer with more weights than this is quantized.
 
 
 def to_int8(float_model: bytes, ranges: Ranges, fallback: int = 0) -> bytes:

@@ -14,7 +14,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from lct_tf.data.pixels import to_rgb
 from lct_tf.trees import Arrays, branch, flatten
 
-# From a tensor's index to its lowest and highest value. Agreed ranges add its spread as a third.
+# Maps a tensor's index to its lowest and highest value and, once calibrated, its deviation.
 Ranges = dict[int, np.ndarray]
 
 _BINS = 1024
@@ -74,7 +74,7 @@ def count_values(float_model: bytes, images: np.ndarray, bounds: Ranges) -> dict
 def agreed(
     float_model: bytes, method: str, reports: list[Extremes], count: Callable[[Ranges], Ranges]
 ) -> Arrays:
-    """Chooses the ranges by a method. For those that need it, `count` gives `count_values`."""
+    """Chooses the ranges by `method`. `count` gathers the histograms, if that needs them."""
     found = mean_smoothed(reports) if method == "ema" else widest(reports)
     if choose := {"percentile": percentile_range, "omse": least_error_range}.get(method):
         counts = count(found)

@@ -1,4 +1,4 @@
-"""The end of an exported model's graph, which applies a rule of `training/confidence.py`."""
+"""Builds the end of an exported graph, which applies a rule of `evaluation/confidence.py`."""
 
 from collections.abc import Sequence
 
@@ -33,7 +33,7 @@ def outputs(rule: Arrays, logits: tf.Tensor, views: Tree | None = None) -> dict[
 
 
 def views_of(images: tf.Tensor, features: Sequence[tf.Tensor], is_grey_model: bool) -> Tree:
-    """Returns all that tells unfamiliar images. `features` is empty if the model has none."""
+    """Returns the inputs of the tests for unfamiliar images. `features` may be empty."""
     _, height, width, channels = images.shape
     pixels = tf.reshape(tf.cast(images, tf.float32), [-1, channels])
     if channels > 1:  # The model's own luma may be in int8, and is then 0.3% too bright.

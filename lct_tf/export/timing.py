@@ -43,7 +43,7 @@ def _measure(content: bytes, in_float32: bytes) -> dict[str, float | None]:
     before = _heap_bytes()
     model = PhoneModel(content)
     job = inference_job(model)
-    job()  # Its memory is measured before the rival is loaded.
+    job()  # Its memory is measured before the float32 model is loaded.
     grown = _heap_bytes() - before
     rivals = [inference_job(PhoneModel(in_float32))] if in_float32 else []
     times = median_seconds([job, *rivals], 0.2)

@@ -1,1 +1,1 @@
-"""Algorithms, round plans, tasks for clients, and the workers that run them."""
+"""Holds the algorithms, round plans, clients' tasks, and the workers that run them."""

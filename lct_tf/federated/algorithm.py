@@ -1,4 +1,4 @@
-"""What a federated algorithm is: a few pure TensorFlow functions over explicit state."""
+"""Defines a federated algorithm as a few pure TensorFlow functions over explicit state."""
 
 import dataclasses
 import enum
@@ -13,7 +13,7 @@ from lct_tf.trees import Tree
 
 
 class Reduction(enum.Enum):
-    """How the clients' messages under one key become one."""
+    """Says how the clients' messages under one key are combined."""
 
     MEAN = enum.auto()  # Weighted by `ClientResult.weight`, unless the run aggregates otherwise.
     SUM = enum.auto()
@@ -45,15 +45,15 @@ class Algorithm:
     reductions: Mapping[str, Reduction]
     server_update: Callable[[Tree, Mapping[str, Tree]], Tree]
     init_client: Callable[[Weights], Tree] = lambda weights: {}
-    # From a message in the compact form that is sent, and the broadcast, to what is reduced.
+    # Decodes a compact message, given the broadcast, into the form that is reduced.
     expand: Callable[[Tree, Tree], Tree] | None = None
     is_sequential: bool = False  # The server updates after each client.
     private_model: str | None = None  # A name as for --model.
     needs_teacher: bool = False
-    # From the server's state to the weights for the next round. If they have other shapes, the
-    # round is compiled again for the smaller model, and the server's state starts afresh.
+    # Returns the next round's weights from the server's state. If they have other shapes, the round
+    # is compiled again for the smaller model, and the server's state starts afresh.
     restructure: Callable[[Tree], Tree] | None = None
-    # From the global weights and a client's state to the weights that the client is scored with.
+    # Returns a client's personal weights, given the global weights and the client's state.
     personal_weights: Callable[[Weights, Tree], Weights] | None = None
 
     def keys_of(self, reduction: Reduction) -> list[str]:

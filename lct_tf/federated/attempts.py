@@ -1,4 +1,4 @@
-"""Asking again when too few clients gave a sound answer."""
+"""Retries a request when too few clients gave a valid answer."""
 
 import logging
 from collections.abc import Callable
@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 
 
 class Shortfall(Exception):
-    """An attempt came to nothing, and another may do better."""
+    """Too few clients gave a valid answer, so the request may be retried."""
 
 
 def require(answers: int, needed: int, kind: str = "sites") -> None:

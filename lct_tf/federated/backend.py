@@ -19,7 +19,7 @@ from lct_tf.federated.sampling import calibration_sample, sample_cohort
 from lct_tf.federated.task import Inputs, Task
 from lct_tf.trees import Arrays
 
-Answers = Iterable[tuple[int, Arrays]]  # By client, in the order asked.
+Answers = Iterable[tuple[int, Arrays]]  # Each client's number and answer, in the order asked.
 Own = Callable[[int], Inputs]  # Gives the inputs that differ from client to client.
 
 
@@ -28,12 +28,12 @@ class Backend(abc.ABC):
     partition: Partition
     job: Job
     plan: RoundPlan | None = None
-    held_out_site: int | None = None  # It takes no part, and the split "all" is its images.
+    held_out_site: int | None = None  # A site that does not train. The split "all" is its images.
     client_weights: np.ndarray | float = 1.0  # How much each client's images count.
 
     @abc.abstractmethod
     def load(self, job: Job, plan: RoundPlan | None = None) -> None:
-        """Sets the clients up for a job, unless they are. They need a plan only to train."""
+        """Sets the clients up for a job, if they are not yet. Only training needs a plan."""
 
     @abc.abstractmethod
     def gather(
@@ -67,7 +67,7 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def conclude(self, model: Arrays, answers: Mapping[int, Arrays]) -> None:
-        """Takes the exported weights and ranges, and the test images' answers, to the clients."""
+        """Ends a run: hands the model to real clients, or reviews simulated ones' mistakes."""
 
 
 def is_loaded(backend: Backend, job: Job, plan: RoundPlan | None) -> bool:
@@ -80,7 +80,7 @@ def taking_part(backend: Backend) -> list[int]:
 
 
 def class_totals(backend: Backend) -> np.ndarray:
-    """Counts the training images of each class, as far as their clients count."""
+    """Counts the training images of each class, weighted by `client_weights`."""
     counts = (backend.partition.class_counts.T * backend.client_weights).T
     return counts[taking_part(backend)].sum(axis=0)
 
@@ -107,7 +107,7 @@ def addressed(
 
 
 def all_scores(backend: Backend, answers: Mapping[int, Arrays], inputs: Inputs) -> dict[str, Any]:
-    """Adds the rule to the scores, and what is counted of the exported file if there is one."""
+    """Returns the backend's scores, with the rule and the float and int8 accuracies added."""
     scores, config = backend.scores(answers, inputs), backend.job.config
     rule = describe_rule(arrays := split_rule(inputs["weights"])[1], config.class_names)
     counts = trees.total({name: a[name] for name in reliability.COUNTS} for a in answers.values())

@@ -1,4 +1,4 @@
-"""A client, which is the same object in a simulation's worker and at a real site."""
+"""Defines a client, which is the same object in a simulation's worker and at a real site."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -22,12 +22,12 @@ class HeldOut(NamedTuple):
     rows: np.ndarray
     labels: np.ndarray
     weights: np.ndarray | None = None
-    patients: np.ndarray = np.zeros(0, int)  # At a real site, as are the cells of --group_column.
+    patients: np.ndarray = np.zeros(0, int)  # This and `groups` are set only at a real site.
     groups: np.ndarray = np.zeros(0, str)
 
 
 class Shard(NamedTuple):
-    """Which examples a client holds. It has no pixels, so it is cheap to hand to a worker."""
+    """Says which examples a client holds. It has no pixels, so it is cheap to send."""
 
     number: int
     name: str
@@ -35,7 +35,7 @@ class Shard(NamedTuple):
     held_out: HeldOut
     shared: Sequence[Share] = ()  # What the other clients gave it, under FedAvg-Share.
     is_simulated: bool = True
-    # Of each own image, under --epsilon. A patient's add up to 1, in a simulation over all clients.
+    # Each image's weight under --epsilon. A patient's weights add up to 1 over all clients.
     privacy_weights: np.ndarray = np.zeros(0)
     unlabelled: Unlabelled | None = None
     has_patients: bool = False  # The patient of every own image is known.

@@ -1,4 +1,4 @@
-"""Choosing the engine, and compiling a job's round plan with it."""
+"""Chooses the engine, and compiles a job's round plan with it."""
 
 import contextlib
 import hashlib
@@ -39,14 +39,14 @@ def choose_engine(requested: str | None) -> str:
 
 
 def round_plan(engine: str, job: Job) -> RoundPlan:
-    """Reads the plan from the cache, or compiles it in a child, which keeps TFF out of here."""
+    """Returns a job's plan from the cache, or compiles it in a child process to isolate TFF."""
     settings, model = job.config.settings, job.model
     aggregation = settings.aggregation
     expected_clients = settings.method.cohort_sizes[0] if aggregation.is_private else 1
     recipe = settings.method.algorithm, settings.training, model, aggregation, expected_clients
     key = _plan_key((engine, recipe, user_code.fingerprint(settings.code_names)))
     path = files.cache_folder("plans") / f"{key}.json.gz"
-    # Runs often want the same plan.
+    # The lock lets concurrent runs compile a shared plan only once.
     with FileLock(files.cache_folder("locks") / key[:2], mode=files.PRIVATE):
         # A user's file may import others, whose changes the key would miss.
         is_reusable = path in _compiled_here or not any(
@@ -57,7 +57,7 @@ def round_plan(engine: str, job: Job) -> RoundPlan:
         _log.info("Compiling the round with the %s engine.", engine)
         with contextlib.closing(Child("The compiler", {"CUDA_VISIBLE_DEVICES": ""})) as child:
             child.start(_compile, engine, settings.code_names, recipe)
-            quiet.import_tensorflow()  # Meanwhile.
+            quiet.import_tensorflow()  # This overlaps with the child's work.
             text = child.result()
         files.write_checked(path, text.encode())
     _compiled_here.add(path)
@@ -77,7 +77,7 @@ def _compile(engine: str, code_names: tuple[str, ...], recipe: tuple[Any, ...]) 
 
 
 def _plan_key(recipe: object) -> str:
-    """Covers all that a plan is made from: the settings, our source and the libraries."""
+    """Hashes all that a plan depends on: the settings, our source and the libraries' versions."""
     libraries = sorted(
         f"{found.name} {found.version}"
         for name in ("tensorflow", "tensorflow_cpu", "keras", "tensorflow_federated")

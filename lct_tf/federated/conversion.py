@@ -1,4 +1,4 @@
-"""Making a job's TFLite files. This runs in workers, which keep the converter's output unseen."""
+"""Makes a job's TFLite files. This runs in workers, which hide the converter's output."""
 
 import dataclasses
 from collections.abc import Sequence

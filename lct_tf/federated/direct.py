@@ -1,4 +1,4 @@
-"""The direct engine: a round plan straight from the algorithm, without TFF."""
+"""Implements the direct engine, which traces a round plan from the algorithm without TFF."""
 
 from lct_tf.federated.plan import RoundPlan
 from lct_tf.federated.program import Program

@@ -1,4 +1,4 @@
-"""Keeps on disk what a model's frozen part makes of some images, so that it runs only once."""
+"""Caches on disk the features from a model's frozen part, so that they are computed once."""
 
 import contextlib
 import functools
@@ -14,7 +14,7 @@ import numpy as np
 from lct_tf import files
 
 _MOST_BYTES = 4 * 10**9  # Beyond this, the files that were used longest ago are deleted.
-_SPARED_SECONDS = 3600  # Or a large run would keep deleting what its next round needs.
+_SPARED_SECONDS = 3600  # Files used this recently are kept, as the next round may need them.
 
 
 def cached(

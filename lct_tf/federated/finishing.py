@@ -18,7 +18,7 @@ from lct_tf.trees import Arrays
 
 
 class Description(NamedTuple):
-    """What a file says about itself."""
+    """Holds the metadata that is written into an exported file."""
 
     title: str
     class_names: Sequence[str]

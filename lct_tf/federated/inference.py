@@ -1,4 +1,4 @@
-"""The model that stays in a worker's memory, and what is computed with it outside training."""
+"""Keeps a model in a worker's memory, and runs inference with it."""
 
 import functools
 import math
@@ -30,7 +30,7 @@ class ResidentModel:
             scheme: _traced(functools.partial(_outputs, model, scheme), model.input_shape, tf.uint8)
             for scheme in (None, *SIMULATIONS)
         }
-        self.feature_shape: tuple[int, ...] | None = None  # Of the frozen part's output.
+        self.feature_shape: tuple[int, ...] | None = None  # The shape of the frozen part's output.
         if spec.has_frozen_part and (end := self.network.frozen_end) is not None:
             self.feature_shape = tuple(end.shape[1:])
             frozen = functools.partial(_outputs, keras.Model(model.input, end), None)
@@ -69,7 +69,7 @@ class ResidentModel:
     def evidence(
         self, images: np.ndarray, answers: np.ndarray, labels: np.ndarray
     ) -> np.ndarray | None:
-        """Returns what each place in each image adds to the answer's logit less the label's.
+        """Returns how much each image region favours the predicted class over the label.
 
         The parts sum to that difference. They are exact if the last layer follows the pooling,
         and otherwise of first order. A model that does not end by pooling its places gives None.
@@ -99,7 +99,7 @@ class ResidentModel:
 
 
 def _last_pooling(model: keras.Model) -> keras.layers.Layer | None:
-    """Returns the last layer that takes several places of an image, if it averages them."""
+    """Returns the last layer with a spatial input, if that layer is a pooling."""
     means = SeqPool, keras.layers.GlobalAveragePooling1D, keras.layers.GlobalAveragePooling2D
     for layer in reversed(model.layers[1:]):
         if math.prod(size or 1 for size in latest_input(layer).shape[1:-1]) > 1:

@@ -1,4 +1,4 @@
-"""What the clients are set up for: a run's own training, or that of one of its stages."""
+"""Defines a job, which clients are set up for: a run's own training, or one of its stages."""
 
 import dataclasses
 

@@ -1,4 +1,4 @@
-"""One request to phones, with the pieces from which a task writes each phone's script."""
+"""Describes one request to phones, with helpers from which a task writes each phone's script."""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
@@ -31,7 +31,7 @@ Writer = Callable[[Examples], Script]
 class PhoneRequest(NamedTuple):
     job: Job
     plan: RoundPlan | None
-    runner: Runner  # The coordinator's own.
+    runner: Runner  # The coordinator's own runner.
     inputs: Mapping[str, Any]
     publish: Callable[[bytes], str]  # Offers a file to the phones, and returns its name.
     model: str  # The name of the client file.
@@ -45,7 +45,7 @@ class PhoneRequest(NamedTuple):
         return split_rule(self.inputs["weights"])[1]
 
     def array(self, values: np.ndarray) -> Json:
-        """Returns an input that is too large to write into each script."""
+        """Publishes an array as a file, and returns the script input that refers to it."""
         return {"file": self.publish(values.astype("<f4").tobytes())}
 
     def by_image(
@@ -85,7 +85,7 @@ class PhoneRequest(NamedTuple):
         return call(self.model, "count_odds", ["odds"], label=label, **outputs("calibrated"))
 
     def measuring(self, is_counted: bool) -> Callable[[Json], list[Json]]:
-        """Returns what writes the calls that find an image's `novelty`, and any counts of it."""
+        """Returns a function that lists the calls for an image's `novelty`, and its counts."""
         tests, measures = numbers(plain_tests(self.rule)), []
         for view, gaussian in trees.branch(self.rule, "gaussians").items():
             inputs = {"row": {"output": view}, "gaussian": self.array(gaussian)}

@@ -1,4 +1,4 @@
-"""The round plan: one round as graphs. An engine makes it, and any backend can execute it."""
+"""Defines the round plan: one round as graphs, which an engine makes and any backend runs."""
 
 import base64
 import dataclasses
@@ -22,14 +22,14 @@ USUAL_METRICS = {"loss", "correct", "examples"}
 
 @dataclasses.dataclass(frozen=True)
 class Traits:
-    """What the code around a plan's graphs has to know."""
+    """Holds the facts about a plan that the code around its graphs needs."""
 
     features: dict[str, bool]  # As `settings.compatibility` names them.
     averaged_keys: list[str]  # The other keys of a message are summed.
     private_model: str | None
     encoder_widths: dict[str, list[int]]
     expected_clients: int  # What a private sum is divided by.
-    cached_views: int  # How many views of each image training takes as the frozen part's features.
+    cached_views: int  # How many views of each image have cached features, or 0.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Differential privacy: the budget that a run has spent, and what its server may know."""
+"""Accounts for the differential privacy that a run spends, and limits what its server knows."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -14,14 +14,14 @@ from lct_tf.training import private_head
 from lct_tf.trees import Arrays
 
 _LARGEST_PLD_EPSILON = 100  # Beyond it PLD's numbers overflow, and the RDP bound is reported.
-LACKS_PATIENTS = "lacks_patients"  # Summed with the noisy sums: 1 for each client that does.
+LACKS_PATIENTS = "lacks_patients"  # A key in the noisy sums: how many clients lack patient ids.
 WITHOUT_NOISE = "without_noise"  # Marks an answer whose noise lies in another.
 
 
 class NoisyTotal(NamedTuple):
     sums: Arrays
     counted: list[int]
-    deviation: float  # Of all the noise in it.
+    deviation: float  # The standard deviation of all its noise together.
 
 
 def sampling_rate(settings: Settings) -> float:
@@ -29,7 +29,7 @@ def sampling_rate(settings: Settings) -> float:
 
 
 def epsilon(settings: Settings, rounds: int) -> float:
-    """Accounts for adding or removing one client with all its images, under Poisson sampling."""
+    """Returns the client-level epsilon after so many rounds, under Poisson sampling."""
     import dp_accounting
 
     noise = dp_accounting.GaussianDpEvent(settings.aggregation.noise_multiplier)
@@ -43,7 +43,7 @@ def epsilon(settings: Settings, rounds: int) -> float:
 
 
 def spend_a_round(folder: RunFolder, settings: Settings, rounds_done: int) -> None:
-    """Counts a round before it runs. One that is done again counts twice: it may have been seen."""
+    """Adds a round to the ledger before it runs. A repeated round is counted again."""
     rounds = max((folder.ledger() or {}).get("noised_rounds", 0), rounds_done) + 1
     ledger = {
         "noised_rounds": rounds,

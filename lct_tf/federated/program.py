@@ -1,4 +1,4 @@
-"""An algorithm bound to a model and a way of aggregating: what both engines compile."""
+"""Binds an algorithm to a model and an aggregation, as the input of both engines."""
 
 import dataclasses
 import functools
@@ -21,7 +21,7 @@ from lct_tf.training.solved_head import HEAD
 from lct_tf.training.train_loop import ClientData
 from lct_tf.trees import Tree, flatten
 
-_PRIVATE = "private_model"  # In a client's state.
+_PRIVATE = "private_model"  # The key of the private model's weights in a client's state.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Program:
     aggregation: AggregationSettings = dataclasses.field(default_factory=AggregationSettings)
     expected_clients: int = 1  # What a private sum is divided by.
     build_private: Callable[[], keras.Model] | None = None
-    views: int = 0  # Of each image, if they are few enough to cache what is frozen.
+    views: int = 0  # The views of each image whose frozen features are cached, or 0.
     glides: bool = False  # The learning rate changes within a round.
 
     @classmethod
@@ -205,7 +205,7 @@ def _outline(build_model: Callable[[], keras.Model]) -> Network:
 
 
 def _views(training: TrainingSettings, model: ModelSpec) -> int:
-    """Counts the forms in which an image reaches the frozen part, or gives 0 for countless."""
+    """Counts the augmented views of an image, or returns 0 if features cannot be cached."""
     is_moved = training.shift or training.rotate or training.zoom or training.qat_rounds
     may_drop = model.settings.dropout or user_code.is_named(model.settings.model)
     if is_moved or not model.has_frozen_part or (model.settings.head_only and may_drop):

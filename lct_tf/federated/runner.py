@@ -1,4 +1,4 @@
-"""Runners: where the workers are. The local one keeps them as child processes."""
+"""Defines runners, which host the workers. The local one keeps them as child processes."""
 
 import ctypes.util
 import os
@@ -32,7 +32,7 @@ def call(runner: Runner, method: Callable[..., Value], *arguments: Any) -> Value
 
 
 def worker_environment(threads: int = 1) -> dict[str, str]:
-    """Single-threaded workers are faster together, and give the same bits however many they are."""
+    """Returns a worker's thread settings. One thread each is faster, and reproducible."""
     environment = {
         "TF_NUM_INTRAOP_THREADS": str(threads),
         "TF_NUM_INTEROP_THREADS": "1",
@@ -45,7 +45,7 @@ def worker_environment(threads: int = 1) -> dict[str, str]:
 
 
 def count_gpus() -> int:
-    """Asks TensorFlow only if there is a driver, as loading it takes seconds and 400 MB."""
+    """Counts the GPUs. It loads TensorFlow, which is slow, only if there is a driver."""
     if not any(map(ctypes.util.find_library, ("cuda", "amdhip64", "Metal"))):
         return 0
     quiet.import_tensorflow()

@@ -1,4 +1,4 @@
-"""Which clients take part in a round, and with which of their examples."""
+"""Samples the clients that take part in a round, and the examples that they use."""
 
 import math
 import random

@@ -1,4 +1,4 @@
-"""A model's answers for images that are on this computer, and all that is made of them."""
+"""Holds a model's predictions for local images, and makes scores and reviews from them."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence

@@ -28,10 +28,10 @@ class OnPhones(NamedTuple):
 
 
 class Task(NamedTuple):
-    name: str  # That of its file in `tasks/`. Only the name travels, and never code.
+    name: str  # The name of its file in `tasks/`. Only the name is sent, and never code.
     discloses: str  # What the answer tells. It is in each site's sent.log, and in the docs.
     run: Callable[[Client, Inputs], Arrays] = lambda client, inputs: {}
-    # Gives arrays like a site's answer. Any other answer is left out, and a larger one is not read.
+    # Returns the shapes and types of an answer. Others are left out, and a larger one is not read.
     spec: Callable[[Job, RoundPlan | None, Inputs], Arrays] = lambda job, plan, inputs: {}
     # "both" adds the test images to the training images, and "unlabelled" any without labels.
     # With "sample", a few clients get the positions of a few training images, under that name.

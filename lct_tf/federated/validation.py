@@ -1,4 +1,4 @@
-"""Whether remote clients' answers of the right shape are also of a believable size."""
+"""Checks that remote clients' answers are plausible, beyond having the right shape."""
 
 import math
 import statistics
@@ -12,7 +12,7 @@ from lct_tf.federated.plan import global_weights
 from lct_tf.training.solved_head import from_triangle
 from lct_tf.trees import Arrays
 
-_ABSURD = 10  # Times the other sites' updates, or the model's own norm.
+_ABSURD = 10  # A norm this many times the other sites', or the model's, is implausible.
 _ROUNDING = 1e-3  # The relative error that a phone's float32 sums may have.
 _TEMPERATURE_RATIO = 2  # How far one client may move the temperature that the others call for.
 
@@ -38,7 +38,7 @@ def histogram_totals(answer: Arrays) -> set[int]:
 
 
 def can_be_overruled(own_images: int, all_images: int) -> bool:
-    """Says whether the other clients have enough of the images to judge one client by."""
+    """Tells whether the other clients hold enough of the images to judge this one by."""
     return 4 * own_images <= 3 * all_images
 
 
@@ -53,7 +53,7 @@ def limit_losses(answers: Mapping[int, Arrays]) -> Iterator[int]:
 
     def pull(client: int, factor: float = 1) -> float:
         pooled, own = np.argmin(others[client] + factor * curves[client]), others[client].argmin()
-        if others[client][pooled] - others[client][own] < 1:  # Their images hardly tell them apart.
+        if others[client][pooled] - others[client][own] < 1:  # The loss is too flat to tell.
             return 0
         return abs(math.log(SCALES[pooled] / SCALES[own]))
 
@@ -81,7 +81,7 @@ def outsized(
 
 
 def outsized_sums(answers: Mapping[int, Arrays]) -> list[int]:
-    """Lists the clients whose feature sums or ranges are a hundred times the others', of three."""
+    """Lists the clients, among three or more, whose sums or ranges are 100 times the usual."""
     norms = {}
     for client, answer in answers.items():
         if "counts" in answer:
@@ -125,7 +125,7 @@ def _add_up(answer: Arrays, most: int) -> bool:
 
 
 def _are_losses(answer: Arrays) -> bool:
-    """A true loss is that of guessing at a scale of 0, is convex in the scale, and is positive."""
+    """Tells whether losses are possible: positive, convex in the scale, and chance at 0."""
     losses, images = answer["losses"], answer["odds"][0].sum()
     rises = losses - images * math.log(len(answer["odds"]))
     slopes = np.minimum.accumulate((rises / SCALES)[:, ::-1], axis=1)[:, ::-1]

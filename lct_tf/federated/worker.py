@@ -1,4 +1,4 @@
-"""What lives in a worker process between calls: the images, the round plan and one model.
+"""Holds a worker process's state between calls: the images, the round plan and one model.
 
 Importing this does not load TensorFlow, so that a site's connection can name its methods.
 """
@@ -45,7 +45,7 @@ class Worker:
 
     @functools.cached_property
     def plan(self) -> RoundPlan:
-        """Compiles the round where none was given. A site takes no graph from outside."""
+        """Compiles the round if no plan was given, since a site accepts no foreign graph."""
         return round_plan("direct", self.job)
 
     @functools.cached_property
@@ -142,7 +142,7 @@ class Worker:
         return feature_cache.cached(identity, shape, compute)
 
     def with_frozen(self, frozen: Arrays) -> "ResidentModel":
-        """Returns the model with these frozen weights, and any others."""
+        """Returns the model with these frozen weights. Its other weights are arbitrary."""
         from lct_tf.federated.inference import resident_model
 
         resident = resident_model(self.model)

@@ -1,4 +1,4 @@
-"""A pre-trained convolution whose BatchNorm is folded in, in a form that still trains well."""
+"""Implements a pre-trained convolution with folded BatchNorm, in a form that trains well."""
 
 from typing import Any
 

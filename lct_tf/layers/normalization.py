@@ -1,4 +1,4 @@
-"""The normalisation layers that the models share."""
+"""Implements the normalization layers that the models share."""
 
 import math
 from collections.abc import Callable

@@ -1,1 +1,1 @@
-"""Model families, one a file, and the registry that names them."""
+"""Holds the model families, one a file, and the registry that names them."""

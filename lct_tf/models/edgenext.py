@@ -60,7 +60,7 @@ class _Scale(layers.Layer):
 
 
 def _split_convolution(maps: tf.Tensor, name: str, parts: int) -> tf.Tensor:
-    """Each part but the last is convolved together with the outcome of the one before."""
+    """Convolves each group of channels but the last, after adding the previous one's output."""
     step = -(-maps.shape[-1] // parts)
     done: list[tf.Tensor] = []
     *firsts, last = (maps[..., start : start + step] for start in range(0, maps.shape[-1], step))

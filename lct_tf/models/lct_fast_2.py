@@ -14,7 +14,7 @@ from lct_tf.layers.whitening import Whitening
 from lct_tf.models.parts import encoded
 from lct_tf.settings import ModelSettings
 
-_LARGEST_SIDE = 5  # Of the map that becomes the tokens.
+_LARGEST_SIDE = 5  # The largest side of the map that becomes the tokens.
 _WIDTHS = 48, 64, 96
 
 

@@ -38,7 +38,7 @@ class Network:
 
     @property
     def frozen_end(self) -> tf.Tensor | None:
-        """The last tensor that depends on no trained weight, if the model has a clear one."""
+        """Returns the last tensor that depends on no trained weight, if there is a clear one."""
         rest = self._trained_part()
         return compat.latest_input(rest[0]) if rest else None
 
@@ -87,7 +87,7 @@ class Network:
         return {path: variable.numpy() for path, variable in trees.flatten(self.variables).items()}
 
     def load(self, arrays: Arrays) -> None:
-        """Sets all weights from stored ones, or none of them. Their kinds may have changed."""
+        """Sets all weights by name, whatever their kind, or sets none if any does not fit."""
         variables, stored = _by_name(trees.flatten(self.variables)), _by_name(arrays)
         wanted = {name: tuple(variable.shape) for name, variable in variables.items()}
         found = {name: np.shape(array) for name, array in stored.items()}

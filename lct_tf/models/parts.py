@@ -11,7 +11,7 @@ from lct_tf.layers import Encoder
 from lct_tf.layers.normalization import map_normalization
 from lct_tf.settings import ModelSettings
 
-Shades = Sequence[Sequence[float]] | None  # The mean and deviation of red, green and blue, of 1.
+Shades = Sequence[Sequence[float]] | None  # The mean and deviation of R, G and B, from 0 to 1.
 
 
 def unit_pixels(

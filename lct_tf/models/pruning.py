@@ -1,4 +1,4 @@
-"""Cutting heads and MLP units out of encoders' weights. Importing this does not load TensorFlow."""
+"""Prunes heads and MLP units from encoders' weights. Importing this does not load TensorFlow."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -52,7 +52,7 @@ def pruned(
     share: float,
     worth_of: Callable[[str], np.ndarray],
 ) -> Arrays:
-    """Each encoder loses that share of its heads, rounded down, and of its MLP's units.
+    """Prunes that share of each encoder's heads, rounded down, and of its MLP's units.
 
     `worth_of` a path gives a number for each weight there; a unit is worth the sum of its own.
     """

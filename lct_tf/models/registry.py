@@ -57,7 +57,7 @@ PHOTO_MODELS = {PHOTO_MODEL: 0, f"{PHOTO_MODEL}-encoder": 1}
 _FAMILIES = {"imagenet_resnet", "efficientnet", "swin", "lct_photos"}
 _FAMILIES |= {family for family, _ in MODELS.values()}
 
-VAE = "vae"  # Built like the others, but no classifier.
+VAE = "vae"  # This model is built like the others, but is no classifier.
 
 # The counts at the default options. `python -m benchmarks.model_costs` writes them again.
 COSTS_FILE = Path(__file__).with_name("costs.csv")
@@ -86,7 +86,7 @@ class ModelSpec:
     settings: ModelSettings
     image_shape: tuple[int, int, int]
     classes: int
-    architecture: str = ""  # Of a checkpoint, as `pretrained.architectures.describe` gives it.
+    architecture: str = ""  # A checkpoint's, as `pretrained.architectures.describe` gives it.
     widths: tuple[tuple[str, tuple[int, ...]], ...] = ()  # By encoder, where units may be cut.
 
     @property

@@ -1,1 +1,1 @@
-"""The TFLite files that train and score on a phone, and the scripts that call them."""
+"""Makes the TFLite files that train and score on a phone, and the scripts that call them."""

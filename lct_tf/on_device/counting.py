@@ -1,4 +1,4 @@
-"""What one image adds to a client's counts and sums, as operations that LiteRT has.
+"""Computes what one image adds to a client's counts and sums, with LiteRT's operations only.
 
 A phone has no NumPy. Each function takes a batch of one, and a label as a float.
 """
@@ -87,7 +87,7 @@ def odds(calibrated: tf.Tensor, label: tf.Tensor) -> Tree:
 
 
 def losses(logits: tf.Tensor, label: tf.Tensor) -> Tree:
-    """Sums what `confidence.best_scale` takes. This and the next take any number of images."""
+    """Sums the losses for `confidence.best_scale`, over any number of images."""
     classes = logits.shape[1]
     true, below = one_hot(label, classes), logits - tf.reduce_max(logits, axis=1, keepdims=True)
     scaled = tf.reshape(SCALES[:, None] * tf.reshape(below, [1, -1]), [len(SCALES), -1, classes])

@@ -1,4 +1,4 @@
-"""A flat model with its optimizer, which the trainable file and the phones' file both are."""
+"""Provides the base class of the trainable file and of the phones' client file."""
 
 import numpy as np
 import tensorflow as tf
@@ -12,7 +12,7 @@ from lct_tf.trees import Tree
 
 
 class Optimized(FlatModel):
-    """A flat model with the state of its optimizer."""
+    """Adds an optimizer and its state to a flat model."""
 
     def __init__(self, network: Network, settings: TrainingSettings, constants: Tree) -> None:
         super().__init__(network, constants)

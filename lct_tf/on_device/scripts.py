@@ -14,14 +14,14 @@ from lct_tf.trees import Arrays
 
 Json = dict[str, Any]
 Shapes = Mapping[str, tuple[int, ...]]
-# From the numbers of classes and features to functions by name, each with its inputs' shapes.
+# Takes the numbers of classes and features, and returns named functions with their input shapes.
 TaskSignatures = Callable[[int, int], Mapping[str, tuple[Callable[..., Any], Shapes]]]
 
 
 class Script(NamedTuple):
     calls: list[Json]
     sends: Shapes  # The totals that make the answer, with their shapes.
-    decode: Callable[[Arrays], Arrays]  # From those to what the task's own `run` would return.
+    decode: Callable[[Arrays], Arrays]  # Turns those into what the task's own `run` would return.
 
     @property
     def answer_size(self) -> int:

@@ -1,4 +1,4 @@
-"""A round of local training as a script for the client file, on a phone or in a simulation.
+"""Writes a round of local training as a script for the client file, for phones or simulation.
 
 LiteRT has no seeded random numbers. So the order of the examples and the numbers that augment them
 are drawn here, by the code that TensorFlow's clients use, and passed in.
@@ -20,7 +20,7 @@ _FEW_IMAGES = 8
 
 
 def images_a_call(settings: TrainingSettings, sends_gradient: bool, has_statistics: bool) -> int:
-    """A bare gradient adds up over any pieces, and small ones spare a phone's memory and time."""
+    """Returns the images per call. A plain gradient takes few, to spare a phone's memory."""
     is_divisible = sends_gradient and not has_statistics
     return min(settings.batch_size, _FEW_IMAGES) if is_divisible else settings.batch_size
 
@@ -31,7 +31,7 @@ def as_vector(weights: Arrays) -> np.ndarray:
 
 
 class Training:
-    """Writes the scripts that start from some weights. It stands in for `client_update`."""
+    """Writes the training scripts for one set of weights, in place of `client_update`."""
 
     def __init__(self, settings: TrainingSettings, sends_gradient: bool, weights: Arrays) -> None:
         self.vector, self._shapes = as_vector(weights), _shapes(weights)
@@ -42,7 +42,7 @@ class Training:
         self._start[: trained * sends_gradient] = 0
 
     def script(self, model: str, weights: str, positions: np.ndarray, data: Arrays) -> Script:
-        """Takes the names of the two files, and the rows of the images that `data` labels."""
+        """Writes one client's script, given the two files' names and its images' rows."""
         labels, class_shares = data["labels"], data["class_shares"]
         order, shares, draws = self._steps(len(labels), data["seed"])
         terms = {
@@ -71,7 +71,7 @@ class Training:
         return Script(calls, {"loss": (), "correct": (), "update": self.vector.shape}, decode)
 
     def _steps(self, size: int, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Returns, by call and place in it, the example, its share of the loss, and its draws."""
+        """Returns each example's row, loss weight and random draws, as `[calls, images]`."""
         batch_size, width = self._settings.batch_size, self._width
         planned = _planner(self._settings.local_epochs, batch_size)(
             data={"size": size, "seed": seed}

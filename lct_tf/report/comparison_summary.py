@@ -9,7 +9,7 @@ from scipy import stats
 from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.metrics import own_metrics
 
-_DEFAULT_TARGET = 0.95  # Of the first setting's last validation accuracy.
+_DEFAULT_TARGET = 0.95  # A share of the first setting's last validation accuracy.
 _ACCURACY_KEYS = "accuracy", "interval", "gain", "gain_interval", "sd", "gain_sd"
 AT_CLIENTS = {
     "global": "Global at a client (%)",

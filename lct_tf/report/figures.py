@@ -158,7 +158,7 @@ def _by_round(
 def _heat_map(
     shades: np.ndarray, counts: np.ndarray, rows: Sequence[str], columns: Sequence[str], unit: str
 ) -> Figure:
-    """Takes the room that its names and numbers need, since all text has one size."""
+    """Draws a heat map that is sized to fit its labels and numbers."""
     is_numbered = max(counts.shape) <= _MOST_NUMBERED
     (down, row_names), (across, column_names) = _ticks(rows), _ticks(columns)
     left, below = (_LETTER_WIDTH * max(map(len, names)) for names in (row_names, column_names))

@@ -1,4 +1,4 @@
-"""Writes what shows or names single images: the gallery of mistakes, and every prediction."""
+"""Writes the files that show or name single images: the mistakes, and every prediction."""
 
 import base64
 import io
@@ -105,7 +105,7 @@ def _kinds_of_mistake(
 
 
 def _heat(parts: np.ndarray, image_shape: Sequence[int]) -> Image.Image:
-    """Lays the places out as the image is. The sign gives the colour, and the size the opacity."""
+    """Draws evidence as a heat map. The sign gives the colour, and the size the opacity."""
     count, aspect = len(parts), image_shape[0] / image_shape[1]
     heights = (n for n in range(1, count + 1) if count % n == 0)
     height = min(heights, key=lambda n: abs(math.log(n * n / count / aspect)))

@@ -20,7 +20,7 @@ def check_replaceable(path: Path, flag: str, kind: str = "table") -> None:
 
 
 def move_aside_if_edited(path: Path) -> None:
-    """Frees a path that the user cannot choose, by giving the file there a number."""
+    """Renames a file that the user has edited, by adding a number, so it is not overwritten."""
     if not _is_replaceable(path):
         numbered = (path.with_stem(f"{path.stem}-{n}") for n in itertools.count(1))
         with files.writing(path):

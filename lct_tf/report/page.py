@@ -40,7 +40,7 @@ def _write_report(folder: RunFolder) -> None:
         config.settings.round_name,
     )
     losses = {record["round"]: record["train_loss"] for record in trained if "train_loss" in record}
-    # The accuracy by round knows no threshold, so it would contradict the scores of a run with one.
+    # The accuracy by round ignores the threshold, so it would contradict the final scores.
     has_threshold = bool((facts["rule"] or {}).get("operating_point"))
     render(
         folder.report_file,
@@ -108,7 +108,7 @@ def _facts(folder: RunFolder) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _refusing_edits(folder: RunFolder) -> Iterator[None]:
-    """Guards folders without copies, whose files are read as they are found."""
+    """Reports edited result files as an `InputError`, in folders that have no copies of them."""
     refusal = InputError(
         f"result.json, scores.json or exports.json in {folder.path} was changed or removed. "
         "lct export writes them again."

@@ -15,7 +15,7 @@ _MOST_ROWS = 15
 
 
 def render(path: Path, template: str = "", /, *, mode: int = files.SHARED, **facts: Any) -> None:
-    """The template is by default the one that has the same name as `path`."""
+    """Renders a template to `path`. By default it is the one with the same name as `path`."""
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=jinja2.select_autoescape(),

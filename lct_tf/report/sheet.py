@@ -12,7 +12,7 @@ from lct_tf.report.tables import write_csv
 
 
 def write_sheet(path: Path, dataset: Dataset, group_column: str | None = None) -> None:
-    """Files that were skipped get a row too, without a label, so that one can be given."""
+    """Writes the sheet. Skipped files get a row without a label, so that one can be added."""
     if not dataset.has_files:
         raise InputError(
             f"{dataset.name} has no image files for a sheet to name. --save writes npz."

@@ -12,7 +12,7 @@ _FEDERATED = "partition", "clients", "clients_per_round", "algorithm", "local_ep
 
 
 def shown_settings(config: RunConfig) -> dict[str, Any]:
-    """Leaves out what is switched off, or is for another method, and paths of this computer."""
+    """Returns the settings without those that are off, have no effect, or are local paths."""
     settings = config.settings
     hidden = {*_PATHS, *dict(idle(settings)), *set(_ONLY_IF_GIVEN) - set(config.given)}
     if settings.scoring.is_selective:

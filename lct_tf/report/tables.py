@@ -38,7 +38,7 @@ def writing_csv(
     """Gives a function that writes one row, so that a large table is never held in memory."""
     files.private_folder(path.parent)
     with files.replacing(path, mode) as file:
-        text = codecs.getwriter("utf-8-sig")(file)  # Excel needs the mark.
+        text = codecs.getwriter("utf-8-sig")(file)  # Excel needs the byte order mark.
         # Quoted, so that a program that splits at semicolons cannot find a formula inside a name.
         writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(headings)

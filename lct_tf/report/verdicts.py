@@ -58,7 +58,7 @@ def _target(scores: Scores, point: Mapping[str, Any]) -> Verdict:
 
 
 def _against_guessing(scores: Scores, has_threshold: bool) -> Iterator[Verdict]:
-    """A threshold gives up accuracy on purpose, so it is judged by balanced accuracy alone."""
+    """Warns if a model is at chance. With a threshold, only balanced accuracy is judged."""
     confusion = scores["confusion"]
     classes, answered = sum(map(any, confusion)), sum(map(any, zip(*confusion, strict=True)))
     if classes < 2:

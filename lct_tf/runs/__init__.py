@@ -1,1 +1,1 @@
-"""The run folder: its configuration, checkpoints, metrics and results."""
+"""Reads and writes the run folder: its configuration, checkpoints, metrics and results."""

@@ -1,4 +1,4 @@
-"""Which round scored best on the validation images, and where its weights are."""
+"""Finds the round that scored best on the validation images, and its checkpoint."""
 
 import itertools
 
@@ -38,5 +38,5 @@ def best_checkpoint(checkpoints: Checkpoints, best: Record) -> Checkpoint:
 
 
 def _are_comparable(one: Record, other: Record) -> bool:
-    """Scores on other phones' images, perhaps of fewer classes, say nothing about each other."""
+    """Tells whether two rounds were validated on the same phones, and so can be compared."""
     return one.get(VALIDATORS) == other.get(VALIDATORS)

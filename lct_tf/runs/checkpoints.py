@@ -1,4 +1,4 @@
-"""Checkpoints: plain npz files of named arrays, which both stacks read."""
+"""Stores checkpoints as plain npz files of named arrays, which both stacks read."""
 
 import contextlib
 import dataclasses
@@ -20,7 +20,7 @@ _KEPT = 2
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    round: int  # How many rounds it has behind it.
+    round: int  # How many rounds are finished.
     state: Arrays
     client_rounds: dict[int, int]  # For each client that keeps state, its last round that counted.
 
@@ -36,7 +36,7 @@ class Checkpoints:
             self.path_of(number).unlink()
 
     def rewind(self, last_round: int) -> None:
-        """Deletes the damaged ones after the checkpoint that the run goes on from."""
+        """Deletes the checkpoints after `last_round`, from which the run resumes."""
         for number in self.rounds():
             if number > last_round:
                 self.path_of(number).unlink()
@@ -45,16 +45,16 @@ class Checkpoints:
         self.write(self.best_path, dataclasses.replace(checkpoint, client_rounds={}))
 
     def best(self) -> Checkpoint | None:
-        """Returns None if it is missing or damaged."""
+        """Returns the best round's checkpoint, or None if it is missing or damaged."""
         return _load(self.best_path)
 
     def of_round(self, number: int) -> Checkpoint | None:
-        """Returns None if it is missing or damaged."""
+        """Returns a round's checkpoint, or None if it is missing or damaged."""
         checkpoint = _load(self.path_of(number))
         return checkpoint if checkpoint and checkpoint.round == number else None
 
     def latest(self) -> Checkpoint | None:
-        """Returns the newest that is whole. Only training may fall back so, as it catches up."""
+        """Returns the newest intact checkpoint. Use it only to resume, as it may be behind."""
         rounds = self.rounds()
         for number in reversed(rounds):
             if checkpoint := self.of_round(number):
@@ -67,7 +67,7 @@ class Checkpoints:
         return None
 
     def rounds(self) -> list[int]:
-        """Goes by the files' names, without reading any."""
+        """Lists the rounds that have a checkpoint file, without reading any."""
         paths = self._folder.glob("round-" + "[0-9]" * 7 + ".npz")
         return sorted(int(path.stem.removeprefix("round-")) for path in paths)
 

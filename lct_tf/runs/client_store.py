@@ -1,4 +1,4 @@
-"""What one client keeps from task to task, such as SCAFFOLD's control or a teacher's answers.
+"""Stores what a client keeps between tasks, such as SCAFFOLD's control or a teacher's logits.
 
 Each round's state is a file of its own, so a round writes only what its own clients changed. A
 checkpoint names the last round that counted for each client, and the client goes on from that.

@@ -1,4 +1,4 @@
-"""`config.json`: what a run is, and what may change when it is resumed."""
+"""Defines `config.json`, which describes a run, and what may change when it is resumed."""
 
 import dataclasses
 import json
@@ -27,13 +27,13 @@ class RunConfig:
     image_shape: tuple[int, int, int]
     class_names: tuple[str, ...]
     skipped: int  # How many files and rows were left out.
-    code_fingerprint: str = ""  # Of the files of a user's own model and algorithm.
+    code_fingerprint: str = ""  # A hash of the user's own model and algorithm files.
     training_images: int = 0
-    architecture: str = ""  # Of a pre-trained model, so that the run opens without its files.
+    architecture: str = ""  # A pre-trained model's, so that the run opens without its files.
     at_sites: bool = False  # Its images are at real sites, and its fingerprint is a random name.
     on_phones: bool = False  # Those sites are phones.
     notes: tuple[str, ...] = ()  # Warnings about its data, for the report.
-    bit_depths: tuple[int, ...] = ()  # Those that its 16-bit images were read at, if known.
+    bit_depths: tuple[int, ...] = ()  # The depths that its 16-bit images were read at, if known.
 
     @property
     def model_spec(self) -> ModelSpec:
@@ -63,7 +63,7 @@ class RunConfig:
 
     @property
     def advice(self) -> str | None:
-        """Points to the photos recipe, where images that may be photographs start at random."""
+        """Suggests the photos recipe if a model trains from scratch on what may be photographs."""
         was_chosen = self.starts_trained or {"recipe", "model", "teacher"} & set(self.given)
         side, is_cut = min(self.image_shape[:2]), not self.settings.data.image_size
         if was_chosen or not (side > LARGEST_KEPT_SIDE or (is_cut and side == DEFAULT_SIDE)):
@@ -75,7 +75,7 @@ class RunConfig:
 
     @property
     def may_change(self) -> set[str]:
-        """The data may move, as its fingerprint is compared instead. A decay fixes the length."""
+        """Names the settings that may change on resuming. A decaying rate fixes the rounds."""
         settings = self.settings
         decays = settings.schedule.ends_at_zero or settings.training.frozen_rounds
         has_end = decays or settings.method.solve_head or settings.training.qat_rounds
@@ -84,7 +84,7 @@ class RunConfig:
         return {"dataset", "labels", "partition_file", "public_start"} | scoring | length
 
     def scored_with(self, given: Mapping[str, Any]) -> "RunConfig":
-        """Takes any other column, groups or positive class. Another column has other groups."""
+        """Returns a copy with the given scoring options. A new group column resets the groups."""
         scoring, data = self.settings.scoring, self.settings.data
         if given.get("group_column", data.group_column) != data.group_column:
             data = dataclasses.replace(data, group_column=given["group_column"])
@@ -94,19 +94,19 @@ class RunConfig:
         return dataclasses.replace(self, settings=settings)
 
     def defaults(self) -> dict[str, Any]:
-        """What the run took without being told. It keeps these even if a release changes them."""
+        """Returns the settings that were not given, which a resumed run keeps across releases."""
         values = self.settings.values()
         return {name: value for name, value in values.items() if name not in self.given}
 
     def reads_like(self, data: DataSettings) -> bool:
-        """Tells whether these settings may give the run's images. Those may have moved."""
+        """Tells whether these settings may read the run's own images, even if they have moved."""
         old, new = vars(self.settings.data), vars(data)
         is_alike = all(old[name] in (new[name], WITHHELD) for name in old.keys() - self.may_change)
         may_be_it = os.path.isabs(data.dataset) or old["dataset"] in (data.dataset, WITHHELD)
         return is_alike and may_be_it and not self.at_sites
 
     def changes_to(self, other: "RunConfig") -> list[str]:
-        """The differences that forbid resuming this run as `other`."""
+        """Lists the differences that forbid resuming this run as `other`."""
         old, new = self.settings.values(), other.settings.values()
         flags = {"rounds": f"{self.settings.round_name}s"}
         notes = {

@@ -1,4 +1,4 @@
-"""Which real sites, and how many of their images, went into a run's model and its scores."""
+"""Counts what each real site contributed to a run's model and its scores."""
 
 import collections
 from typing import Any

@@ -1,4 +1,4 @@
-"""Checksummed copies of a run's text files, which people open, edit and tidy away."""
+"""Keeps checksummed copies of a run's text files, since people may edit or delete those."""
 
 import functools
 import logging

@@ -1,4 +1,4 @@
-"""Noticing and reporting a run that diverges."""
+"""Detects and reports a run that diverges."""
 
 import math
 from collections.abc import Mapping, Sequence

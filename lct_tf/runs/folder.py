@@ -1,4 +1,4 @@
-"""The files of a run, and the lock that keeps a second run out of them."""
+"""Names, reads and writes the files of a run, and locks its folder against a second run."""
 
 import contextlib
 import dataclasses
@@ -67,7 +67,7 @@ class RunFolder:
         self.rule_options_file = self.path / "rule_options.json"  # Until there are scores.
         self.teacher_folder = self.path / "teacher"
         self.vae_folder = self.path / "vae"
-        self.local_folder = self.path / local.FOLDER  # What shows or names single images.
+        self.local_folder = self.path / local.FOLDER  # For files that show or name single images.
         self.held_out_folder = self.path / "held_out"
         self.copies_folder = self.path / copies.FOLDER
         self.checkpoints_folder = self.path / "checkpoints"
@@ -76,7 +76,7 @@ class RunFolder:
 
     @property
     def owner(self) -> "RunFolder":
-        """The run that this one is a teacher or a fold of, whose `local/` it uses; else itself."""
+        """Returns the run that this one is a teacher or a fold of, or else this one itself."""
         for other in map(RunFolder, self.path.parents[:2]):
             is_helper = (
                 self.path == other.teacher_folder or self.path.parent == other.held_out_folder
@@ -87,7 +87,7 @@ class RunFolder:
 
     @property
     def splits_file(self) -> Path:
-        """It lies in `local/` if it may hold digests of patient ids, which can be guessed."""
+        """Returns the splits' path, which is in `local/` if it may hold digests of patient ids."""
         own = self.owner.local_folder / _SPLITS
         return own if os.path.exists(own) else self.owner.path / _SPLITS
 
@@ -101,12 +101,12 @@ class RunFolder:
 
     @property
     def sites_file(self) -> Path:
-        """It is there before the run is, while the sites gather."""
+        """Returns the path of the sites' states, which are written before the run is created."""
         return self.path / "sites.json"
 
     @property
     def phones_file(self) -> Path:
-        """It too is there before the run is."""
+        """Returns the path of the phones' roster, which is written before the run is created."""
         return self.path / "phones.json"
 
     def exported_file(self, form: str) -> Path:
@@ -120,7 +120,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """The system drops the lock with the process, so a killed run leaves none behind."""
+        """Locks the folder. The lock ends with the process, so a killed run leaves none."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             descriptor = os.open(self.path, os.O_RDONLY)
@@ -155,7 +155,7 @@ class RunFolder:
             if path.exists():
                 raise InputError(f"{self.path} holds {path.name} but no run. Choose another --out.")
         self.save_partition(partition)
-        self.save_config(config)  # Last: it is what makes the folder a run.
+        self.save_config(config)  # Written last, as it marks the folder as a run.
 
     def refuse_changes(self, changes: list[str], advice: str = "") -> None:
         if changes:
@@ -205,7 +205,7 @@ class RunFolder:
     def config(self) -> RunConfig:
         if not self.holds_run():
             raise InputError(f"{self.path} is not a run folder: it has no config.json.")
-        files.make_private(self.local_folder)  # A copy may have left it open.
+        files.make_private(self.local_folder)  # Copying the folder may have reset its permissions.
         with files.reading_ours(self.config_file):
             stored = json.loads(self.config_file.read_bytes())
             own = local.restored(self.owner.local_folder, stored["settings"], json.dumps(stored))
@@ -230,7 +230,7 @@ class RunFolder:
         return self.metrics.through(self._rounds_on_record())
 
     def kept_checkpoint(self) -> Checkpoint:
-        """Returns the one that is scored and exported, and never another in its place."""
+        """Returns the checkpoint that is scored and exported, and never falls back to another."""
         config, last = self.config(), self.last_round()
         unit = config.settings.round_name
         self._check_model_unchanged(config)
@@ -259,7 +259,7 @@ class RunFolder:
         return _optional_json(self.scores_file, "accuracy")
 
     def measures(self) -> dict[str, float]:
-        """Accuracies under quantization, which `lct reproduce` keeps."""
+        """Returns the accuracies under quantization that `lct reproduce` has stored."""
         return _optional_json(self.measures_file) or {}
 
     def privacy(self) -> dict[str, Any] | None:
@@ -280,7 +280,7 @@ class RunFolder:
         return records.ledger(ledger) if ledger else None
 
     def personal(self) -> list[dict[str, Any]]:
-        """A record for each client that is done, for the model that the run keeps now."""
+        """Returns the fine-tuning record of each finished client, for the current kept model."""
         done = MetricsLog(self.personal_file).read()
         stamp = self.personal_stamp() if done else {}
         return [record for record in done if stamp.items() <= record.items()]
@@ -307,12 +307,12 @@ class RunFolder:
         return (self.scores() or {}).get("rule")
 
     def start_weights(self) -> dict[str, np.ndarray]:
-        """Returns nothing for a run that started at random."""
+        """Returns the warm start's weights, or nothing for a run that started at random."""
         with files.reading_ours(self.start_file):
             return files.read_arrays(self.start_file) if self.config().starts_trained else {}
 
     def costs(self, last_round: int) -> dict[str, Any]:
-        """Sums over the rounds so far, and over any that trained a VAE or a teacher."""
+        """Sums the costs of the rounds so far, and of any that trained a VAE or a teacher."""
         rounds = self.metrics.through(last_round)
         for helper in self.vae_folder, self.teacher_folder:
             rounds += RunFolder(helper).history()

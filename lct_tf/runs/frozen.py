@@ -13,7 +13,7 @@ _DIGEST = "/frozen#"
 
 
 def parted(arrays: Arrays) -> tuple[Arrays, dict[str, Arrays]]:
-    """Returns the arrays with a digest in place of each frozen branch, and those by digest."""
+    """Replaces each frozen branch by its digest. Also returns those branches, by digest."""
     rest = {path: each for path, each in arrays.items() if "/frozen/" not in path}
     branches = {}
     for stem in {path.partition("/frozen/")[0] for path in arrays.keys() - rest.keys()}:

@@ -36,7 +36,7 @@ def without_examples(warning: str) -> str:
 
 
 def store_warnings(folder: Path, warnings: Sequence[str]) -> list[str]:
-    """Stores the warnings in the local folder if any names an example, and returns them without."""
+    """Returns the warnings without names of files or patients, and stores the full ones."""
     if (shareable := list(map(without_examples, warnings))) != list(warnings):
         text = "".join(f"{warning}\n" for warning in warnings).encode(errors="backslashreplace")
         files.write_bytes(files.private_folder(folder) / "warnings.txt", text)
@@ -73,7 +73,7 @@ def restored(folder: Path, settings: Mapping[str, Any], run: str) -> dict[str, A
 def check_restored(run: Path | str, settings: Mapping[str, Any]) -> None:
     """Refuses to read a run's data by settings that still hold a placeholder."""
     if missing := [f"--{name}" for name, each in settings.items() if each == WITHHELD]:
-        # Only the commands that train have that flag.
+        # Only the commands that train have --patient_pattern.
         remedy = (
             "its first command again" if "--patient_pattern" in missing else " and ".join(missing)
         )

@@ -1,4 +1,4 @@
-"""`metrics.jsonl`: one line a round."""
+"""Reads and writes `metrics.jsonl`, which has one line for each round."""
 
 import contextlib
 import json
@@ -19,7 +19,7 @@ OWN_METRIC = "algorithm/"  # Begins the key of each metric that an algorithm add
 
 
 def own_metrics(records: Iterable[Record]) -> dict[str, dict[int, float]]:
-    """Gives the value of each such metric by round."""
+    """Returns each metric that the algorithm added, by round."""
     found: dict[str, dict[int, float]] = {}
     for record in records:
         for key in (key for key in record if key.startswith(OWN_METRIC)):

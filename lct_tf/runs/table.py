@@ -1,4 +1,4 @@
-"""A run's own table of images, by which it finds them again whatever a reader makes of the data."""
+"""Stores a run's table of images, by which it finds them again if the data or reader changes."""
 
 import contextlib
 import dataclasses
@@ -31,7 +31,7 @@ _FACTS = (
 
 class Found(NamedTuple):
     dataset: Dataset  # The run's own rows and columns.
-    difference: str = ""  # Of the data as it reads now, in words.
+    difference: str = ""  # How the data now differs, in words.
     is_changed: bool = False  # The difference lies in the data, and not in the reader.
     is_edited: bool = False  # The change concerns the run's own rows.
 
@@ -42,7 +42,7 @@ class RunTable:
     facts: dict[str, Any]
     file_names: list[str]  # Empty if the images are rows of arrays.
     image_shape: list[int]
-    reader_version: int  # Of the reader that gave exactly this table, or 0 if none is known.
+    reader_version: int  # The version of the reader that gave exactly this table, or 0.
 
     @classmethod
     def of(cls, dataset: Dataset, is_current: bool = True) -> "RunTable":
@@ -102,7 +102,7 @@ class RunTable:
         return is_alike and np.array_equal(dataset.digests, self.columns["digests"])
 
     def _rows_in(self, dataset: Dataset) -> np.ndarray:
-        """Gives each image's row in the dataset, or -1. Names tell copies apart."""
+        """Returns each image's row in the dataset, or -1. File names tell duplicates apart."""
         digests, own = dataset.digests.tolist(), self.columns["digests"].tolist()
         rows: dict[Any, int] = {digest: row for row, digest in enumerate(digests)}
         rows |= {

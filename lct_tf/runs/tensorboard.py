@@ -12,7 +12,7 @@ from lct_tf.runs.metrics import Record
 
 @contextlib.contextmanager
 def scalars(folder: Path, earlier: Iterable[Record]) -> Iterator[Callable[[Record], None]]:
-    """Starts afresh from the `earlier` records, so that a resumed run has each round once."""
+    """Yields a writer of records. It first rewrites `earlier`, so no round appears twice."""
     quiet.import_tensorflow()
     import tensorflow as tf
     from tensorflow.core.util.event_pb2 import Event

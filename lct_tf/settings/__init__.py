@@ -1,4 +1,4 @@
-"""Every option of a run. A run folder that predates an option takes its default from its group."""
+"""Gathers every option of a run. A run that predates an option takes its group's default."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -41,7 +41,7 @@ CENTRALLY = {"algorithm": CENTRAL, "partition": "iid", "clients": 1}
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """All that decides a run's result."""
+    """Holds all the settings that decide a run's result."""
 
     data: DataSettings
     splits: SplitSettings
@@ -65,7 +65,7 @@ class Settings:
 
     @property
     def code_names(self) -> tuple[str, ...]:
-        """The settings that may name a user's function."""
+        """Returns the settings that may name a user's function."""
         return self.model.model, self.method.algorithm, self.training.mentor
 
     @property
@@ -74,7 +74,7 @@ class Settings:
 
     @property
     def epochs_a_round(self) -> float:
-        """How often a client that takes part goes through all its images."""
+        """Returns how many passes over its images a client makes in a round."""
         return self.training.local_epochs * self.method.local_fraction
 
     def may_keep(self, round_number: int) -> bool:

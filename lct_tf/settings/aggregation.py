@@ -1,10 +1,10 @@
-"""What happens to the clients' messages on their way into the global model."""
+"""Declares the options for aggregating the clients' updates, and for privacy."""
 
 import dataclasses
 
 from lct_tf.options import Options, option
 
-SECURE_SUM_BOUND = 2.0**22  # For a change times the client's size. 32 bits then resolve 0.002.
+SECURE_SUM_BOUND = 2.0**22  # Bounds a change times the client's size. 32 bits then resolve 0.002.
 
 
 @dataclasses.dataclass(frozen=True)

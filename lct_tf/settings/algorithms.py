@@ -48,6 +48,6 @@ def with_trait(trait: str) -> list[str]:
 
 
 def known_traits(algorithm: str) -> dict[str, bool]:
-    """Returns nothing for a user's algorithm, which shows its traits once it is compiled."""
+    """Returns a built-in algorithm's traits. A user's are known only once it is compiled."""
     declared = ALGORITHMS.get(algorithm)
     return {trait: trait in declared.traits for trait in TRAITS} if declared else {}

@@ -1,4 +1,4 @@
-"""The table of what goes with what. Refusals, warnings and docs/reference.md come from it."""
+"""Tabulates which options go together, for refusals, warnings and docs/reference.md."""
 
 from collections.abc import Collection, Iterator, Mapping
 
@@ -115,7 +115,7 @@ EFFECTS = (
 def check_compatibility(
     settings: Settings, image_shape: tuple[int, int, int], facts: Mapping[str, bool]
 ) -> None:
-    """Applies the rows whose features are known. Some `facts` come only from a compiled round."""
+    """Refuses conflicts and unmet requirements. Some `facts` are known only after compiling."""
     holds = _features(settings, image_shape) | known_traits(settings.method.algorithm) | dict(facts)
     for rows, verb, refused in (CONFLICTS, "cannot go with", True), (REQUIREMENTS, "needs", False):
         for ones, others, reason in rows:
@@ -159,7 +159,7 @@ def condition(switch: str, choices: str) -> str:
 
 
 def _features(settings: Settings, image_shape: tuple[int, int, int]) -> dict[str, bool]:
-    """An option counts as a feature when it is neither zero nor empty."""
+    """Returns which features hold. An option counts when it is neither zero nor empty."""
     method, (fewest, most) = settings.method, settings.method.cohort_sizes
     return {name: bool(value) for name, value in settings.values().items()} | {
         "aggregator": settings.aggregation.is_robust,
@@ -170,7 +170,7 @@ def _features(settings: Settings, image_shape: tuple[int, int, int]) -> dict[str
         "litert": method.client_runtime == "litert",
         "taylor": settings.start.importance == "taylor" and bool(settings.start.prune_share),
         "balanced": settings.training.class_weights == "balanced",
-        "averaging": False,  # Unless it is declared, as a user's algorithm cannot.
+        "averaging": False,  # A built-in algorithm's declared traits override this.
         "only_solves": method.only_solves,
         "cohort_range": fewest < most,
         "two_clients": fewest > 1,

@@ -89,7 +89,7 @@ class DataSettings(Options):
 
     @property
     def bit_depths(self) -> tuple[int, ...]:
-        """A 16-bit file is read at the first of these that holds its brightest pixel."""
+        """Returns the depths to try. A 16-bit file gets the first that holds its values."""
         return (self.bit_depth,) if self.bit_depth else USUAL_BIT_DEPTHS
 
 

@@ -40,7 +40,7 @@ class Line(NamedTuple):
     name: str
     options: dict[str, Any]
     score: str | None
-    paper: list[float | None]  # Of a row: a figure for each column.
+    paper: list[float | None]  # For a row, the paper's figure in each column.
 
     @classmethod
     def parse(cls, text: str) -> "Line":

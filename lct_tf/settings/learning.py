@@ -11,7 +11,7 @@ from lct_tf.settings.algorithms import ALGORITHMS, with_trait
 FINAL_ROUNDS = 5  # The paper scores a run by the median of its last five rounds.
 MOST_GROUPS = 30
 LOCAL_OPTIMIZER = "optimizer", "learning_rate", "momentum", "weight_decay", "grad_clip_norm"
-MOST_SITES = 50  # With more, each gets only an accuracy, and none can be held out.
+MOST_SITES = 50  # With more clients, each gets only an accuracy, and none can be held out.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Options of a coordinator, of its server for phones, and of a real site."""
+"""Declares the options of a coordinator, of its server for phones, and of a real site."""
 
 import dataclasses
 import re

@@ -16,7 +16,7 @@ _MOST_CANDIDATES = 256
 
 class Variant(NamedTuple):
     name: str
-    values: dict[str, list[Any]]  # An option with several is tuned.
+    values: dict[str, list[Any]]  # An option with several values is tuned.
 
     def candidates(self) -> list[dict[str, Any]]:
         choices = itertools.product(*self.values.values())
@@ -31,7 +31,7 @@ def variants_of(
     settings: str | Iterable[str] | Mapping[str, Mapping[str, Any]],
     own_names: Callable[[str | None], Collection[str]] = lambda algorithm: (),
 ) -> list[Variant]:
-    """`own_names` lists the options of a setting's algorithm, which are left unchecked."""
+    """Parses the settings. `own_names` lists an algorithm's own options, which go unchecked."""
     if isinstance(settings, Mapping):
         named = list(settings.items())
     else:

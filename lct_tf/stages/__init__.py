@@ -1,1 +1,1 @@
-"""The stages of `lct_tf.pipeline`. Each goes on from whatever the run folder holds."""
+"""Holds the stages of `lct_tf.pipeline`. Each resumes from whatever the run folder holds."""

@@ -1,4 +1,4 @@
-"""Agreeing on the int8 range of each activation, while each client's images stay with it."""
+"""Calibrates the int8 range of each activation, while each client's images stay with it."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from lct_tf.trees import Arrays
 
 
 def calibrate(run: Run, weights: Arrays, float_model: bytes, method: str) -> Arrays:
-    """A private run uses made-up pictures, since the clients' ranges would void its guarantee."""
+    """Returns the ranges. A private run uses synthetic pictures, to keep its guarantee."""
     if run.config.settings.aggregation.privacy_flag:
         return ranges.of_images(float_model, method, _made_up(run.config))
     model = {"weights": weights, "float_model": float_model}

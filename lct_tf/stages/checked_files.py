@@ -53,7 +53,7 @@ def calibration(folder: RunFolder, export: ExportSettings) -> str:
 
 
 def checked_files(run: Run, weights: Arrays, float_model: bytes, ranges: Arrays) -> Checked:
-    """Makes what was asked for, and again any format that the folder has, so none goes stale."""
+    """Makes and checks the requested formats, and any that the folder has, so none goes stale."""
     folder, backend = run.folder, run.backend
     forms = [f for f in FORMATS if f in run.export.formats or folder.exported_file(f).exists()]
     _log.info("Exporting as %s, and checking it in LiteRT on the test images.", ", ".join(forms))
@@ -67,11 +67,11 @@ def checked_files(run: Run, weights: Arrays, float_model: bytes, ranges: Arrays)
         return _Trial(inputs, dict(backend.gather(score.TASK, inputs)))
 
     def is_close(int8: _Trial) -> bool:
-        # A drop that is accepted for the integer file, which has no fallback, is for that alone.
+        # A looser --max_int8_drop, given for the integer file, does not apply to the int8 one.
         most = ExportSettings.max_int8_drop if "integer" in forms else 1
         return checks.is_close(int8.tally(), min(run.export.max_int8_drop, most))
 
-    # A private file must not follow the test images, so it begins at a form that seldom fails.
+    # A private file must not depend on the test images, so it starts with every layer in float.
     first = checks.ALL_IN_FLOAT if run.config.settings.aggregation.privacy_flag else 0
     for fallback in range(first, len(checks.FALLBACKS)):
         ranges = ranges | {checks.FALLBACK: np.array(fallback)}

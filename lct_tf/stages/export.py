@@ -1,4 +1,4 @@
-"""The end of a run: its checked files, scores and report are written, and the clients told."""
+"""Ends a run: writes its checked files, scores and report, and tells the clients."""
 
 import logging
 import statistics
@@ -70,7 +70,7 @@ def conclude(run: Run, checked: Checked) -> None:
 
 
 def as_exported(folder: RunFolder, config: RunConfig, export: ExportSettings) -> Result | None:
-    """Returns the stored result, if the run is finished and exported just as is asked for now."""
+    """Returns the stored result, if the run is finished and exported with these settings."""
     if not (stored := folder.result()):
         return None
     is_as_asked = (

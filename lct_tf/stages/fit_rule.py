@@ -1,4 +1,4 @@
-"""Before export: calibrating the kept model's confidence, and choosing its operating point."""
+"""Calibrates the kept model's confidence before export, and chooses its operating point."""
 
 import logging
 import math
@@ -85,7 +85,7 @@ def _joined(weights: Arrays, rule: dict[str, Any]) -> Arrays:
 
 
 def _limits(gaussians: Arrays, sums: Arrays, share: float, least: float) -> dict[str, Any]:
-    """Keeps the plain tests that the run's own images pass, and gives the Gaussians the rest."""
+    """Enables the plain tests that the run's images pass, and sets each Gaussian's limit."""
     images = max(_images(sums), 1)
     failing = passed_plain_tests(sums["plain"], images)
     left = max(share - sum(failing.values()) / images, share / 2) / max(len(gaussians), 1)
@@ -122,12 +122,12 @@ def _operating_point(
 
 
 def _gaussians(run: Run, weights: Arrays) -> Arrays:
-    """Describes the training images by their thumbnails, and by any pre-trained features."""
+    """Fits Gaussians to the training images' thumbnails, and to any pre-trained features."""
     backend, settings, found = run.backend, run.config.settings, {}
     sizes = backend.partition.client_sizes
     sample = seeds.generator(settings.method.seed, "gaussians").permutation(len(sizes))
     clients = sorted(sample[:_MOST_CLIENTS].tolist())
-    fewest = thumbnail_sums.FEWEST_IMAGES * run.config.on_phones  # A site sees to that itself.
+    fewest = thumbnail_sums.FEWEST_IMAGES * run.config.on_phones  # A site checks this itself.
     if large := [n for n in clients if sizes[n] >= fewest]:
         answers = backend.gather(thumbnail_sums.TASK, {"weights": weights}, large)
         sums = trees.total(each for _, each in answers)

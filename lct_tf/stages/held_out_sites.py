@@ -1,4 +1,4 @@
-"""Leave-one-site-out validation: how a model fares at a site that it has learned nothing from."""
+"""Runs leave-one-site-out validation, which scores each site on a model trained without it."""
 
 import dataclasses
 import logging
@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 def held_out_sites(run: Run) -> list[dict[str, Any]] | None:
-    """Trains what is still missing of a run without each site, and scores it on that site."""
+    """Trains or resumes a run without each site, and scores it on that site."""
     settings, rows = run.config.settings, []
     if not settings.scoring.held_out_sites or run.folder.last_round() < settings.method.rounds:
         return None

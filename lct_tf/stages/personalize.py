@@ -1,4 +1,4 @@
-"""After the rounds: each client's own model, beside the shared one."""
+"""Compares each client's own and fine-tuned models with the shared one, after the rounds."""
 
 import logging
 
@@ -16,7 +16,7 @@ _COLUMNS = "client", "training_images", *MODELS
 
 
 def personalize(run: Run) -> None:
-    """Asks the clients that are not on record yet."""
+    """Scores the clients that have no record yet, and writes the table of all."""
     folder, partition = run.folder, run.backend.partition
     if not run.config.settings.scoring.personalize:
         return

@@ -1,4 +1,4 @@
-"""Progress through the rounds: a bar on a terminal, and plain lines in a log."""
+"""Shows progress through the rounds: a bar on a terminal, and plain lines in a log."""
 
 import sys
 import time
@@ -37,7 +37,7 @@ class Progress:
         )
         if not split:
             return
-        # This accuracy knows no threshold, so it would contradict the scores of a run with one.
+        # This accuracy ignores the threshold, so it would contradict the final scores.
         accuracy = f"{split} accuracy {record[f'{split}_accuracy']:.2%} in float"
         parts = [] if self._has_threshold else [accuracy]
         if "train_loss" in record:
@@ -52,7 +52,7 @@ class Progress:
             print(f"{self._title(done)}: {status}, {left} left", file=sys.stderr, flush=True)
 
     def clear(self) -> None:
-        """Makes room for a message."""
+        """Clears the bar, so that a message can be printed."""
         self._bar.clear()
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""The one loop over rounds: take a step, evaluate, save."""
+"""Runs the loop over rounds, each of which takes a step, evaluates and saves."""
 
 import contextlib
 import logging
@@ -26,10 +26,10 @@ from lct_tf.stages.run import OnRound, Run
 
 _log = logging.getLogger(__name__)
 
-_INFERENCE_COST = 0.3  # Roughly, of a training step on the same image.
-_EVALUATION_SHARE = 0.1  # Of the training time.
+_INFERENCE_COST = 0.3  # The rough cost of inference, relative to a training step.
+_EVALUATION_SHARE = 0.1  # Evaluation takes about this share of the training time.
 
-OnClient = Callable[[float], None]  # Hears of each share of a round that is done.
+OnClient = Callable[[float], None]  # Is called with each share of a round that is done.
 Step = Callable[[Run, Checkpoint, OnClient], tuple[Checkpoint, Record]]
 
 
@@ -61,7 +61,7 @@ def run_rounds(run: Run, step: Step, checkpoint: Checkpoint, until: int) -> None
             competes = settings.may_keep(checkpoint.round)
             if is_due or competes:
                 record |= accuracies(run, "validation")
-            if competes:  # No phone with validation images may be there.
+            if competes:  # Every phone with validation images may be absent.
                 record.setdefault(BEST_BY, 0.0)
             is_best = competes and replaces(record, best)
             if is_final or is_best or (is_due and tests_regularly):

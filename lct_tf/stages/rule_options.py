@@ -30,7 +30,7 @@ def rule_options(folder: RunFolder, export: ExportSettings) -> dict[str, Any]:
 
 
 def check_target(run: Run) -> None:
-    """Refuses a target that cannot be had, and stores the options. It also runs before training."""
+    """Refuses an impossible target for sensitivity or specificity, and stores the options."""
     config, options = run.config, rule_options(run.folder, run.export)
     for kind, recall in options["target"].items():
         flag, way_out = f"--min_{kind}", ""

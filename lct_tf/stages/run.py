@@ -1,4 +1,4 @@
-"""A run under way, as its stages see it."""
+"""Defines a run in progress, as its stages see it."""
 
 import dataclasses
 import functools
@@ -29,12 +29,12 @@ class Run:
     engine: str = "direct"
     execution: Execution = dataclasses.field(default_factory=Execution)
     export: ExportSettings = dataclasses.field(default_factory=ExportSettings)
-    checkpoint: Checkpoint | None = None  # The latest.
+    checkpoint: Checkpoint | None = None  # The latest checkpoint.
     # The rounds whose model is scored on the test split. With "none", no split is scored.
     tested_rounds: Literal["regular", "kept", "none"] = "regular"
-    decoder: Arrays = dataclasses.field(default_factory=dict)  # Of the VAE, if clients have one.
+    decoder: Arrays = dataclasses.field(default_factory=dict)  # The VAE's decoder, under --top_up.
     untaught: Collection[int] = ()  # Clients that lack the teacher's answers, and so cannot train.
-    listeners: list[OnRound] = dataclasses.field(default_factory=list)  # Of each saved round.
+    listeners: list[OnRound] = dataclasses.field(default_factory=list)  # Called after each round.
     is_new: bool = False  # This command created its folder.
 
     @property
@@ -53,14 +53,14 @@ class Run:
 
     @property
     def latest_weights(self) -> Arrays:
-        """Returns those of the last round or the warm start, or nothing before a random start."""
+        """Returns the last round's or the warm start's weights, or nothing at a random start."""
         if self.checkpoint:
             return global_weights(self.checkpoint.state)
         return self.folder.start_weights() if self.config.starts_trained else {}
 
     @functools.cached_property
     def training(self) -> tuple[Job, RoundPlan]:
-        """Compiles the round that training begins with. Trained weights may be pruned ones."""
+        """Returns the job and the compiled plan that training begins with."""
         job = self.job.fitted_to(self.latest_weights) if self.config.starts_trained else self.job
         return job, round_plan(self.engine, job)
 
@@ -69,7 +69,7 @@ class Run:
         return call(self.backend.runner, method, *arguments)
 
     def helper(self, folder: RunFolder, config: RunConfig) -> "Run":
-        """Makes a run at the same clients that trains something for this one."""
+        """Makes a helper run on the same clients, such as one that trains a teacher or a VAE."""
         latest, quietly = folder.checkpoints.latest(), Execution(progress=False)
         return Run(
             folder,

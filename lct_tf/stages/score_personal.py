@@ -1,4 +1,4 @@
-"""After the rounds of a personalized algorithm: each client's own model, beside the global one."""
+"""Scores each client's personal model beside the global one, after the last round."""
 
 import logging
 import math
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 def score_personal(run: Run, is_compared: bool = False) -> None:
-    """In a comparison with such algorithms, any other's personal model is its global one."""
+    """Scores the personal models. With `is_compared`, a run without any uses its global one."""
     folder, backend = run.folder, run.backend
     if folder.personal_scores(is_compared=True) or not (
         (plan := personal_plan(run)) or is_compared
@@ -60,7 +60,7 @@ def recalled(run: Run, client: int) -> Inputs:
 
 
 def _summary(accuracies: np.ndarray) -> dict[str, Any]:
-    """Every client counts alike, and each model has its own worst tenth."""
+    """Averages the accuracies over all clients, and over each model's worst tenth of them."""
     worst = np.sort(accuracies, axis=0)[: math.ceil(len(accuracies) / 10)]
     names = "global", "personal", "global_worst_tenth", "personal_worst_tenth"
     means = np.concatenate([accuracies.mean(axis=0), worst.mean(axis=0)]).tolist()

@@ -1,4 +1,4 @@
-"""The rounds in which nobody trains, and the last layer is solved from all clients' sums."""
+"""Runs the rounds that solve the last layer in closed form, from all clients' sums."""
 
 import functools
 import logging
@@ -71,7 +71,7 @@ def solving_round(run: Run, before: Checkpoint, on_client: OnClient) -> tuple[Ch
 
 
 def _is_better(run: Run, head: Arrays, inputs: dict[str, Arrays]) -> bool:
-    """Compares the solved layer with the trained one, which wins after long training."""
+    """Tells whether the solved layer is at least as accurate as the trained one."""
     answers = run.backend.gather(compare_heads.TASK, inputs | {"head": head})
     trained, solved = trees.total(each for _, each in answers)["hits"] @ _class_weights(run)
     return bool(solved >= trained)

@@ -1,4 +1,4 @@
-"""Before distillation, each client asks the teacher about its own images and keeps the answers."""
+"""Has each client compute and keep the teacher's logits for its images, before distillation."""
 
 import dataclasses
 import logging
@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 
 
 def teach(run: Run) -> None:
-    """Once all clients have the answers, resuming no longer needs the teacher's folder."""
+    """Runs the teacher at each client that lacks its logits. Resuming then needs no teacher."""
     name, folder, backend = run.config.settings.extra_data.teacher, run.folder, run.backend
     if not (name and run.has_training_left):
         return

@@ -1,4 +1,4 @@
-"""The rounds of training, for any algorithm on any backend."""
+"""Runs the rounds of training, for any algorithm on any backend."""
 
 import dataclasses
 import logging
@@ -49,7 +49,7 @@ def train_round(run: Run, before: Checkpoint, on_client: OnClient) -> tuple[Chec
 
 
 class _Round:
-    """One attempt at a round. Only with remote clients can it take more than one."""
+    """Runs one attempt at a round. Only with remote clients can a round take more than one."""
 
     def __init__(self, run: Run, plan: RoundPlan, before: Checkpoint, on_client: OnClient) -> None:
         self._run, self._plan, self._before, self._on_client = run, plan, before, on_client
@@ -59,7 +59,7 @@ class _Round:
         self._is_sequential = plan.traits.features["sequential"]
         self._counted: dict[int, Arrays] = {}  # Each client's metrics, and the bytes that it sent.
         self._cohort, self._needed = run.backend.cohort(self._number, run.untaught)
-        self._sizes = run.backend.partition.client_sizes  # After that, as phones may have joined.
+        self._sizes = run.backend.partition.client_sizes  # Read last, as phones may have joined.
 
     def play(self) -> tuple[Checkpoint, Record]:
         state, is_sequential = self._before.state, self._is_sequential
@@ -76,7 +76,7 @@ class _Round:
         return Checkpoint(self._number, state, self._before.client_rounds | marks), self._record()
 
     def _schedule(self) -> Arrays:
-        """Gives this round's rate to an algorithm whose server has a place for it in its state."""
+        """Returns this round's learning rate, for any algorithm whose server state has it."""
         schedule = self._settings.schedule
         rate = schedule.rate(self._number, self._settings.method.rounds)
         rates = {"scheduled_rate": rate, "rate_factor": rate / schedule.learning_rate}
@@ -140,7 +140,7 @@ class _Round:
 
 
 def _restructured(run: Run, before: Checkpoint) -> tuple[Checkpoint, RoundPlan]:
-    """Lets the algorithm change the model's shape, and compiles the round for what comes of it."""
+    """Lets the algorithm prune the model, and compiles the round again if its shape changes."""
 
     def plan_for(weights: Arrays) -> RoundPlan:
         plan = run.backend.plan

@@ -1,4 +1,4 @@
-"""Training the VAE that tops clients up, by federated averaging before the run's own rounds."""
+"""Trains the VAE that tops clients up, by federated averaging before the run's own rounds."""
 
 import dataclasses
 import logging

@@ -1,4 +1,4 @@
-"""The weights that a run starts from, where they are not random: pre-trained, or a run's."""
+"""Prepares a run's first weights from a pre-trained model or from an earlier run."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
 
-# The length of a class's weights in the head. Gradient descent leaves it near 2.
+# These are norms of one class's weights in the head. Gradient descent leaves them near 2.
 _LARGEST_HEAD_NORM, _USUAL_HEAD_NORM = 10, 2
 
 

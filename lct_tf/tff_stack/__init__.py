@@ -1,4 +1,4 @@
-"""The pinned set of packages on which TensorFlow Federated works, and where it can be installed."""
+"""Says where the pinned set of packages for TensorFlow Federated can be installed."""
 
 import platform
 import sys

@@ -1,1 +1,1 @@
-"""Holds the training loop that clients and centralized training share, and the metrics."""
+"""Holds the training loop that clients and centralized training share, and its parts."""

@@ -11,7 +11,7 @@ import tensorflow as tf
 from lct_tf.layers.normalization import FLOAT_SCOPE
 from lct_tf.models.rewriting import Rule, copied
 
-_FACTORS = 4  # Powers of two, for each channel to choose among.
+_FACTORS = 4  # Each channel chooses among this many powers of two.
 _SOFTMAX_LEVELS = 16
 
 

@@ -20,8 +20,8 @@ class Step(NamedTuple):
 
     batch: Batch
     logits: tf.Tensor
-    loss: tf.Tensor  # The usual one, as a mean over the batch.
-    loss_of: Callable[[tf.Tensor], tf.Tensor]  # The same for other logits.
+    loss: tf.Tensor  # The usual loss, as a mean over the batch.
+    loss_of: Callable[[tf.Tensor], tf.Tensor]  # Computes that loss for other logits.
     features: tf.Tensor | None = None  # What entered the last layer, except under --qat_rounds.
 
 
@@ -29,7 +29,7 @@ class Trained(NamedTuple):
     weights: Weights
     optimizer_state: Tree
     metrics: Tree  # Sums over the examples seen: loss, correct, examples.
-    mean_gradient: Tree  # Of the objective, over the steps.
+    mean_gradient: Tree  # The objective's gradient, averaged over the steps.
 
 
 def train_locally(

@@ -14,9 +14,9 @@ import tensorflow as tf
 from lct_tf.training.solved_head import HEAD
 from lct_tf.trees import Tree
 
-_MEMORY = 0.95  # Of second moments, from step to step.
-_DAMPING = 0.3  # Of the mean eigenvalue.
-_FAINTEST = 1e-4  # Of the largest squared singular value. Below it, little but rounding is left.
+_MEMORY = 0.95  # The decay of the second moments in each step.
+_DAMPING = 0.3  # A share of the mean eigenvalue.
+_FAINTEST = 1e-4  # A share of the largest squared singular value. Less is mostly rounding.
 _MOST_INPUTS = 2048  # A wider layer is not whitened.
 _CONVOLUTION_RATE, _DENSE_RATE, _VECTOR_RATE = 1.0, 0.5, 0.3
 _TINY = 1e-20
@@ -90,7 +90,7 @@ def _orthogonalized(matrix: tf.Tensor) -> tf.Tensor:
 
 
 def _changes(name: str, weights: Tree, direction: tf.Tensor, rate: tf.Tensor) -> Tree:
-    """Steps by a share of the kernel's norm. A hidden kernel then gets that norm back."""
+    """Returns a layer's changes, scaled to its kernel's norm, which hidden layers preserve."""
     kernel, (_, *bias) = weights[name], _with_bias(name, weights)
     usual, is_head = math.sqrt(kernel.shape[-1]), name == f"{HEAD}.kernel"
     norm = usual if is_head else tf.maximum(tf.norm(kernel), 0.1 * usual)

@@ -16,8 +16,8 @@ from lct_tf.trees import Arrays
 # Each sum's share of the budget, which is the inverse variance of one Gaussian mechanism.
 SHARES = {"direction": 0.05, "by_class": 0.45, "products": 0.48, "lengths": 0.02}
 
-KEPT_OF_DIRECTION = 0.1  # What is left of it stands in for a bias.
-_RIDGE = 1.2  # Times the spectral norm of the noise in the products.
+KEPT_OF_DIRECTION = 0.1  # The share of the common direction that is kept. It acts as a bias.
+_RIDGE = 1.2  # A multiple of the spectral norm of the noise in the products.
 LENGTHS = np.geomspace(1e-2, 1e4, 41)
 _LOGIT_OF_CERTAINTY = 8  # Regression aims at 0 and 1.
 
@@ -71,5 +71,5 @@ def _unit(rows: np.ndarray) -> np.ndarray:
 
 
 def mirrored(width: int) -> np.ndarray:
-    """Gives the factors under which a triangle is as long as its whole symmetric matrix."""
+    """Returns the factors that give a triangle the norm of its whole symmetric matrix."""
     return np.where(np.eye(width), 1, math.sqrt(2))

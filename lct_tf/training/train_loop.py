@@ -18,7 +18,7 @@ class ClientData(NamedTuple):
     images: tf.Tensor  # uint8 [examples, height, width, channels]
     labels: tf.Tensor  # int32 [examples]
     seed: tf.Tensor  # int64 [2], different for every client and round
-    learning_rate: tf.Tensor  # This round's.
+    learning_rate: tf.Tensor  # The rate for this round.
     class_shares: tf.Tensor  # [classes], from all clients' summed counts
     rounds_left: tf.Tensor  # int32: how many rounds of training follow this one.
     teacher_logits: tf.Tensor | None = None  # [examples, classes], if the algorithm asks for them
@@ -44,7 +44,7 @@ class Outcome(NamedTuple):
 class Descent(NamedTuple):
     optimizer_state: Tree
     metrics: Tree  # Sums over the examples seen: loss, correct, examples.
-    mean_gradient: Tree  # Over the steps, before clipping.
+    mean_gradient: Tree  # Averaged over the steps, before clipping.
 
 
 def initial_optimizer_state(weights: Tree, settings: TrainingSettings) -> Tree:

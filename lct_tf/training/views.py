@@ -9,9 +9,9 @@ from PIL import Image
 
 from lct_tf.data import pixels
 
-_LEAST_SIDE = 0.6  # Of a crop, as a share of the image's.
+_LEAST_SIDE = 0.6  # The shortest side of a crop, as a share of the image's.
 _MOST_STRETCH = 0.15  # The logarithm of a side's factor.
-_MIXING = 0.4  # Of the beta distribution.
+_MIXING = 0.4  # The parameter of mixup's beta distribution.
 
 
 def mixed_view(

@@ -1,1 +1,1 @@
-"""The server and pages of `lct preview` and `lct serve --phones`, and any coordinator's port."""
+"""Holds the server and pages of `lct preview` and `lct serve --phones`, and opens ports."""

@@ -17,7 +17,7 @@ Key = ec.EllipticCurvePrivateKey
 Signed = tuple[Key, x509.Certificate]
 
 _DAY = datetime.timedelta(days=1)
-_AUTHORITY_DAYS, _SERVER_DAYS = 3650, 800  # Apple refuses a server's that lasts over 825.
+_AUTHORITY_DAYS, _SERVER_DAYS = 3650, 800  # Apple refuses a server certificate of over 825 days.
 _RENEWAL_DAYS = 30
 
 

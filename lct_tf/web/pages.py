@@ -1,4 +1,4 @@
-"""The routes of the phone's page and all that it loads, and of the files of a run."""
+"""Serves the phone's page, the assets that it loads, and the files of a run."""
 
 import gzip
 import hashlib
@@ -60,7 +60,7 @@ class _Asset:
 
 
 def _streamed(content: bytes, kind: str, headers: dict[str, str]) -> Response:
-    """Sends in parts, or each of hundreds of connections would hold an encrypted copy."""
+    """Streams a response in parts, so that connections do not each hold an encrypted copy."""
 
     async def parts() -> AsyncIterator[bytes]:
         for start in range(0, len(content), _PART_BYTES):

@@ -1,4 +1,4 @@
-"""The two routes of the phones' protocol that a preview needs."""
+"""Serves the two routes of the phones' protocol that a preview needs."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""LiteRT for browsers, which is fetched once and then served by us, so that no page needs a CDN."""
+"""Fetches LiteRT for browsers once, to serve it ourselves, so that no page needs a CDN."""
 
 import tarfile
 

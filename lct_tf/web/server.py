@@ -55,7 +55,7 @@ class Server:
         return f"https://{self.address}"
 
     def link(self, invitation: str) -> str:
-        """Puts the secret in the fragment, which a browser sends to no one."""
+        """Returns the invitation link. Its secret is in the fragment, which is never sent."""
         return f"{self.origin}/#invitation={invitation}" + f"&pin={self._pin}" * bool(self._pin)
 
     def announce(self, invitation: str) -> None:
@@ -103,7 +103,7 @@ class Server:
 
 
 def _allow_many_connections() -> None:
-    """A browser opens up to six, and the usual limit on open files is 256 or 1,024."""
+    """Raises the limit on open files, since each browser opens up to six connections."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
     if 0 <= soft < wanted:

@@ -1,4 +1,4 @@
-"""Running what a paper's table or figure still lacks, and writing it beside the paper's."""
+"""Trains the runs that a paper's table or figure needs, and writes both sets of results."""
 
 import logging
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 
 def reproduce(grid: Grid, **options: Any) -> dict[str, Any]:
-    """Each option is a flag of `lct reproduce`."""
+    """Reproduces a grid of experiments. Each option is a flag of `lct reproduce`."""
     given = accept(options, REPRODUCE_OPTIONS)
     wanted, execution = ReproductionSettings.pick(given), Execution.pick(given)
     check_runner(execution)
@@ -69,7 +69,7 @@ def reproduce(grid: Grid, **options: Any) -> dict[str, Any]:
 
 
 def _configured(store: Store, cells: Sequence[Cell]) -> dict[Trial, RunConfig]:
-    """Every run of the cells, after those that it needs. What cannot be fetched drops its cells."""
+    """Configures the cells' runs, dependencies first. Cells whose inputs fail are skipped."""
     configs: dict[Trial, RunConfig] = {}
     why_not: dict[tuple[str, str], InputError | None] = {}
     for cell in cells:

@@ -1,4 +1,4 @@
-"""What runs will cost, before they start."""
+"""Estimates the cost of runs before they start."""
 
 import functools
 import time
@@ -15,7 +15,7 @@ from lct_tf.runs.config import RunConfig
 from lct_tf.settings import Execution
 
 _OPERATIONS_A_MAC = 6  # Two forward, and four backward.
-_EFFICIENCY = 0.3  # Of large matrix products, as docs/results.md has it for LCT-1/1.
+_EFFICIENCY = 0.3  # The share of peak matrix speed that LCT-1/1 reaches in docs/results.md.
 _START_SECONDS = 15
 
 
@@ -51,7 +51,7 @@ def in_words(cost: Mapping[str, Any]) -> str:
 
 @functools.cache
 def costs_of(spec: ModelSpec) -> tuple[int, int]:
-    """Parameters and MACs."""
+    """Returns a model's numbers of parameters and MACs."""
     quiet.import_tensorflow()
     from lct_tf.models.cost import count_macs, count_parameters
 

@@ -1,4 +1,4 @@
-"""Gathering what a preset's figure shows."""
+"""Gathers the data for a preset's figure, and draws it."""
 
 from collections.abc import Mapping
 
@@ -26,7 +26,7 @@ _MAPPED_IMAGES = 2000
 def figure(
     grid: Grid, store: Store, configs: Mapping[Trial, RunConfig], execution: Execution
 ) -> str | None:
-    """As SVG, of every cell whose first run is done."""
+    """Returns the preset's figure as SVG, from the cells whose first run is done."""
     kind, title = grid.settings.figure, "SHORT MODE. " * store.wanted.short + grid.settings.title
     firsts = {(cell.row, cell.column): store.trials(cell)[0] for cell in store.cells}
     if kind == "counts":
@@ -66,7 +66,7 @@ def _curve(trial: Trial) -> np.ndarray:
 
 
 def _map(trial: Trial, execution: Execution) -> tuple[np.ndarray, np.ndarray]:
-    """The t-SNE places of what enters the last layer for some test images, and their labels."""
+    """Returns a t-SNE embedding of some test images' features, and their labels."""
     from sklearn.manifold import TSNE
 
     config = trial.folder.config()

@@ -1,4 +1,4 @@
-"""The runs behind a cell. Each is named for its options, so that all presets share it."""
+"""Manages the runs behind each cell. They are named by their options, so presets share them."""
 
 import dataclasses
 import functools
@@ -39,14 +39,14 @@ class Trial:
     path: Path
     title: str = dataclasses.field(compare=False)
     given: dict[str, Any] = dataclasses.field(compare=False)
-    needs: Sequence["Trial"] = dataclasses.field(compare=False)  # Such as its teacher.
+    needs: Sequence["Trial"] = dataclasses.field(compare=False)  # Such as its teacher's run.
 
     @property
     def folder(self) -> RunFolder:
         return RunFolder(self.path)
 
     def input_error(self) -> InputError | None:
-        """Of its data, or its pre-trained model."""
+        """Returns the error from loading the dataset or checkpoint, if there is one."""
         try:
             load_dataset(DataSettings.pick(self.given | {"image_size": None}))
             if is_pretrained(model := self.given.get("model", ModelSettings.model)):
@@ -70,7 +70,7 @@ class Trial:
         return config
 
     def _without_unborn_start(self) -> dict[str, Any]:
-        """A run to start from may be still to come, and its model then stands in for it."""
+        """Returns the options, without --start if that run has not been trained yet."""
         if not self.needs or RunFolder(self.given.get("start", self.path)).holds_run():
             return self.given
         return {k: v for k, v in self.given.items() if k not in vars(StartSettings())}
@@ -86,7 +86,7 @@ class Trial:
         return self.is_done() or self.folder.diverged_file.exists()
 
     def measure(self, name: str, workers: int | None) -> None:
-        """Takes the accuracy under a kind of quantization, once."""
+        """Measures and stores the accuracy under a kind of quantization, unless it is known."""
         known = self.folder.measures()
         if name in known or name not in (*CALIBRATIONS, *SIMULATIONS):
             return
@@ -98,7 +98,7 @@ class Trial:
         files.write_json(self.folder.measures_file, known | {name: 100 * accuracy})
 
     def score(self, name: str) -> float | None:
-        """In percent, by the OnDev-LCT paper's rule unless the run keeps its best round."""
+        """Returns a score in percent: the kept round's, or the median of the last rounds."""
         if name in (*CALIBRATIONS, *SIMULATIONS):
             return self.folder.measures().get(name)
         settings = self.folder.config().settings
@@ -122,7 +122,7 @@ class Store:
         return [self._trial(cell, seed) for seed in range(seeds)]
 
     def begun(self, cell: Cell) -> list[Trial]:
-        """Whatever --seeds is now."""
+        """Lists the cell's runs that have begun, including any beyond the current --seeds."""
         every = (self._trial(cell, seed) for seed in itertools.count())
         return list(itertools.takewhile(lambda trial: trial.folder.holds_run(), every))
 

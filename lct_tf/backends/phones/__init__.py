@@ -1,1 +1,1 @@
-"""The backend whose clients are phones, and its server. See docs/phone-protocol.md."""
+"""Holds the backend whose clients are phones, and its server. See docs/phone-protocol.md."""

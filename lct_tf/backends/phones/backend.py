@@ -1,4 +1,4 @@
-"""The backend whose clients are phones, which come and go at any time."""
+"""Implements the backend whose clients are phones, which come and go at any time."""
 
 import dataclasses
 import logging
@@ -45,7 +45,7 @@ _log = logging.getLogger(__name__)
 
 
 def _is_dispensable(task: Task, inputs: Inputs) -> bool:
-    """Tells whether the run can go on without a single answer."""
+    """Tells whether the run can go on even if no phone answers this task."""
     is_extra = task in (evaluate.TASK, confidence.TASK, thumbnail_sums.TASK)
     return is_extra or inputs.get("split") == "validation"
 
@@ -79,7 +79,7 @@ class Phones(RemoteBackend):
     def _reachable(
         self, task: Task, inputs: Inputs, clients: list[int] | None, own: Own | None
     ) -> tuple[dict[int, Inputs], int]:
-        """Chooses those that are there and have something to tell."""
+        """Chooses the phones that are present and have images for this task."""
         wanted = None if clients is None else set(clients)
 
         def can_answer(client: int) -> bool:
@@ -87,7 +87,7 @@ class Phones(RemoteBackend):
             return is_wanted and bool(len(self._examples(client, inputs).rows))
 
         present = self._wait_for(can_answer, may_be_none=_is_dispensable(task, inputs))
-        if task is thumbnail_sums.TASK and len(present) == 1:  # It would be all of the sum.
+        if task is thumbnail_sums.TASK and len(present) == 1:  # A sum of one hides nothing.
             present = [n for n in present if self.partition.client_sizes[n] <= self._cap("train")]
         asked = addressed(self, task, inputs, present, own)
         return asked, min(self._quorum, len(asked))
@@ -108,16 +108,16 @@ class Phones(RemoteBackend):
         for client in factors.keys() & answers.keys():
             answers[client] = bounds.scaled(answers[client], factors[client])
         if task is not train.TASK and len(answers) == len(asked) - len(open_task.awaited) - 1:
-            # One phone cannot hold up the others by an answer that is refused.
+            # One refused answer must not cost the others their quorum.
             needed = min(needed, max(len(asked) - 1, not _is_dispensable(task, inputs)))
         require(len(answers), needed, "phones")
         if task is private_sums.TASK:
             self._add_noise(answers)
-        # In a fixed order, since that of a float sum changes it. Each is freed once it is taken.
+        # The order is fixed, since float sums depend on it. Each answer is freed once taken.
         return ((client, answers.pop(client)) for client in sorted(answers))
 
     def _add_noise(self, answers: dict[int, Arrays]) -> None:
-        """Adds it to one answer for all, since each phone's own would drown its few images."""
+        """Adds the noise once for all phones, since noise from each would drown the signal."""
         first, deviation = min(answers), noise_deviation(self.job.config.settings)
         noisy = private_head.noisy(trees.branch(answers[first], "message"), deviation)
         answers[first] = trees.flatten({"message": noisy})
@@ -180,10 +180,10 @@ class Phones(RemoteBackend):
         return factors
 
     def _review(self, task: Task, answers: dict[int, Arrays], inputs: Inputs) -> None:
-        """Drops absurd sums, draws in what reaches far, and notes each phone's accuracy."""
+        """Drops implausible sums, clips outliers, and records each phone's accuracy."""
         has_products = task in (feature_sums.TASK, thumbnail_sums.TASK)
         false = {n for n in answers if has_products and not validation.are_sums(answers[n])}
-        # The rule's tensors differ too much among honest phones to judge one by.
+        # The rule's tensors vary too much among honest phones to detect outliers.
         aside = set(map(str, rule_tensors(inputs["float_model"]) if task is extremes.TASK else ()))
         judged = {
             client: {path: a for path, a in answer.items() if path.split("/")[-1] not in aside}
@@ -212,7 +212,7 @@ class Phones(RemoteBackend):
                 phone.scored_images = int(counts["confusion"].sum())
 
     def _weigh_clients(self) -> None:
-        """Caps each phone's weight, and takes it from those that have left."""
+        """Caps each phone's weight, and sets it to zero for phones that have left."""
         sizes, self.client_weights = (
             self.partition.client_sizes,
             np.zeros(len(self.partition.client_names)),
@@ -237,7 +237,7 @@ class Phones(RemoteBackend):
         return self.settings.quorum or min(int(fewest) // 2 + 1, staying)
 
     def _wait_for(self, can_answer: Callable[[int], bool], may_be_none: bool = False) -> list[int]:
-        """Waits for a quorum, and lists those of it that can answer."""
+        """Waits until a quorum is present, and lists the present phones that can answer."""
         session, until = self.session, time.monotonic() + self.settings.patience
         while True:
             present = self._admit(session.roster.present())
@@ -260,7 +260,7 @@ class Phones(RemoteBackend):
             time.sleep(0.2)
 
     def _admit(self, phones: list[Phone]) -> list[int]:
-        """Returns their places in the partition, to which it adds any newcomers."""
+        """Returns the phones' client numbers, after adding any newcomers to the partition."""
         names, settings = self.partition.client_names.tolist(), self.job.config.settings
         places = {name: n for n, name in enumerate(names)}
         if new := [phone for phone in phones if phone.name not in places]:

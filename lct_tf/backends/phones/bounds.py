@@ -1,4 +1,4 @@
-"""Bounds what one phone can weigh in a pooled answer, since anyone with the code can join.
+"""Bounds one phone's influence on a pooled answer, since anyone with the code can join.
 
 A cap on its images bounds its part in a sum. A quantile or a maximum can be set by a single image,
 so there the phone that reaches farthest is also held near the next one. Those functions change the
@@ -43,7 +43,7 @@ def scaled(answer: Arrays, factor: float) -> Arrays:
 
 
 def limit_training_loss(answers: Mapping[int, Arrays], classes: int) -> Iterator[int]:
-    """Keeps one phone from making a run look diverged."""
+    """Clips a phone's reported loss, so that it cannot make the run look diverged."""
     means = {n: a["metrics/loss"] / a["metrics/examples"] for n, a in answers.items()}
     limit = max(_limit(means), _TIMES_NEXT * math.log(classes))
     for client in (n for n in answers if not 0 <= means[n] <= limit):
@@ -70,7 +70,7 @@ def limit_ranges(answers: Mapping[int, Arrays], aside: Collection[str] = ()) -> 
 
 
 def limit_features(answers: Mapping[int, Arrays]) -> Iterator[int]:
-    """Shortens features whose summed products, for each image, are far above the others'."""
+    """Scales down a phone's feature sums if, per image, they far exceed the others'."""
     squares = {
         n: np.linalg.norm(a["message/products"]) / a["counts"].sum() for n, a in answers.items()
     }
@@ -82,7 +82,7 @@ def limit_features(answers: Mapping[int, Arrays]) -> Iterator[int]:
 
 
 def limit_tails(answers: Mapping[int, Arrays], weights: Arrays) -> Iterator[int]:
-    """Draws in the tails that set the limit for unfamiliar images, and the threshold."""
+    """Clips the histogram tails that set the limit for unfamiliar images, and the threshold."""
     for view in trees.branch(weights, "rule/gaussians"):
         name = f"{view}_distances"
         histograms = {n: a[name] for n, a in answers.items() if name in a}

@@ -1,4 +1,4 @@
-"""The routes of the coordinator's page, which lie under a secret path."""
+"""Serves the routes of the coordinator's page, which lie under a secret path."""
 
 import io
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,4 @@
-"""What a phone's owner is told, and agrees to, before anything is sent."""
+"""Words what a phone's owner is told, and agrees to, before anything is sent."""
 
 from lct_tf.federated.tasks import registry
 from lct_tf.settings import AggregationSettings

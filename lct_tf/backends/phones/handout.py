@@ -1,4 +1,4 @@
-"""The end of a run: offering the model to the phones until they have it, or saying why not."""
+"""Ends a run: offers the final model to the phones, or announces why the run stopped."""
 
 import logging
 import time
@@ -10,11 +10,11 @@ from lct_tf.runs.result import Result
 
 _log = logging.getLogger(__name__)
 
-_FAREWELL_SECONDS = 3  # For the golden answers, and the last look of the coordinator's page.
+_FAREWELL_SECONDS = 3  # Time to fetch the golden answers, and for the coordinator's page to update.
 
 
 def announce_stop(session: Session, error: Exception) -> None:
-    """Tells the coordinator's page. Phones keep trying, since the same command resumes the run."""
+    """Shows the error on the coordinator's page. Phones keep retrying, as the run may resume."""
     session.notice = f"The run has stopped. {error}"
     time.sleep(_FAREWELL_SECONDS)
 
@@ -31,14 +31,14 @@ def hand_out(session: Session, result: Result, seconds: float, is_repeated: bool
     def lacking() -> list[Phone]:
         return [phone for phone in roster.admitted() if phone.model != names["file"]]
 
-    if is_repeated:  # A download may have broken off unseen, so nobody is known to be done.
+    if is_repeated:  # A download may have failed unnoticed, so every phone may still need it.
         _log.info("The run is finished. Offering its model for %g s, or until Ctrl-C.", seconds)
     until = time.monotonic() + seconds
     try:
         while time.monotonic() < until and (is_repeated or any(p.is_present for p in lacking())):
             time.sleep(0.2)
         time.sleep(_FAREWELL_SECONDS)
-    except KeyboardInterrupt:  # The run is whole by now.
+    except KeyboardInterrupt:  # The run is already saved.
         pass
     finally:
         roster.save()

@@ -1,4 +1,4 @@
-"""Before the first round: waiting for phones, and making a run of what they hold."""
+"""Waits for phones before the first round, and configures a run for the images they hold."""
 
 import logging
 import time
@@ -21,7 +21,7 @@ Configure = Callable[[Partition], RunConfig]
 def shake_hands(
     session: Session, configure: Configure, settings: CoordinatorSettings, start_at: int | None
 ) -> tuple[RunConfig, Partition]:
-    """Waits for the coordinator's word or `start_at` phones, and says what stands in the way."""
+    """Waits for the Start button or for `start_at` phones, and reports what prevents a start."""
     until, tried, outcome = time.monotonic() + settings.patience, None, None
     while time.monotonic() < until:
         if (present := session.roster.present()) != tried:

@@ -1,4 +1,4 @@
-"""The coordinator's secrets: the invitation, its own page's address, and what tokens come from."""
+"""Stores the coordinator's secrets: the invitation, its page's path, and the key for tokens."""
 
 import hmac
 import json
@@ -33,7 +33,7 @@ class Keys:
         self._save(self._secrets | {"invitation": secrets.token_hex(16)})
 
     def token(self, run: str, nonce: str) -> str:
-        """Derives it, so that a phone whose first reply was lost gets the same one again."""
+        """Derives a phone's token, so that a retry after a lost reply gets the same one."""
         key, message = self._secrets["tokens"].encode(), f"{run} {nonce}".encode()
         return hmac.new(key, message, "sha256").hexdigest()
 

@@ -1,4 +1,4 @@
-"""The phones that have joined a run, which `phones.json` keeps across restarts."""
+"""Tracks the phones that have joined a run, and keeps them in `phones.json` across restarts."""
 
 import dataclasses
 import hashlib
@@ -22,7 +22,7 @@ from lct_tf.web.refusals import Refusal
 _log = logging.getLogger(__name__)
 
 MOST_IMAGES, SILENCE_SECONDS = 2000, 25
-_TURNOVER = 4  # Times --max_phones may join in all, as others leave.
+_TURNOVER = 4  # As phones leave and others come, this many times --max_phones may join in all.
 _MOST_NAMED = 5
 _FORMAT_VERSION = 1
 _STORED = "number", "token_hash", "class_counts", "standing", "accuracy", "model"
@@ -34,10 +34,10 @@ class Phone:
     token_hash: str
     class_counts: list[int]
     standing: str = "admitted"  # Or "left" or "revoked".
-    accuracy: float | None = None  # Of the global model, on its test images.
-    model: str | None = None  # The hash of the final model, once it has fetched that.
+    accuracy: float | None = None  # The global model's accuracy on this phone's test images.
+    model: str | None = None  # The hash of the final model, once the phone has fetched it.
     refusal: str | None = None  # What was last wrong with its answers.
-    scored_images: int = 0  # Behind its accuracy. A large phone is scored on a sample.
+    scored_images: int = 0  # The images behind `accuracy`. A large phone is scored on a sample.
     last_seen: float = -math.inf
 
     @property
@@ -56,7 +56,7 @@ class Phone:
         self.last_seen = time.monotonic()
 
     def rows(self, splits: SplitSettings) -> dict[str, np.ndarray]:
-        """Holds out the last of each class, so that a burst of shots seldom spans two splits."""
+        """Returns each split's rows. A class's last are held out, to keep bursts together."""
         if splits.independent_splits:
             return self._independent_rows(splits)
 
@@ -73,7 +73,7 @@ class Phone:
         return {split: np.flatnonzero(mask) for split, mask in masks.items()}
 
     def _independent_rows(self, splits: SplitSettings) -> dict[str, np.ndarray]:
-        """Draws a secret number for each photograph, so that its split owes nothing to the others.
+        """Assigns each photograph its split by a secret draw, independently of the others.
 
         Photographs are known here only by position. With a public seed, removing one would hand
         the next a split that anyone could work out.
@@ -94,10 +94,10 @@ class Phone:
 
 
 class Roster:
-    """The server's thread changes it, and the pipeline's waits for that."""
+    """Lists a run's phones. The server's thread changes it, and notifies `changed`."""
 
     def __init__(self, path: Path, terms: dict[str, Any], most: int) -> None:
-        """The `terms` are those that phones join on, and so cannot change once one has."""
+        """Loads any stored roster. The `terms` cannot change once a phone has joined."""
         self._path, self._terms, self.most = path, terms, most
         self.changed = threading.Condition()
         self.run, self.phones = secrets.token_hex(8), list[Phone]()

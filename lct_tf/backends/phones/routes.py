@@ -1,4 +1,4 @@
-"""The routes that phones call."""
+"""Serves the HTTP routes that phones call."""
 
 import asyncio
 import contextlib

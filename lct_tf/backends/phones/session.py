@@ -1,4 +1,4 @@
-"""What the pipeline's thread and the server's share, and how a run is described to phones."""
+"""Holds the state that the training and server threads share, and describes it to phones."""
 
 import collections
 import dataclasses
@@ -15,7 +15,7 @@ from lct_tf.web.pages import PROTOCOL, Files
 
 
 def terms_of(config: RunConfig) -> dict[str, Any]:
-    """Returns what phones prepare their images by, and the kinds of answer that they agree to."""
+    """Returns the classes, image size and kinds of answer that a phone agrees to on joining."""
     return {
         "classes": list(config.class_names),
         "image_size": list(config.image_shape[:2]),
@@ -26,10 +26,10 @@ def terms_of(config: RunConfig) -> dict[str, Any]:
 @dataclasses.dataclass
 class Session:
     title: str
-    config: RunConfig  # Until the run starts, a draft for made-up data.
+    config: RunConfig  # Until the run starts, this is a draft for placeholder data.
     roster: Roster
     has_started: bool = False
-    obstacle: str | None = "No phone is here yet."  # To starting.
+    obstacle: str | None = "No phone is here yet."  # Why the run cannot start yet.
     notice: str | None = None
     model: dict[str, str] | None = None  # The hashes of the final files.
     result: dict[str, Any] | None = None
@@ -48,7 +48,7 @@ class Session:
         return "finished" if self.model else "exporting" if is_trained else "training"
 
     def resume(self, history: list[Record]) -> None:
-        """Counts every phone as there, until it has had the time to come back."""
+        """Restores the history, and counts every phone as present until it can reconnect."""
         self.has_started, self.obstacle = True, None
         self.history, self.rounds_of = [], collections.Counter()
         for record in history:

@@ -1,4 +1,4 @@
-"""The one task that is open at a time: who has it, and what each has answered."""
+"""Holds the one task that is open at a time, and collects the phones' answers to it."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ from lct_tf.on_device.scripts import Json, Script
 from lct_tf.trees import Arrays
 from lct_tf.web.refusals import Refusal
 
-_LARGEST = 1e12  # Of any number in an answer. Its square still fits float32.
+_LARGEST = 1e12  # The limit on any number in an answer. Its square still fits float32.
 
 
 @dataclasses.dataclass
@@ -38,10 +38,10 @@ class TaskQueue:
     def __init__(self, roster: Roster) -> None:
         self._changed, self.notifier = roster.changed, Notifier()
         self._open: OpenTask | None = None
-        self._verdicts: dict[Phone, tuple[str, Refusal | None]] = {}  # On each one's last answer.
+        self._verdicts: dict[Phone, tuple[str, Refusal | None]] = {}  # On its last answer.
 
     def collect(self, open_task: OpenTask, seconds: float) -> dict[Phone, Arrays]:
-        """Waits for the goal, the deadline, or the last of the phones that are still there."""
+        """Returns the answers at the goal, the deadline, or when no awaited phone is present."""
         deadline = time.monotonic() + seconds
         with self._changed:
             self._open = open_task
@@ -68,7 +68,7 @@ class TaskQueue:
         return about | {"sends": list(script.sends), "calls": script.calls}
 
     def answer_bytes(self, phone: Phone, task: str) -> int | None:
-        """Gives the size of the answer that is due, or None if that one has been taken."""
+        """Returns the size of the expected answer, or None if it has been accepted already."""
         if (verdict := self._verdicts.get(phone)) and verdict[0] == task:
             if refusal := verdict[1]:
                 raise refusal
@@ -123,7 +123,7 @@ class Notifier:
         self._event = asyncio.Event()
 
     def next_ring(self) -> asyncio.Event:
-        """Take this before looking for work, so that no ring in between is missed."""
+        """Returns the next event. Call it before looking for work, so that none is missed."""
         self._loop = asyncio.get_running_loop()
         return self._event
 

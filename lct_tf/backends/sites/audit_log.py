@@ -1,4 +1,4 @@
-"""`sent.log`: all that a site has sent, in words, written before it is sent."""
+"""Writes `sent.log`, which describes each message that a site sends, before it is sent."""
 
 import datetime
 import hashlib
@@ -14,7 +14,7 @@ from lct_tf import files
 from lct_tf.backends.sites.messages import REASONS, REFUSAL, TASKS
 from lct_tf.backends.sites.packing import holds_payload, unpacked
 
-_MOST_SHOWN = 100  # Numbers.
+_MOST_SHOWN = 100  # An array with more numbers than this is only counted.
 
 
 def note_sent(path: Path, content: RecordDict) -> None:

@@ -1,4 +1,4 @@
-"""Who gets past the coordinator's door, beyond Flower's check that a request is signed."""
+"""Authorizes sites' requests at the coordinator, beyond Flower's check of their signatures."""
 
 import asyncio
 import base64
@@ -16,7 +16,7 @@ from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER
 from lct_tf.backends.sites import wire
 from lct_tf.backends.sites.keyring import Keyring
 
-_SMALL = 2**16  # Bytes, for all but an admitted site's answer.
+_SMALL = 2**16  # The limit in bytes on any request but an admitted site's answer.
 
 
 @dataclasses.dataclass
@@ -26,7 +26,7 @@ class Visitor:
     process: str  # Tells two computers with one invitation apart.
     invitation_stamp: int
     heard: float | None = None
-    is_late: bool = False  # It is still busy with a message that was given up.
+    is_late: bool = False  # It is still working on a message whose deadline has passed.
     awaited: Any = None  # The message that it has yet to answer.
 
 
@@ -42,16 +42,16 @@ class Auth:
         self.largest_answer = 2**22
 
     def is_admitted(self, site: str) -> bool:
-        """Whether the invitation that it came with still holds."""
+        """Tells whether the invitation that a site connected with is still valid."""
         return site in self.visitors and self.visitors[site].invitation_stamp == self._stamp(site)
 
     def reply_to(self, message_id: str) -> Any:
-        """Flower's own look-up would discard the reply of a site that has left since."""
+        """Returns a message's reply. Flower's look-up drops it if the site has since left."""
         reply_id = self._state.message_ins_id_to_message_res_id.get(message_id)
         return self._state.message_res_store.get(reply_id)
 
     async def limit_size(self, request: Request, call_next: Any) -> Any:
-        """Runs before the body is read."""
+        """Rejects unknown senders and oversized requests, before the body is read."""
         key = request.headers.get(FLEET_HTTP_PUBLIC_KEY_HEADER)
         is_known = any(each.key == key for each in self.visitors.values())
         if not is_known and not request.url.path.endswith("/activate-node"):
@@ -63,7 +63,7 @@ class Auth:
         return await call_next(request)
 
     async def admit(self, request: Request, call_next: Any) -> Any:
-        """Runs after the signature is checked."""
+        """Admits only invited sites. It runs after Flower has checked the signature."""
         if (sent := getattr(request.state, "protobuf_request", None)) is None:
             raise HTTPException(404)
         action, key = (
@@ -75,9 +75,9 @@ class Auth:
             self._welcome(key, process)
         site = next((name for name, each in self.visitors.items() if each.key == key), "")
         if not self.is_admitted(site):
-            raise HTTPException(wire.UNKNOWN)  # It then asks to come in again, and hears why not.
+            raise HTTPException(wire.UNKNOWN)  # The site then reconnects, and is told the reason.
         _require_newest(visitor := self.visitors[site], process)
-        # It is not there until it asks for work: Flower drops a message that comes sooner.
+        # A site counts as present only once it polls, as Flower drops any earlier message.
         if action != "activate-node":
             visitor.heard = -math.inf if action == "deactivate-node" else time.monotonic()
         if action == "push-messages":
@@ -99,14 +99,14 @@ class Auth:
         node_id = self._state.get_node_id_by_public_key(public_key) or self._state.create_node(
             NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, public_key, 0
         )
-        self._state.deactivate_node(node_id)  # Flower would turn away a site that is back soon.
+        self._state.deactivate_node(node_id)  # Or Flower refuses a site that reconnects quickly.
         known = self.visitors.get(site)
         visitor = known if known and known.key == key else Visitor(node_id, key, process, 0)
         visitor.process, visitor.invitation_stamp = process, self._stamp(site)
-        self.visitors = self.visitors | {site: visitor}  # Another thread may be reading the old.
+        self.visitors = self.visitors | {site: visitor}  # Copied, as other threads read it.
 
     async def _hold(self, visitor: Visitor) -> None:
-        """Until there is something for the site, so that it needs no quick polling."""
+        """Holds a site's poll open until there is a message for it (long polling)."""
         visitor.is_late, until = False, time.monotonic() + wire.HEARTBEAT_SECONDS
         while time.monotonic() < until:
             if (message := visitor.awaited) and not self.reply_to(message.metadata.message_id):

@@ -1,4 +1,4 @@
-"""The backend whose clients are real sites, any of which may be late, gone or wrong."""
+"""Implements the backend whose clients are real sites, which may be late, gone or faulty."""
 
 import dataclasses
 import logging
@@ -36,7 +36,7 @@ class Sites(RemoteBackend):
     manager: ClientManager
     partition: Partition
     data_terms: Mapping[str, Any]
-    waits_for_all: bool = False  # Before the first job, even if there is a quorum.
+    waits_for_all: bool = False  # Wait for every site before the first job, despite a quorum.
     asked_for_sums: set[str] = dataclasses.field(default_factory=set)  # May have sent noisy sums.
     _sent: dict[str, set[str]] = dataclasses.field(default_factory=dict)  # Frozen weights, by site.
 
@@ -54,7 +54,7 @@ class Sites(RemoteBackend):
         sites = manager.wait_for(max(needed, 2 * is_secure), [names[n] for n in asked])
         each = {site: asked[names.index(site)] for site in sites}
         like = {p: np.asarray(a) for p, a in task.spec(self.job, self.plan, inputs).items()}
-        manager.link.auth.largest_answer = 3 * trees.size_in_bytes(like) + 2**22  # Masks are wide.
+        manager.link.auth.largest_answer = 3 * trees.size_in_bytes(like) + 2**22  # Room for masks.
         seconds = manager.settings.patience if task.is_slow else manager.settings.deadline
         split = inputs.get("split")
         most = len(getattr(self.partition, split)) if split in ("test", "validation") else 2**40
@@ -64,12 +64,12 @@ class Sites(RemoteBackend):
             limit = images if task.counts_images else most
             return validation.false_claim(answer, images, settings.training.local_epochs, limit)
 
-        had = {site: self._sent.pop(site, set()) for site in sites}  # Until it answers again.
+        had = {site: self._sent.pop(site, set()) for site in sites}  # Restored on an answer.
         payloads = {
             site: self._request(task, site, each[site], seconds, had[site]) for site in sites
         }
         self.asked_for_sums.update(sites if task is private_sums.TASK else ())
-        if is_secure:  # Means over the images fit the sum's range where totals would not.
+        if is_secure:  # Dividing by the number of images keeps the values in the sum's range.
             sizes = (
                 len(each[s]["sample"]) if "sample" in each[s] else sum(self._counts(s))
                 for s in sites
@@ -118,7 +118,7 @@ class Sites(RemoteBackend):
     def _request(
         self, task: Task, site: str, inputs: Inputs, seconds: float, had: set[str]
     ) -> Payload:
-        """Sends the whole agreement each time, so that either end can start afresh."""
+        """Builds a site's request, with the whole agreement so that either end may restart."""
         request = Payload.request(task, inputs)
         terms = {
             "agreement": agreement(self.job, self.data_terms),

@@ -1,4 +1,4 @@
-"""The coordinator's view of its sites: who is there, and getting sound answers from enough."""
+"""Tracks which sites are connected, and collects valid answers from a quorum of them."""
 
 import json
 import logging
@@ -18,15 +18,15 @@ from lct_tf.settings.sites import CoordinatorSettings
 from lct_tf.trees import Arrays
 
 _log = logging.getLogger(__name__)
-Check = Callable[[str, Arrays], str | None]  # From a site and its answer to what is wrong with it.
+Check = Callable[[str, Arrays], str | None]  # Takes a site and its answer; returns any fault.
 
 
 class ClientManager:
     def __init__(self, link: SuperLink, settings: CoordinatorSettings, state_file: Path) -> None:
         self.link, self.settings, self._state_file = link, settings, state_file
         self._shown: dict[str, str] = {}
-        self.secure_ranges: dict[str, float] = {}  # By task, where an answer needed a wider one.
-        self.served: set[str] = set()  # Those that have got the final model.
+        self.secure_ranges: dict[str, float] = {}  # By task, any range that had to be widened.
+        self.served: set[str] = set()  # The sites that have received the final model.
 
     def present(self) -> list[str]:
         self.show()
@@ -49,7 +49,7 @@ class ClientManager:
         return True
 
     def wait_for(self, needed: int, among: Collection[str]) -> list[str]:
-        """Returns those of the sites that are there, once they are enough."""
+        """Waits until `needed` of these sites are connected, and returns those that are."""
 
         def there() -> list[str]:
             present = self.present()
@@ -83,7 +83,7 @@ class ClientManager:
         check: Check = lambda site, arrays: None,
         seconds: float | None = None,
     ) -> dict[str, Arrays]:
-        """Returns the sound answers in the order asked, if there are at least `needed`."""
+        """Returns the valid answers in the order asked. Raises `Shortfall` below `needed`."""
         contents = self.exchange({s: packed(each) for s, each in payloads.items()}, needed, seconds)
         answers = {}
         for site in filter(contents.__contains__, payloads):

@@ -1,4 +1,4 @@
-"""Getting the final model to every site, also to one that comes back later."""
+"""Sends the final model to every site, including one that reconnects later."""
 
 import contextlib
 import json
@@ -50,7 +50,7 @@ class Handout:
         self._name_the_missing()
 
     def _offer(self, model: Arrays, sites: list[str]) -> None:
-        """One site at a time, so that each is on record before it leaves."""
+        """Sends the model to one site at a time, recording each before it disconnects."""
         manager = self._manager
         terms = {"agreement": self._agreement, "forms": list(self._folder.exports())}
         if privacy := self._folder.privacy():
@@ -62,7 +62,7 @@ class Handout:
                 manager.show()
 
     def _counted(self, site: str) -> dict[str, int]:
-        """What the model and its scores have of this site, which hears nothing of the others."""
+        """Returns this site's share in the model and its scores, and nothing on other sites."""
         rounds = (self._folder.result() or {})["kept_round"]
         every = contributions(self._folder, rounds, self._folder.scores()) or []
         [own] = (each for each in every if each.pop("site") == site)

@@ -1,4 +1,4 @@
-"""Before the first round: what the sites hold, and that it fits together."""
+"""Asks the sites what data they hold before the first round, and checks that it is compatible."""
 
 import logging
 import time
@@ -25,7 +25,7 @@ class Handshake(NamedTuple):
     image_shape: tuple[int, int, int]
     notes: tuple[str, ...]  # Warnings for the report.
     withheld: dict[str, list[str]]  # By task, the sites that have not consented to it.
-    bit_depths: tuple[int, ...]  # At which any site reads its 16-bit images.
+    bit_depths: tuple[int, ...]  # The depths at which the sites read their 16-bit images.
 
 
 def shake_hands(
@@ -49,7 +49,7 @@ def shake_hands(
     like |= {"has_forgotten": np.array(False)} if terms.get("earlier_runs") else {}
     until = time.monotonic() + manager.settings.patience
     found: dict[str, Arrays] = {}
-    asked: dict[str, str] = {}  # The process of each. One that joins again may hold other images.
+    asked: dict[str, str] = {}  # The process that answered for each site. A new one is asked again.
 
     def is_missing(site: str) -> bool:
         return site not in found or asked[site] != manager.link.auth.visitors[site].process

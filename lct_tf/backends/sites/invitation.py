@@ -1,4 +1,4 @@
-"""What a site needs: its name and key, and the coordinator's address and certificate."""
+"""Defines an invitation: a site's name and key, and the coordinator's address and certificate."""
 
 import dataclasses
 import json
@@ -49,7 +49,7 @@ class Invitation:
             x509.load_pem_x509_certificate(invitation.authority.encode())
             if not isinstance(invitation.private_key, ec.EllipticCurvePrivateKey):
                 raise ValueError("another kind of key")
-            if path.stat().st_mode & 0o077:  # Mail and USB sticks forget who may read a file.
+            if path.stat().st_mode & 0o077:  # Mail and USB sticks lose a file's permissions.
                 _make_private(path)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -1,4 +1,4 @@
-"""The coordinator's keys: its certificate authority, and the invitations that hold or once did."""
+"""Stores the coordinator's certificate authority, and its valid and revoked invitations."""
 
 import dataclasses
 import secrets
@@ -31,7 +31,7 @@ class Keyring:
         return self.folder / f"{site}{_SUFFIX}"
 
     def set_up(self, sites: list[str], address: Address) -> Path:
-        """Invites those who never were, and gives the file of the server's key and certificate."""
+        """Writes any missing invitations, and returns the server's key and certificate file."""
         with files.writing(self.folder):
             self._revoked.mkdir(parents=True, exist_ok=True)
             self.folder.chmod(0o700)
@@ -66,7 +66,7 @@ class Keyring:
         return self.invitation_file(site)
 
     def holder(self, public_key: bytes) -> tuple[str | None, bool]:
-        """The site that was given this key, and whether it still holds."""
+        """Returns the site that was given this key, and whether the key is still valid."""
         for folder in self.folder, self._revoked:
             for invitation in map(Invitation.read, folder.glob(f"*{_SUFFIX}")):
                 if invitation.public_key == public_key:

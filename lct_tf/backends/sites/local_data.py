@@ -1,4 +1,4 @@
-"""A site's own images, in the classes and at the size that the coordinator asks for."""
+"""Loads a site's own images, in the classes and at the size that the coordinator asks for."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ BIT_DEPTHS = np.arange(8, 17)
 @dataclasses.dataclass(frozen=True)
 class LocalData:
     dataset: Dataset
-    partition: Partition  # Of one client.
+    partition: Partition  # It has a single client.
 
     @classmethod
     def drawn(

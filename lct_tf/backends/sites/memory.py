@@ -1,4 +1,4 @@
-"""What a site remembers of each run: which images it held, and their splits. None of it is sent."""
+"""Stores which images a site held in each run, and their splits. None of this is sent."""
 
 import contextlib
 import re
@@ -23,7 +23,7 @@ class Held(NamedTuple):
 
 
 class Memory:
-    """It lies in the site's folder. A copy in the cache serves a site that takes a new `--out`."""
+    """Keeps the records in the site's folder, and a copy in the cache for a new `--out`."""
 
     def __init__(self, folder: Path, site: str, earlier: list[Path]) -> None:
         self._folder, self._site, self._earlier = folder, site, earlier
@@ -50,7 +50,7 @@ class Memory:
             _write(spare, local)
 
     def _tables(self, run: str) -> list[Path]:
-        """A table names files, so in a site's folder it lies in `local/`."""
+        """Lists where a run's table may be. It names files, so a site keeps it in `local/`."""
         own, *others = (RunFolder(each).local_folder for each in (self._folder, *self._earlier))
         return [each / f"table_{run}.npz" for each in (own, self._places(run)[1].path, *others)]
 
@@ -69,4 +69,4 @@ def _write(place: RunFolder, local: LocalData) -> None:
     files.private_folder(place.path)
     local.history.write(place.splits_file)
     held = vars(local.splits) | {"fingerprint": local.dataset.fingerprint}
-    files.write_arrays(place.path / HELD, held)  # Last: it is what makes the place count.
+    files.write_arrays(place.path / HELD, held)  # Written last, as it marks the record as complete.

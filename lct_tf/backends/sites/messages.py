@@ -1,4 +1,4 @@
-"""What passes between the coordinator and a site: a kind, some JSON, and named arrays.
+"""Defines the messages between the coordinator and a site: a kind, JSON, and named arrays.
 
 A site never sends text of its own making. Where it cannot answer, it sends a key of `REASONS`.
 """
@@ -48,7 +48,7 @@ class Payload:
 
     @classmethod
     def request(cls, task: Task, inputs: Inputs) -> "Payload":
-        """Leaves out model files, which would be code from outside."""
+        """Builds a task's request. It omits model files, since a site runs no foreign code."""
         arrays = {k: v for k, v in inputs.items() if isinstance(v, np.ndarray | dict) and len(v)}
         terms = {k: v for k, v in inputs.items() if k not in arrays and not isinstance(v, bytes)}
         return cls(task.name, {"inputs": terms}, trees.flatten(arrays))
@@ -60,7 +60,7 @@ class Payload:
 
 
 class CannotJoin(InputError):
-    """Its message stays at the site, and only its reason is sent."""
+    """Stops a site. The message stays at the site, and only `reason` is sent."""
 
     def __init__(self, message: str, reason: str) -> None:
         super().__init__(message)
@@ -75,7 +75,7 @@ def refusal(reason: str) -> Payload:
 
 
 def fault_of(payload: Payload, like: Arrays) -> str | None:
-    """Says what is wrong, unless it has finite arrays of the names, shapes and types of `like`."""
+    """Returns what is wrong with a payload, or None if its arrays are finite and match `like`."""
     if payload.kind == REFUSAL:
         return REASONS.get(str(payload.terms.get("reason")), REASONS["failed"])
     found, wanted = (

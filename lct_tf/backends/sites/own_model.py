@@ -1,4 +1,4 @@
-"""The final model at a site: its files, its scores on the site's images, and opening it again."""
+"""Writes the final model at a site, scores it on the site's images, and reopens it."""
 
 import dataclasses
 import json
@@ -35,7 +35,7 @@ def write_files(worker: Worker, folder: Path, forms: list[str], model: Arrays) -
 
 
 def alone_and_federated(worker: Worker, shard: Shard, model: Arrays) -> dict[str, Any]:
-    """Scores both on the site's own test images. The scores are not sent."""
+    """Scores a model trained alone and the federated one on the site's test images, locally."""
     config, (rows, labels, *_) = worker.job.config, shard.held_out
     if not len(rows):
         return {}

@@ -1,4 +1,4 @@
-"""Payloads as the content of Flower's messages."""
+"""Converts payloads to and from the content of Flower's messages."""
 
 import json
 
@@ -21,7 +21,7 @@ def holds_payload(content: RecordDict) -> bool:
 
 
 def unpacked(content: RecordDict) -> Payload:
-    """What cannot be read counts as a refusal."""
+    """Decodes a message's content. Anything malformed counts as a refusal."""
     try:
         head, arrays = content.config_records[_HEAD], content.array_records[_ARRAYS]
         terms = dict(json.loads(str(head["terms"])))

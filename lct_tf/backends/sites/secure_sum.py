@@ -1,4 +1,4 @@
-"""Both ends of a sum through Flower's SecAgg+, which would clip silently if left to itself.
+"""Implements both ends of a secure sum on Flower's SecAgg+, without its silent clipping.
 
 A site whose numbers exceed the range says so in place of sending them. The attempt then ends
 before anything is unmasked, and the next has a wider range.
@@ -72,7 +72,7 @@ def masked_answer(
 
 
 class SecureSum:
-    """One attempt at the coordinator. Flower takes it for its strategy and for its grid."""
+    """Runs one attempt at the coordinator. It acts as both Flower's strategy and its grid."""
 
     def __init__(self, manager: ClientManager, like: Arrays, needed: int, check: Check) -> None:
         self._manager, self._needed, self._check = manager, max(needed, 2), check
@@ -80,7 +80,7 @@ class SecureSum:
         self._length = sum(each.size for each in self._hidden.values())
         self._payloads: dict[str, Payload] = {}
         self._sum: np.ndarray | None = None
-        self.answers: dict[str, Arrays] = {}  # What was sent in the open, by those who count.
+        self.answers: dict[str, Arrays] = {}  # The unmasked part of each accepted site's answer.
         self._was_exceeded = False
 
     def run(self, payloads: Mapping[str, Payload], divisor: float) -> dict[str, Arrays]:
@@ -99,7 +99,7 @@ class SecureSum:
         workflow = SecAggPlusWorkflow(
             1.0, self._needed, max_weight=1.0, clipping_range=bound, quantization_range=levels
         )
-        with contextlib.suppress(KeyError, ValueError, TypeError, IndexError):  # Unfit shares.
+        with contextlib.suppress(KeyError, ValueError, TypeError, IndexError):  # Bad shares.
             workflow(self, context)
         if self._was_exceeded:
             ranges[task] = bound * _WIDENING
@@ -160,6 +160,6 @@ class SecureSum:
 
 
 def _parted(update: Arrays) -> tuple[Arrays, Arrays]:
-    """Parts what is hidden, in one order at both ends, from the counts that are not."""
+    """Splits an answer into the arrays to mask, sorted by name, and the unmasked counts."""
     hidden = {name: update[name] for name in sorted(update) if name.startswith(_HIDDEN)}
     return hidden, {name: each for name, each in update.items() if name not in hidden}

@@ -15,7 +15,7 @@ _ANSWERS = "direction", "regression"
 
 
 class SentSums:
-    """Stores them in the site's folder, and in the user's state folder, which outlives that."""
+    """Stores the sums in the site's folder, and again in the user's lasting state folder."""
 
     def __init__(self, folder: Path, site: str, run: str) -> None:
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
@@ -24,12 +24,12 @@ class SentSums:
         self._lasting = ClientStore(state / "lct-tf" / "sites" / name)
 
     def are_known(self) -> bool:
-        """Tells whether either folder has been in the run, and so holds whatever was sent."""
+        """Tells whether either folder has a record of this run, and so of all that was sent."""
         return os.path.exists(self._lasting.folder) or (self._own.folder / HELD).exists()
 
     def begin(self) -> None:
-        """Makes both folders hold all that either does."""
-        with contextlib.suppress(RunError):  # Without it, a site in another folder will refuse.
+        """Copies the stored sums, so that both folders hold all of them."""
+        with contextlib.suppress(RunError):  # Without it, only a site with a new --out refuses.
             files.private_folder(self._lasting.folder)
         for name in _ANSWERS:
             self.keep(name, self.recall(name))

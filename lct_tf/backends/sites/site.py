@@ -1,4 +1,4 @@
-"""A site's life in a run: answer each message, and keep a record, until the model has come."""
+"""Runs a site: answers and logs each message from the coordinator until the model arrives."""
 
 import dataclasses
 import logging
@@ -57,7 +57,7 @@ _LOST_SUMS = (
 
 @dataclasses.dataclass
 class Site:
-    """It holds the connection, and leaves all that needs TensorFlow to a worker that has none."""
+    """Holds the connection. TensorFlow runs in a worker process, which has no connection."""
 
     node: SuperNode
     settings: SiteSettings
@@ -70,10 +70,10 @@ class Site:
         self._agreement: Mapping[str, Any] = {}
         self._has_changed = self._is_recorded = self._is_unknown = self._has_lost_sums = False
         self._secrets = Context(0, 0, {}, RecordDict(), {})
-        self._pending = self.folder / "pending.npz"  # The coordinator may soon be gone for good.
+        self._pending = self.folder / "pending.npz"  # The final model, until it has been scored.
 
     def take_part(self) -> dict[str, Any]:
-        """Returns the scores alone and federated, and what counted of this site's work."""
+        """Takes part until the run ends, and returns the site's scores and contribution."""
         if self._pending.exists():
             self._agree(own_model.read(self._pending)[1]["agreement"])
             self._check_data(Payload(FINISH.name))
@@ -185,7 +185,7 @@ class Site:
         inputs = dataclasses.replace(request, arrays=arrays).inputs()
         if request.kind == "train":
             _log.info("Round %d of %d.", inputs["round"], method.rounds)
-        # The site decides which question this is, so that no other name gets fresh noise.
+        # The site picks the name itself, so that the coordinator cannot get fresh noise by another.
         sums = "regression" if "direction" in inputs else "direction"
         is_private = request.kind == private_sums.TASK.name
         if is_private and self._has_lost_sums:
@@ -262,7 +262,7 @@ class Site:
             for key in user_code.FLAGS
         }
         config = RunConfig.from_json(stored | {"settings": stored["settings"] | own})
-        if depths := local.dataset.bit_depths:  # The site's own file is for its own images.
+        if depths := local.dataset.bit_depths:  # The site's exported file follows its own images.
             config = dataclasses.replace(config, bit_depths=tuple(depths))
         if own["algorithm"] not in (CENTRAL, VAE):
             check_algorithm_name(own["algorithm"])
@@ -282,7 +282,7 @@ class Site:
         self._has_changed = held is not None and held.fingerprint != local.dataset.fingerprint
 
     def _own_code(self, name: str, fingerprint: str) -> str:
-        """A name for a function is taken to mean the same file among this site's --code."""
+        """Maps the run's `file.py:function` to the identical file among this site's --code."""
         if not user_code.is_named(name):
             return name
         for file in filter(None, (self.settings.code or "").split(",")):

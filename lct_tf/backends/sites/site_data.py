@@ -1,4 +1,4 @@
-"""A site's data from run to run: the same throughout a run, and with lasting splits after it."""
+"""Keeps a site's data unchanged within a run, and its splits unchanged from run to run."""
 
 import contextlib
 import functools
@@ -50,7 +50,7 @@ class SiteData:
         self.warnings: list[str] = []
 
     def describe(self, terms: Terms) -> Arrays:
-        """Gives the counts for a run that has yet to begin."""
+        """Returns the counts of the site's images, for the handshake before a run."""
         with refusing():
             runs, took_part = terms.get("earlier_runs", {}), terms.get("took_part", {})
             has_forgotten = not all(map(self.memory.held, took_part))
@@ -94,7 +94,7 @@ class SiteData:
         return local
 
     def images(self, local: LocalData, terms: Terms, shape: tuple[int, ...]) -> ImageFile:
-        """Gives the pixels at a job's size, which for a teacher may not be the run's."""
+        """Returns the images at a job's size, which for a teacher may differ from the run's."""
         ours, theirs = local.dataset.image_shape, tuple(terms.get("image_shape", shape))
         if ours[:2] != theirs[:2] or ours[2] > theirs[2]:
             raise CannotJoin(f"This site's images are {ours}, and the run's {theirs}.", "data")
@@ -114,13 +114,13 @@ class SiteData:
             return load_unlabelled(folder, like, held_out, self.source.bit_depth)
 
     def warn(self, warning: str) -> None:
-        """Says it once, and keeps it for the result."""
+        """Logs a warning once, and keeps it for the result."""
         if warning not in self.warnings:
             self.warnings.append(warning)
             _log.warning("%s", warning)
 
     def _own_rows(self, terms: Terms, run: str, is_over: bool) -> Dataset | None:
-        """Finds the images that the site has had in a run, even if others have come since."""
+        """Finds the images that the site had in a run, even if others have been added since."""
         data, held = as_agreed(self.source, terms), self.memory.held(run)
         table = self.memory.table(run)
         if held and not table:
@@ -142,7 +142,7 @@ class SiteData:
         return total
 
     def _history_of(self, run: str) -> SplitHistory | None:
-        for folder in map(RunFolder, self._earlier):  # A simulation has it in its run folder.
+        for folder in map(RunFolder, self._earlier):  # A simulated run stores its own splits.
             if folder.splits_file.exists() and folder.config().data_fingerprint == run:
                 return SplitHistory.read(folder.splits_file)
         return self.memory.history(run)
@@ -155,7 +155,7 @@ class SiteData:
 
 @contextlib.contextmanager
 def refusing() -> Iterator[None]:
-    """Has the coordinator hear only that the site cannot use its data."""
+    """Turns an `InputError` into a refusal, whose details are not sent to the coordinator."""
     try:
         yield
     except InputError as error:

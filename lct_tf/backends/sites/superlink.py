@@ -1,4 +1,4 @@
-"""Flower's SuperLink, in the coordinator's own process, with only the routes that sites need.
+"""Runs Flower's SuperLink in the coordinator's process, with only the routes that sites need.
 
 Without its control API nobody else can start a run or admit a key, and without its routes for
 apps no code travels. It keeps nothing on disk, since the run folder is what resumes.
@@ -92,7 +92,10 @@ class SuperLink:
         needed: int,
         meanwhile: Callable[[Collection[str]], None],
     ) -> dict[str, RecordDict]:
-        """The answers that come in time. Sites that are gone are awaited only while `needed`."""
+        """Sends each site its message, and returns the replies that arrive within `seconds`.
+
+        Sites that are gone are awaited only while there are fewer replies than `needed`.
+        """
         visitors = {site: self.auth.visitors[site] for site in contents}
         awaited = {site: self._send(site, content, seconds) for site, content in contents.items()}
         answers: dict[str, RecordDict] = {}
@@ -123,7 +126,7 @@ class SuperLink:
         return answers
 
     def _send(self, site: str, content: RecordDict, seconds: float) -> str:
-        """The content travels inside the message, so that it arrives whole or not at all."""
+        """Queues one message with its content inline, so that it arrives whole or not at all."""
         message = Message(content, self.node_id(site), "train", ttl=seconds + _SPARE_SECONDS)
         message.metadata.__dict__["_message_id"] = message_id = secrets.token_hex(32)
         self._state.object_store.preregister(self._run, ObjectTree(object_id=message_id))

@@ -1,4 +1,4 @@
-"""A site's connection, through Flower's own client. It opens no port, and fetches no code."""
+"""Connects a site through Flower's own client. It opens no port, and fetches no code."""
 
 import contextlib
 import logging
@@ -42,7 +42,7 @@ class SuperNode:
     def __init__(self, invitation: Invitation, address: Address, patience: float) -> None:
         self._invitation, self._address, self._patience = invitation, address, patience
         self._process, self._node = secrets.token_hex(16), Node()
-        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # In this authority, and in no other.
+        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Trusts only the invitation's authority.
         trust.load_verify_locations(cadata=invitation.authority)
         signer = NodeAuthHttpInterceptor(key := invitation.private_key, key.public_key())
         self._client = FleetHttpClient(
@@ -85,11 +85,11 @@ class SuperNode:
         request = fleet.PushMessagesRequest(
             node=self._node, messages_list=[reply], message_object_trees=[tree]
         )
-        with contextlib.suppress(_Forgotten):  # Then nobody is waiting for it any more.
+        with contextlib.suppress(_Forgotten):  # A restarted coordinator does not await it.
             self._call(self._client.PushMessages, request)
 
     def _come_in(self) -> None:
-        # The coordinator tells by itself, and sooner than Flower, when a site is gone.
+        # The interval is the longest, since the coordinator detects absent sites by itself.
         request = fleet.ActivateNodeRequest(
             public_key=self._invitation.public_key, heartbeat_interval=HEARTBEAT_MAX_INTERVAL
         )
@@ -110,7 +110,7 @@ class SuperNode:
                 self._client.SendNodeHeartbeat(beat)
 
     def _call(self, method: Callable[[Any], Any], request: Any) -> Any:
-        """Tries again for as long as the fault may pass."""
+        """Calls the coordinator, and retries temporary failures until --patience runs out."""
         until, has_said = time.monotonic() + self._patience, False
         while True:
             try:

@@ -1,4 +1,4 @@
-"""What both ends agree on, beside Flower's own protocol."""
+"""Holds the constants that the coordinator and the sites share, beyond Flower's protocol."""
 
 from http import HTTPStatus
 

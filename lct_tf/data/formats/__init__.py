@@ -1,1 +1,1 @@
-"""What is particular to each format of image file."""
+"""Holds the code that is specific to each format of image file."""

@@ -1,4 +1,4 @@
-"""A decoder plugin for pydicom that hands compressed frames to imagecodecs.
+"""Provides a decoder plugin for pydicom that hands compressed frames to imagecodecs.
 
 pydicom's own plugins for lossless and 12-bit JPEG are under the GPL, or lack some of them.
 """

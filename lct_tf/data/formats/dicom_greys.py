@@ -1,4 +1,4 @@
-"""DICOM's way from stored values to shades of grey (PS3.4, N.2), with pydicom doing each step."""
+"""Maps DICOM's stored values to shades of grey (PS3.4, N.2), with pydicom doing each step."""
 
 import numpy as np
 from pydicom import Dataset
@@ -8,7 +8,7 @@ from lct_tf.data.depth import Depth, levels, shares, to_8_bits
 
 
 class Greys:
-    """Shows one frame."""
+    """Converts one frame's stored values to 8-bit greys."""
 
     def __init__(self, dataset: Dataset, depth: Depth) -> None:
         self._dataset, self._depth = dataset, depth
@@ -23,7 +23,7 @@ class Greys:
         return self._presented(self._brightness(stored))
 
     def _adopt_functional_groups(self) -> None:
-        """Enhanced images keep their rescaling and window in nested sequences."""
+        """Copies an enhanced image's rescaling and window out of its nested sequences."""
         for owner in "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence":
             for groups in (self._dataset.get(owner) or [])[:1]:
                 for name in "PixelValueTransformationSequence", "FrameVOILUTSequence":
@@ -45,7 +45,7 @@ class Greys:
         return (given.min() <= stored) & (stored <= given.max())
 
     def _brightness(self, stored: np.ndarray) -> np.ndarray:
-        """Runs from 0 to 1: through the file's window or LUT, else over its bits or its values."""
+        """Maps values to 0-1 by the file's window or LUT, or else by its bits or its range."""
         dataset = self._dataset
         values = apply_modality_lut(stored, dataset)
         centre, width = map(self._first, ["WindowCenter", "WindowWidth"])
@@ -86,7 +86,7 @@ class Greys:
         return shares(apply_voi(values.astype(np.int64), holder), 0, 2**bits - 1)
 
     def _presented(self, brightness: np.ndarray) -> np.ndarray:
-        """A presentation LUT takes the place of MONOCHROME1's inversion, and is not added to it."""
+        """Returns 8-bit greys by the presentation LUT, or else with MONOCHROME1's inversion."""
         dataset = self._dataset
         if dataset.get("PresentationLUTSequence"):
             table = dataset.PresentationLUTSequence[0]

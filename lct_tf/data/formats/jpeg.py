@@ -33,7 +33,7 @@ def with_end_marker(content: bytes) -> bytes | None:
 
 
 def _finished_coefficients(content: bytes) -> int:
-    """Counts those whose last bit has come. A progressive file may be cut between two scans."""
+    """Counts a progressive file's complete coefficients, as it may be cut between two scans."""
     scans = _SCAN_HEADER.findall(content, content.rfind(_PROGRESSIVE_FRAME))
     return sum(
         components[0] * (ord(last) - ord(first) + 1)

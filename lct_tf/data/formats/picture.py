@@ -1,14 +1,14 @@
-"""What the reader of each format returns."""
+"""Defines what the reader of each format returns."""
 
 import dataclasses
 
 from PIL import Image
 
-ORIENTATION_TAG = 0x0112  # In both EXIF and TIFF.
+ORIENTATION_TAG = 0x0112  # EXIF and TIFF use the same tag.
 
 
 class NotReadError(Exception):
-    """Its message says why a file gives no picture."""
+    """Says why a file cannot be read as a picture."""
 
 
 @dataclasses.dataclass

@@ -1,4 +1,4 @@
-"""All formats but DICOM: Pillow reads them, and hands on the kinds that it would get wrong."""
+"""Reads all formats but DICOM with Pillow, or with another library where Pillow is wrong."""
 
 import contextlib
 import io
@@ -91,7 +91,7 @@ def _read_tiff(content: bytes, name: object, depth: Depth) -> StoredPicture:
 
 
 def _needs_tifffile(image: Any) -> bool:
-    """Past 8 bits Pillow drops colour's low byte, ignores WhiteIsZero and has no uint32."""
+    """Tells whether Pillow would misread a deep TIFF: in colour, WhiteIsZero or uint32."""
     tags = image.tag_v2
     is_deep = max(tags.get(TiffImagePlugin.BITSPERSAMPLE, [1])) > 8
     is_uint32 = image.mode == "I" and _SIGNED not in tags.get(TiffImagePlugin.SAMPLEFORMAT, [])
@@ -100,7 +100,7 @@ def _needs_tifffile(image: Any) -> bool:
 
 
 def _has_second_page(image: Any) -> bool:
-    """A thumbnail, which is smaller, does not count."""
+    """Tells whether a TIFF has a second page of the same size, and not just a thumbnail."""
     if not image.is_animated:
         return False
     size = image.size
@@ -111,7 +111,7 @@ def _has_second_page(image: Any) -> bool:
 
 
 def _needs_libpng(image: Any, bits: int) -> bool:
-    """Pillow keeps only the high byte of colour, and finds a transparent colour only at 8 bits."""
+    """Tells whether Pillow would lose a PNG's 16-bit colour or its transparent colour."""
     if "transparency" in image.info and image.mode not in ("1", "P"):
         return bits != 8
     return bits == 16 and image.mode in ("RGB", "RGBA")

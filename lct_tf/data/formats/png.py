@@ -1,4 +1,4 @@
-"""PNG files through libpng, where Pillow is too slow or loses bits."""
+"""Reads PNG files through libpng, where Pillow is too slow or loses bits."""
 
 import logging
 import re

@@ -1,4 +1,4 @@
-"""Conversion from an embedded ICC profile to sRGB, as viewers and Android's decoder do it."""
+"""Converts from an embedded ICC profile to sRGB, as viewers and Android's decoder do."""
 
 import functools
 import io

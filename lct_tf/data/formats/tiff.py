@@ -1,4 +1,4 @@
-"""The TIFF files that Pillow cannot open or reads only in part, through tifffile."""
+"""Reads through tifffile the TIFF files that Pillow cannot open, or reads only in part."""
 
 import io
 import logging
@@ -63,6 +63,6 @@ def _has_alpha(page: tifffile.TiffPage, colours: int) -> bool:
 
 
 def _to_8_bits(samples: np.ndarray, bits: int | tuple[int, ...], depth: Depth) -> np.ndarray:
-    if isinstance(bits, int) and bits % 8:  # Such a depth is never just a container for less.
+    if isinstance(bits, int) and bits % 8:  # An odd depth always uses its whole range.
         return stretched(samples, 0, 2**bits - 1)
     return depth.reduce(samples)

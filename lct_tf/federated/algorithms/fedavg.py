@@ -36,7 +36,7 @@ def build(training: TrainingSettings) -> Algorithm:
 
 
 def changes_from(weights: Weights, trained: Trained, data: ClientData) -> ClientResult:
-    """FedAvg's message. Statistics travel as changes too, so that zeroing one does no harm."""
+    """Returns FedAvg's result. Statistics are sent as changes too, so zeroing is harmless."""
     changes = _map(tf.subtract, trained.weights, dict(weights))
     return ClientResult(
         message={"delta": changes["trainable"], "statistics": changes["statistics"]},

@@ -62,7 +62,7 @@ def build(training: TrainingSettings, *, mentor: str, svd_share: float) -> Algor
 
 
 def factored(change: tf.Tensor, share: float) -> tf.Tensor | Tree:
-    """The best factors of that share of the rank, unless they would be no smaller."""
+    """Returns a truncated SVD at that share of the rank, or `change` if that is no larger."""
     matrix = tf.reshape(change, [-1, change.shape[-1] if change.shape.rank else 1])
     rank = math.ceil(share * min(matrix.shape))
     if rank * sum(matrix.shape) >= math.prod(matrix.shape):

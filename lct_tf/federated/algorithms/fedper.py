@@ -22,7 +22,7 @@ TRAITS = ("stateful", "personal")
 
 
 def build(training: TrainingSettings, *, layers: str = "head") -> Algorithm:
-    """`layers` are the beginnings of the personal layers' names, joined by +."""
+    """Builds FedPer. `layers` has the prefixes of the personal layers' names, joined by +."""
 
     def is_personal(name: str, weights: Weights) -> bool:
         for start in layers.split("+"):
@@ -35,7 +35,7 @@ def build(training: TrainingSettings, *, layers: str = "head") -> Algorithm:
 
 
 def keeping(training: TrainingSettings, is_personal: Callable[[str, Weights], bool]) -> Algorithm:
-    """Makes a FedAvg whose clients keep the weights of some names."""
+    """Builds a FedAvg whose clients keep the weights that `is_personal` selects."""
 
     def own_part(weights: Weights) -> Tree:
         return {

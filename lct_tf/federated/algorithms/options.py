@@ -32,7 +32,7 @@ def own_names(name: str) -> set[str]:
 
 
 def arguments(name: str, training: TrainingSettings) -> dict[str, Any]:
-    """Gives the keywords for `build`. A helper's algorithm ignores the run's options."""
+    """Returns the keyword arguments for an algorithm's `build`, and ignores other options."""
     given, found = parsed(training.algorithm_options), {}
     for key, parameter in _declared(name).items():
         if _is_flag(name, key):
@@ -45,7 +45,7 @@ def arguments(name: str, training: TrainingSettings) -> dict[str, Any]:
 
 
 def settled(given: Mapping[str, Any], name: str | None) -> dict[str, Any]:
-    """Checks the options in `given` and writes them in one way, with any flags among them apart."""
+    """Validates and normalizes --algorithm_options, and moves those that are flags out of it."""
     if not (options := parsed(given.get(_FLAG))):
         return dict(given)
     if not name:

@@ -25,7 +25,7 @@ _map = tf.nest.map_structure
 
 def build(training: TrainingSettings) -> Algorithm:
     def no_control(weights: Tree) -> Tree:
-        """A control is kept as a gradient times a size, so that controls add up."""
+        """Returns a zero control variate. It is a gradient times a size, so that they add up."""
         return {"sized": _map(tf.zeros_like, weights["trainable"]), "size": tf.zeros([])}
 
     def client_update(models: Models, server: Tree, own: Tree, data: ClientData) -> ClientResult:

@@ -35,7 +35,7 @@ def build(training: TrainingSettings) -> Algorithm:
 
 
 def negative_elbo(network: Network, batch: Batch) -> tf.Tensor:
-    """For each image: the cross-entropy of its pixels, plus its code's distance from the prior."""
+    """Returns each image's reconstruction cross-entropy plus its KL divergence from the prior."""
     _, (_, classes), (_, latents) = network.model.input_shape
     noise = tf.random.stateless_normal([tf.size(batch.labels), latents], batch.seed)
     inputs = [batch.images, tf.one_hot(batch.labels, classes), noise]

@@ -1,4 +1,4 @@
-"""The tasks, one a file, each with a `TASK`. A new file is all that a new question takes."""
+"""Holds the tasks, one a file, each with a `TASK`. A new task needs only a new file."""
 
 import importlib
 import pkgutil

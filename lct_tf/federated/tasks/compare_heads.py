@@ -1,4 +1,4 @@
-"""Trying the trained and the solved last layer on the client's training images."""
+"""Compares the trained and the solved last layer on the client's training images."""
 
 from typing import Any
 

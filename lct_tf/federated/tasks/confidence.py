@@ -1,4 +1,4 @@
-"""What a model's rule is fitted to: its losses, odds and distances on validation images."""
+"""Sums the losses, log-odds and distances on held-out images, to which the rule is fitted."""
 
 import numpy as np
 

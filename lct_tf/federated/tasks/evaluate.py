@@ -1,4 +1,4 @@
-"""Counting the global model's right and wrong answers, during training."""
+"""Counts the global model's right and wrong answers during training."""
 
 import numpy as np
 

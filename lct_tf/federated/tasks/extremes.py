@@ -1,4 +1,4 @@
-"""The first step of int8 calibration: how far each activation reaches."""
+"""Measures each activation's extremes, as the first step of int8 calibration."""
 
 import numpy as np
 

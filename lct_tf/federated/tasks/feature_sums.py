@@ -1,4 +1,4 @@
-"""The sums from which the last layer is solved."""
+"""Sums the features and their products, from which the last layer is solved."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The gradient that Taylor importance needs for pruning."""
+"""Computes the gradient that Taylor importance needs for pruning."""
 
 from lct_tf.federated.client import Client
 from lct_tf.federated.task import Inputs, Task

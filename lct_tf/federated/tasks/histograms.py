@@ -1,4 +1,4 @@
-"""The second step of percentile and OMSE calibration: how each activation is distributed."""
+"""Counts a histogram of each activation, for percentile and OMSE calibration."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""How much wider the scores' intervals are, because some patients have several images."""
+"""Sums the terms that widen the scores' intervals where patients have several images."""
 
 import numpy as np
 

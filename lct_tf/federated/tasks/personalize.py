@@ -1,4 +1,4 @@
-"""Scoring what a client gets from training alone, from the federation, and from fine-tuning."""
+"""Scores a client's accuracy when trained alone, federated, and fine-tuned."""
 
 import dataclasses
 import math
@@ -15,7 +15,7 @@ from lct_tf.trees import Arrays
 
 MODELS = "alone", "federated", "personalized"
 
-_FINE_TUNING_RATE = 0.1  # Of the run's learning rate.
+_FINE_TUNING_RATE = 0.1  # A share of the run's learning rate.
 
 
 def local_job(job: Job) -> Job:

@@ -1,4 +1,4 @@
-"""Getting a site ready for a job, so that compiling does not count against a round's deadline."""
+"""Prepares a site for a job, so that compiling does not count against a round's deadline."""
 
 from lct_tf.federated.client import Client
 from lct_tf.federated.task import Inputs, Task

@@ -1,4 +1,4 @@
-"""The noisy sums from which the last layer is solved under `--epsilon`."""
+"""Computes the noisy sums from which the last layer is solved under `--epsilon`."""
 
 from typing import Any
 
@@ -16,8 +16,8 @@ from lct_tf.trees import Arrays, flatten
 
 
 def run(client: Client, inputs: Inputs) -> Arrays:
-    # Asked again, it gives the same answer, as fresh noise would spend more. Whatever else the
-    # request has recalled stays here.
+    # A repeated request gets the stored answer, since fresh noise would spend more privacy. Nothing
+    # else that was recalled is sent.
     if earlier := {name: each for name, each in client.kept.items() if name in private_head.SHARES}:
         lacks_patients = client.kept.get(LACKS_PATIENTS, np.ones((), np.float32))
         return flatten({"message": earlier | {LACKS_PATIENTS: lacks_patients}})
@@ -43,7 +43,7 @@ def _sums(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, inputs:
 
 
 def script(request: PhoneRequest) -> Writer:
-    """Unlike a site's, a phone's sums have no noise yet."""
+    """Writes a phone's script. Its sums have no noise, which the coordinator adds later."""
     width, classes = request.inputs["weights"][f"trainable/{HEAD}.kernel"].shape
     shapes: Shapes = {"direction": (width,)}
     if "direction" in request.inputs:

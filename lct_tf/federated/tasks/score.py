@@ -1,4 +1,4 @@
-"""The final scores of an exported file, and its check against the float model."""
+"""Counts an exported file's final scores, and checks it against the float model."""
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def answers_of(logits: np.ndarray, rule: Arrays) -> Answers:
 
 
 def by_group(found: Predictions, held_out: HeldOut, job: Job) -> dict[str, Predictions]:
-    """Names each of the coordinator's --groups by its place, and then the rest."""
+    """Splits the predictions by --groups, keyed by position. The last part is the rest."""
     listed = job.config.settings.scoring.group_names
     masks = subgroups.masks(held_out.groups, listed).values() if listed else ()
     return {f"groups/{n}": found.part(mask) for n, mask in enumerate(masks)}

@@ -1,4 +1,4 @@
-"""Scoring the global model, and the one that the algorithm keeps for a client, on its images."""
+"""Scores the global model and a client's personal model on that client's images."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from lct_tf.trees import Arrays
 def run(client: Client, inputs: Inputs) -> Arrays:
     rows, labels, shares, *_ = client.shard.held_out
     models = inputs["weights"], own_weights(client, inputs)
-    # A simulated client's can be made again at any time, and thousands would fill the disk.
+    # A simulated client stores no personal model, since thousands would fill the disk.
     kept = {} if client.shard.is_simulated else trees.flatten({"kept": models[1]})
     if not len(rows):
         return spec() | kept
@@ -20,7 +20,7 @@ def run(client: Client, inputs: Inputs) -> Arrays:
 
 
 def own_weights(client: Client, inputs: Inputs) -> Arrays:
-    """A client that has never trained, and so recalls nothing, has the global model."""
+    """Returns a client's personal weights, or the global ones if it has never trained."""
     if not client.kept:
         return inputs["weights"]
     return client.worker.plan.personal(weights=inputs["weights"], client_state=client.kept)

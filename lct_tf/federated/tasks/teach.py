@@ -1,4 +1,4 @@
-"""Asking the teacher about the client's images, or views of them. The client keeps the answers."""
+"""Runs the teacher on the client's images, or on views of them. The client keeps the logits."""
 
 import numpy as np
 

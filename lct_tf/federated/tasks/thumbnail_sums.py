@@ -1,4 +1,4 @@
-"""The sums that say what the training images look like from afar."""
+"""Sums the training images' thumbnails, for the test that detects unfamiliar images."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from lct_tf.on_device.scripts import Script, call, numbers, rows
 from lct_tf.training.solved_head import triangle
 from lct_tf.trees import Arrays
 
-# A real client's. With more images than a thumbnail has blocks, the sums do not determine any.
+# A real client needs this many. With more images than blocks, the sums determine no image.
 FEWEST_IMAGES = 100
 
 
@@ -27,7 +27,7 @@ def run(client: Client, inputs: Inputs) -> Arrays:
 
 
 def message(count: int, total: np.ndarray, products: np.ndarray) -> Arrays:
-    """Counts brightness from 0 to 1, which fits the range of a secure sum."""
+    """Builds the answer, with brightness scaled to 0-1 to fit the range of a secure sum."""
     return {
         "count": np.asarray(count, np.int64),
         "message/total": total.astype(float) / 255,

@@ -1,4 +1,4 @@
-"""One round of local training, on the client's own images and any that help it out."""
+"""Runs one round of local training, on the client's images and any shared or generated ones."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from lct_tf.on_device.training import Training
 from lct_tf.runs.divergence import not_finite
 from lct_tf.trees import Arrays
 
-_ACCURACY = "last_accuracy"  # In a client's state, beside the algorithm's own.
+_ACCURACY = "last_accuracy"  # A key in a client's state, beside the algorithm's own.
 _CERTAIN = 30  # The logit of the label, where no teacher has seen the image.
 
 
@@ -78,7 +78,7 @@ def _data(client: Client, inputs: Inputs) -> Arrays:
     parts = [(each.images(client.worker.images), each.labels) for each in shard.shared]
     positions, kept = client.drawn("draw", number), client.kept
     taught = kept.get("teacher_logits")
-    if "views" in kept:  # The next ones that the teacher has seen stand in for its own images.
+    if "views" in kept:  # The teacher's next views replace the client's own images.
         turn = ((number - 1) * len(positions) + np.arange(len(positions))) % len(kept["views"])
         parts, positions = [(kept["views"][turn], kept["labels"][turn]), *parts], positions[:0]
     else:

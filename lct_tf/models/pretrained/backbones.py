@@ -73,11 +73,11 @@ class Convolution(NamedTuple):
 class Backbone(NamedTuple):
     layers: list[Convolution]
     weights: list[Arrays]  # Each layer's kernel and bias.
-    classifier: Arrays  # The maker's own, on the mean of the last map, if it has a simple one.
+    classifier: Arrays  # The original head, if it is a single layer after the pooling.
     credit: str
 
     def architecture(self) -> str:
-        """Describes it as JSON, which a run stores so as to open without the file."""
+        """Returns the architecture as JSON, which a run stores so as to open without the file."""
         described = {"family": FAMILY, "arguments": {"layers": self.layers}}
         return json.dumps(described | {"image_size": IMAGE_SIZE, "credit": self.credit})
 
@@ -96,7 +96,7 @@ def absolute(name: str) -> str:
 
 
 def read_backbone(name: str) -> Backbone:
-    """Takes a key of `BACKBONES`, which is downloaded once, or the path of a file."""
+    """Reads a backbone by its key in `BACKBONES`, which is downloaded once, or by its path."""
     path = _downloaded(BACKBONES[name]) if name in BACKBONES else files.user_path(name)
     if not path.is_file():
         raise InputError(

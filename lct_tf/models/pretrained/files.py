@@ -24,7 +24,7 @@ def is_named(name: str) -> bool:
 
 
 def _is_on_hub(name: str) -> bool:
-    """Says whether it is a Hub name. One that starts with a local folder is a mistyped path."""
+    """Tells whether a name is on the Hub. One that starts with a local folder is a typo."""
     return bool(_HUB_NAME.fullmatch(name)) and not os.path.isdir(name.partition("/")[0])
 
 
@@ -60,7 +60,7 @@ def read_tensors(source: str) -> Arrays:
 
 
 def _check_download(path: Path, content: bytes) -> None:
-    """Checks the SHA-256 by which Hugging Face names a file in its cache, but does not check it."""
+    """Verifies a download against the SHA-256 that names it in Hugging Face's cache."""
     blob = path.parent / path.readlink() if path.is_symlink() else path
     if re.fullmatch("[0-9a-f]{64}", blob.name) and hashlib.sha256(content).hexdigest() != blob.name:
         raise InputError(

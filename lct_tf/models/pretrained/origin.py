@@ -7,7 +7,7 @@ from lct_tf.models.registry import PHOTO_MODELS, is_pretrained
 
 
 def architecture_of(model: str, backbone: str | None) -> str:
-    """Returns it as JSON, or nothing for a model that starts at random."""
+    """Returns the pre-trained architecture as JSON, or "" for a randomly initialized model."""
     if backbone and model not in PHOTO_MODELS:
         raise InputError(f"--backbone goes with --model={' or '.join(PHOTO_MODELS)}, not {model}.")
     if backbone:

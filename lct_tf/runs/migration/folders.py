@@ -50,7 +50,7 @@ def upgraded(folder: RunFolder) -> Iterator[None]:
 
 
 def upgrade_if_idle(folder: RunFolder) -> None:
-    """Leaves a folder alone if a run is still going in it."""
+    """Upgrades a folder, unless a run is still going in it."""
     if folder.holds_run() or folder.site_model_file.exists():
         with contextlib.suppress(InputError), upgraded(folder):
             pass
@@ -123,7 +123,7 @@ def _upgrade_site(folder: RunFolder) -> None:
 
 
 def _sure_guarantee(config: dict[str, Any]) -> dict[str, Any] | None:
-    """Sites were not told the guarantee. Without --start, it surely held for each image."""
+    """Infers the guarantee that an older site was not told. It is known only without --start."""
     settings = config["settings"]
     if not settings.get("epsilon") or "start" in config["given"]:
         return None
@@ -168,7 +168,7 @@ def _upgrade_weights(folder: RunFolder) -> None:
 
 
 def _refiled(arrays: Arrays, frozen_names: Callable[[], Collection[str]]) -> Arrays:
-    """Files frozen weights under their own kind. Only a layer that trains nothing can have any."""
+    """Moves frozen weights from "statistics/", where format 1 kept them, to "frozen/"."""
     trained = {path.partition("trainable/")[2].rpartition(".")[0] for path in arrays}
     refiled = {}
     for path, array in arrays.items():
