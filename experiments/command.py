@@ -159,9 +159,8 @@ def described(each: Option) -> str:
         text += f" One of: {', '.join(each.rule.choices)}."
     if each.name in recipes.DECIDED:
         return text + " The recipe has a default."
-    return text + f" Default: {each.default}." * (
-        each.default is not None and each.kind is not bool
-    )
+    has_default = each.default is not None and each.kind is not bool
+    return f"{text} Default: {each.default}." if has_default else text
 
 
 def flag_of(each: Option) -> str:

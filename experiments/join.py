@@ -8,16 +8,7 @@ from lct_tf.report.wording import SCORE_TITLES, score
 from lct_tf.settings import JOIN_OPTIONS
 
 from .command import Command
-from .text import (
-    judged,
-    listing,
-    number,
-    paragraphs,
-    privacy_rows,
-    run_folder,
-    score_rows,
-    table,
-)
+from .text import judged, listing, number, paragraphs, privacy_rows, run_folder, score_rows, table
 
 _NOTES = """\
   lct join north.invitation --dataset=scans

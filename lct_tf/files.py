@@ -183,6 +183,5 @@ def reading(name: object) -> Iterator[None]:
         yield
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-        raise InputError(
-            f"Cannot read {getattr(error, 'filename', None) or name}: {cause}."
-        ) from error
+        file = getattr(error, "filename", None) or name
+        raise InputError(f"Cannot read {file}: {cause}.") from error

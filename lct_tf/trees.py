@@ -29,11 +29,8 @@ def branch(flat: Mapping[str, Any], path: str) -> dict[str, Any]:
 
 
 def all_finite(arrays: Arrays) -> bool:
-    return all(
-        np.isfinite(array).all()
-        for array in map(np.asarray, arrays.values())
-        if array.dtype.kind == "f"
-    )
+    floats = (each for each in map(np.asarray, arrays.values()) if each.dtype.kind == "f")
+    return all(np.isfinite(each).all() for each in floats)
 
 
 def total(parts: Iterable[Arrays]) -> Arrays:

@@ -21,10 +21,8 @@ def as_tensors(program: Program, rate: float, state: Tree, clients: Sequence[Any
     if not given or not all(isinstance(each, Mapping) and "data" in each for each in given):
         raise InputError('Each client must be a tf.data.Dataset, or a dictionary with "data".')
     data = [_fields(each, tuple(specs["images"].shape[1:])) for each in given]
-    labels, classes = (
-        np.concatenate([each["labels"] for each in data]),
-        specs["class_shares"].shape[0],
-    )
+    labels = np.concatenate([each["labels"] for each in data])
+    classes = specs["class_shares"].shape[0]
     if not 0 <= labels.min() <= labels.max() < classes:
         raise InputError(
             f"The model has {classes} classes, and the labels run from {labels.min()} to "

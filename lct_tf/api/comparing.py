@@ -77,12 +77,8 @@ def compare(
             runs = [trials.run(variant.name, chosen, seed) for seed in seeds]
             tuned = {key: chosen[key] for key, values in variant.values.items() if len(values) > 1}
             entries.append(Entry(variant.name, tuned, runs, trials.scores_clients))
-        summary: dict[str, Any] = {
-            "folder": str(out.path),
-            "seeds": seeds,
-            "spread": comparison.spread,
-        }
-        summary |= summarize(entries, comparison.target)
+        about = {"folder": str(out.path), "seeds": seeds, "spread": comparison.spread}
+        summary = about | summarize(entries, comparison.target)
         write_comparison(out.path, summary, entries)
     return summary
 
@@ -116,9 +112,8 @@ def _check_pairing(every: list[tuple[str, dict[str, Any]]], seeds: list[int]) ->
             config, dataset = configure(given | {"seed": seed})
             history = lineage.inherited(config.settings, dataset).history
             test = split_dataset(dataset, config.settings.splits, seed, history).test
-            other, theirs = first.setdefault(
-                (dataset.fingerprint, config.settings.splits), (name, test)
-            )
+            key = dataset.fingerprint, config.settings.splits
+            other, theirs = first.setdefault(key, (name, test))
             if not np.array_equal(test, theirs):
                 raise InputError(
                     f"With seed {seed}, {other!r} and {name!r} would have different test images, "
@@ -139,10 +134,8 @@ def _warn_of_unlike_defaults(
             taken[key].setdefault(defaults[key], f"{defaults[key]} for {name!r} with seed {seed}")
     for key, cases in taken.items():
         if len(cases) > 1:
-            listed = ", and ".join(cases.values())
-            _log.warning(
-                "The default --%s is %s. Give one, to compare like with like.", key, listed
-            )
+            both = ", and ".join(cases.values())
+            _log.warning("The default --%s is %s. Give one, to compare like with like.", key, both)
 
 
 def _joined(common: dict[str, Any], candidate: dict[str, Any]) -> dict[str, Any]:

@@ -121,13 +121,8 @@ def _of_run(
     usual = {} if wanted.new_data else {"group_column": model.data.group_column}
     settings = (config := config.scored_with(usual | given)).settings
     positive_position(config.class_names, settings.scoring.positive_class)
-    content = model.file and model.file.content
-    inputs = {
-        "weights": model.weights,
-        "split": split,
-        "simulate": wanted.simulate,
-        "file": content,
-    }
+    inputs: dict[str, Any] = {"weights": model.weights, "split": split, "simulate": wanted.simulate}
+    inputs["file"] = model.file and model.file.content
     with contextlib.ExitStack() as stack:
         runner = runner or stack.enter_context(running_workers(settings, Execution.pick(given)))
         backend = Simulated(runner, RunFolder(model.path), dataset, partition)
@@ -148,9 +143,8 @@ def _of_file(
     rule, scoring = read_rule(model.file.content), ScoringSettings.pick(given)
     point, labels = (rule or {}).get("operating_point") or {}, scored.predictions.labels
     positive = scoring.positive_class or point.get("positive_class")
-    scores = scored.scores(
-        Scorer(model.class_names, np.bincount(labels), positive), scoring.group_names
-    )
+    scorer = Scorer(model.class_names, np.bincount(labels), positive)
+    scores = scored.scores(scorer, scoring.group_names)
     counts = reliability.count_answers(*scored.exported, labels)
     scores |= reliability.scores(counts, "unsure" in model.file.model.output_names)
     scores |= {"rule": rule, "group_column": given.get("group_column")}

@@ -34,9 +34,8 @@ def export_model(
     A few images of `dataset`, a `tf.data.Dataset` or a `ClientData`, give the int8 ranges, and all
     of them check the file in LiteRT. The options are `int8_calibration` and `max_int8_drop`.
     """
-    settings = ExportSettings(
-        **accept(options, ExportSettings.only("int8_calibration", "max_int8_drop"))
-    )
+    given = accept(options, ExportSettings.only("int8_calibration", "max_int8_drop"))
+    settings = ExportSettings(**given)
     file, classes = files.destination(path, ".tflite"), model.output_shape[-1]
     names = list(map(str, range(classes) if class_names is None else class_names))
     images, labels = arrays_of(dataset, tuple(model.input_shape[1:]))

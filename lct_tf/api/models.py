@@ -64,10 +64,9 @@ def _built(given: dict[str, Any], architecture: str) -> "keras.Model":
     shape = ShapeSettings.pick(given)
     image_shape = shape.image_size, shape.image_size, shape.channels
     quiet.import_tensorflow()
+    spec = ModelSpec(ModelSettings.pick(given), image_shape, shape.classes, architecture)
     with quiet.muted_stderr():  # The first variable makes TensorFlow look for devices.
-        return ModelSpec(
-            ModelSettings.pick(given), image_shape, shape.classes, architecture
-        ).build()
+        return spec.build()
 
 
 def list_models(model: str | None = None, **options: Any) -> list[dict[str, Any]]:

@@ -65,9 +65,8 @@ class NewData:
             dataset = self._read(first)
         except Question as question:  # Every image is scored, so any answer about splits will do.
             answers = [dict(each.options) for each in question.readings]
-            if not answers or not all(
-                name.startswith("split_") for each in answers for name in each
-            ):
+            names = [name for each in answers for name in each]
+            if not answers or not all(name.startswith("split_") for name in names):
                 raise
             self.settings = dataclasses.replace(self.settings, **answers[0])
             dataset = self._read(first)
@@ -120,9 +119,8 @@ class NewData:
         probabilities, chosen, unsure = map(np.concatenate, zip(*parts, strict=True))
         places = np.array(list(map(classes.index, model.class_names)))
         answers = Answers(probabilities @ np.eye(len(classes))[places], places[chosen], unsure)
-        return Scored(
-            dataclasses.replace(with_aliases(dataset), class_names=[*classes]), self.rows, answers
-        )
+        renamed = dataclasses.replace(with_aliases(dataset), class_names=[*classes])
+        return Scored(renamed, self.rows, answers)
 
     @contextlib.contextmanager
     def as_taken_by(self, model: Model) -> Iterator[tuple[Dataset, Partition]]:

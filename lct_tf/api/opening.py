@@ -67,9 +67,8 @@ class Model:
             return self.file.preparation
         if self.config and self.config.bit_depths:
             return Preparation.of(self.config)
-        return Preparation(
-            self.config.settings.data.max_crop if self.config else 1, self.data.bit_depths
-        )
+        max_crop = self.config.settings.data.max_crop if self.config else 1
+        return Preparation(max_crop, self.data.bit_depths)
 
 
 def open_model(given: str | os.PathLike[str], moved: MovedData, is_run: bool) -> Model:

@@ -16,12 +16,7 @@ from lct_tf.pipeline import export
 from lct_tf.runs.folder import RunFolder
 from lct_tf.runs.migration.folders import upgrade_if_idle, upgraded
 from lct_tf.runs.result import Result
-from lct_tf.settings import (
-    EXPORT_OPTIONS,
-    Execution,
-    ExportSettings,
-    MovedData,
-)
+from lct_tf.settings import EXPORT_OPTIONS, Execution, ExportSettings, MovedData
 from lct_tf.stages.checked_files import calibration
 from lct_tf.stages.rule_options import rule_options
 from lct_tf.stages.run import Run

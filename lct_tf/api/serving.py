@@ -102,14 +102,12 @@ def _coordinate(
         found = shake_hands(manager, config.class_names, terms, took_part)
         manager.link.sites[:] = found.partition.client_names.tolist()
         agreed = at_sites.consented(given, found.partition, found.image_shape, found.withheld)
-        return dataclasses.replace(
-            agreed, notes=found.notes, bit_depths=found.bit_depths
-        ), found.partition
+        agreed = dataclasses.replace(agreed, notes=found.notes, bit_depths=found.bit_depths)
+        return agreed, found.partition
 
     def connect(agreed: RunConfig, partition: Partition) -> Sites:
-        sites = Sites(
-            runner, folder, manager, partition, terms | {"image_shape": agreed.image_shape}
-        )
+        with_shape = terms | {"image_shape": agreed.image_shape}
+        sites = Sites(runner, folder, manager, partition, with_shape)
         if agreed.settings.aggregation.epsilon and folder.ledger():
             sites.asked_for_sums.update(partition.client_names.tolist())
         # An interrupted run resumes with a quorum. Any other first waits for every site.
@@ -118,9 +116,8 @@ def _coordinate(
 
     with contextlib.closing(LocalRunner(1)) as runner:
         # If the run is finished, only the sites that missed the model are left to serve.
-        if folder.handout_file.exists() and (
-            result := as_exported(folder, config, ExportSettings.pick(given))
-        ):
+        is_handed_out = folder.handout_file.exists()
+        if is_handed_out and (result := as_exported(folder, config, ExportSettings.pick(given))):
             sites = connect(config, folder.partition())
             sites.handout(Run(folder, config, sites).job).resume()
             return result

@@ -62,9 +62,8 @@ def train(*, on_round: OnRound | None = None, **options: Any) -> Result:
 
 def _run(given: dict[str, Any], on_round: OnRound | None) -> Result:
     is_resumed = "out" in given and RunFolder(given["out"]).holds_run()
-    with trained_run(
-        given, on_round=on_round, recipe=None if is_resumed else recipe_for(given)
-    ) as run:
+    recipe = None if is_resumed else recipe_for(given)
+    with trained_run(given, on_round=on_round, recipe=recipe) as run:
         return pipeline.finish(run)
 
 

@@ -151,9 +151,7 @@ class RemoteBackend(Backend):
     ) -> dict[int, Arrays]:
         """Gathers the per-patient sums for the intervals, or nothing if any site fails."""
         asked = [n for n, each in answers.items() if each["patients"] < each["confusion"].sum()]
-        pooled = {
-            path: each for path, each in total.items() if path.endswith(("confusion", "odds"))
-        }
+        pooled = {path: total[path] for path in total if path.endswith(("confusion", "odds"))}
         request = {**inputs, "pooled": pooled}
         found = dict(self.gather(patient_sums.TASK, request, asked, needed=0)) if asked else {}
         if len(found) < len(asked):

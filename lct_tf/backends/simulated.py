@@ -80,9 +80,8 @@ class Simulated(Backend):
             shard = self._shard(client, split)._replace(unlabelled=extra.get(client))
             return task.name, shard, kept, asked[client]
 
-        for client, answer in zip(
-            asked, self.runner.map(perform, map(call_of, asked)), strict=True
-        ):
+        answers = self.runner.map(perform, map(call_of, asked))
+        for client, answer in zip(asked, answers, strict=True):
             yield client, self.folder.client_store(client).keep(asked[client], answer)
 
     def scores(self, answers: Mapping[int, Arrays], inputs: Inputs) -> dict[str, Any]:
@@ -134,10 +133,8 @@ class Simulated(Backend):
         settings, partition = self.job.config.settings, self.partition
         if not (folder := settings.extra_data.unlabelled):
             return {}
-        held_out, like = (
-            np.r_[partition.validation, partition.test],
-            self._dataset_for(self.job.config),
-        )
+        held_out = np.r_[partition.validation, partition.test]
+        like = self._dataset_for(self.job.config)
         file, rows = load_unlabelled(folder, like, held_out, settings.data.bit_depth)
         rows = seeds.generator(settings.method.seed, "unlabelled").permutation(rows)
         parts = np.split(rows, partition.client_starts[1:-1] * len(rows) // len(partition.train))
@@ -168,9 +165,8 @@ class Simulated(Backend):
         mix = partition.class_counts[client] / partition.client_sizes[client]
         test = seeds.generator(settings.method.seed, "exam").permutation(test)
         wanted = {n: math.ceil(_DRAWN_TEST_IMAGES * mix[n]) for n in np.flatnonzero(mix)}
-        rows = np.concatenate(
-            [test[dataset.labels[test] == n][:most] for n, most in wanted.items()]
-        )
+        by_class = [test[dataset.labels[test] == n][:most] for n, most in wanted.items()]
+        rows = np.concatenate(by_class)
         labels = dataset.labels[rows]
         return HeldOut(rows, labels, mix[labels] / np.bincount(labels)[labels])
 

@@ -58,9 +58,8 @@ def consented(
         _log.warning(
             "The last layer is not solved, which costs accuracy under skew. That needs %s.", want
         )
-        config = dataclasses.replace(
-            configured(given | {"solve_head": False}, partition, image_shape), given=config.given
-        )
+        unsolved = configured(given | {"solve_head": False}, partition, image_shape)
+        config = dataclasses.replace(unsolved, given=config.given)
     return config
 
 

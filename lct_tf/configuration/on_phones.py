@@ -7,12 +7,7 @@ from lct_tf.data.partitions import Partition
 from lct_tf.errors import InputError
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
-from lct_tf.settings import (
-    CoordinatorSettings,
-    ExportSettings,
-    MethodSettings,
-    PhoneSettings,
-)
+from lct_tf.settings import CoordinatorSettings, ExportSettings, MethodSettings, PhoneSettings
 
 _FOR_SITES = "sites", "revoke", "invite", "group_duplicates"
 

@@ -12,10 +12,8 @@ from lct_tf.settings import Settings
 
 def backbone_config(student: RunConfig) -> RunConfig:
     """Configures the run that trains a pre-trained teacher's head, at the student's clients."""
-    settings = student.settings
-    kind = (
-        "backbone" if backbones.is_named(teacher := str(settings.extra_data.teacher)) else "model"
-    )
+    settings, teacher = student.settings, str(student.settings.extra_data.teacher)
+    kind = "backbone" if backbones.is_named(teacher) else "model"
     own = {kind: teacher, "head_only": True, "seed": settings.method.seed}
     own |= {"clients_per_round": str(settings.partition.clients)} | vars(settings.aggregation)
     has_consent = settings.method.solve_head or settings.method.solve_first
@@ -44,8 +42,7 @@ def teacher_view(student: RunConfig, teacher: RunFolder) -> RunConfig:
             f"The teacher {teacher.path} takes images of {theirs.image_shape}, "
             f"and these are {student.image_shape}."
         )
-    taken = {
-        name: vars(theirs)[name] for name in ("image_shape", "architecture", "code_fingerprint")
-    }
+    names = "image_shape", "architecture", "code_fingerprint"
+    taken = {name: getattr(theirs, name) for name in names}
     settings = dataclasses.replace(student.settings, model=theirs.settings.model)
     return dataclasses.replace(student, settings=settings, **taken)

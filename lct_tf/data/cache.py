@@ -65,9 +65,8 @@ def kept(source: Source, settings: DataSettings) -> Path:
 
 
 def _intact(folder: Path) -> Dataset | None:
-    with contextlib.suppress(
-        OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile
-    ):
+    damage = OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile
+    with contextlib.suppress(*damage):
         if (folder / _CHECKSUM_FILE).read_bytes() == _names_checksum(folder):
             return Dataset.open(folder)
     return None

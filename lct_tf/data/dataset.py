@@ -83,9 +83,8 @@ class Dataset:
         """Returns each image's label, client, patient or group as text, or "" if unknown."""
         names = self.class_names if role == "label" else getattr(self, f"{role}_names")
         positions = getattr(self, f"{role}s")
-        return np.array([*names, ""])[
-            np.full(len(self.labels), -1) if positions is None else positions
-        ]
+        positions = np.full(len(self.labels), -1) if positions is None else positions
+        return np.array([*names, ""])[positions]
 
     def file_names(self, rows: Iterable[int]) -> list[str]:
         names = list(self.image_file.names())

@@ -37,9 +37,8 @@ class SplitHistory:
         by_row = splits.by_row(len(dataset.labels))
         # An image that the data itself puts in both train and test keeps its test copy.
         given = dataset.digests[(by_row == Split.TEST) & (dataset.splits == Split.TEST)]
-        images = cls._tidied(
-            dataset.digests, np.where(np.isin(dataset.digests, given), Split.TEST, by_row)
-        )
+        splits_kept = np.where(np.isin(dataset.digests, given), Split.TEST, by_row)
+        images = cls._tidied(dataset.digests, splits_kept)
         named = dataset.patients >= 0
         patients = cls._tidied(_patient_digests(dataset)[named], by_row[named])
         sizes, max_crops = frozenset([dataset.image_shape[:2]]), frozenset([dataset.max_crop])
@@ -57,10 +56,8 @@ class SplitHistory:
         files.write_arrays(path, vars(self) | listed)
 
     def __add__(self, other: "SplitHistory") -> "SplitHistory":
-        both = self._tidied(
-            np.concatenate([self.digests, other.digests]),
-            np.concatenate([self.splits, other.splits]),
-        )
+        digests = np.concatenate([self.digests, other.digests])
+        both = self._tidied(digests, np.concatenate([self.splits, other.splits]))
         sizes, max_crops = self.sizes | other.sizes, self.max_crops | other.max_crops
         return dataclasses.replace(both, sizes=sizes, max_crops=max_crops)
 
@@ -105,10 +102,8 @@ class SplitHistory:
 def _patient_digests(dataset: Dataset) -> np.ndarray:
     """Hashes each image's patient together with its client, since clients may reuse ids."""
     clients, patients = [*dataset.client_names, ""], [*dataset.patient_names, ""]
-    pairs, pair_of = np.unique(
-        (dataset.patients + 1).astype(np.int64) * len(clients) + dataset.clients + 1,
-        return_inverse=True,
-    )
+    codes = (dataset.patients + 1).astype(np.int64) * len(clients) + dataset.clients + 1
+    pairs, pair_of = np.unique(codes, return_inverse=True)
     names = (
         json.dumps([clients[pair % len(clients) - 1], patients[pair // len(clients) - 1]])
         for pair in pairs.tolist()

@@ -42,9 +42,8 @@ def in_pixels(raw: Iterable[tuple[Batch, float]]) -> Iterator[Batch]:
     """Converts batches to uint8 pixels. Each comes with its dataset's brightest value."""
     for batch, brightest in raw:
         depths = [bits_for(brightest)] if brightest > 255 else []
-        yield batch._replace(
-            images=as_pixels(np.asarray(batch.images), brightest), bit_depths=depths
-        )
+        images = as_pixels(np.asarray(batch.images), brightest)
+        yield batch._replace(images=images, bit_depths=depths)
 
 
 def as_pixels(images: np.ndarray, brightest: float) -> np.ndarray:

@@ -110,9 +110,8 @@ def load_rows(settings: DataSettings, rows: np.ndarray) -> Dataset:
     pixels = [images[row] for row in rows]
     batch = Batch(pixels, whole.labels[rows], whole.splits[rows], clients, patients, names, groups)
     source = Source(whole.name, whole.fingerprint, lambda: Contents([batch], whole.class_names))
-    return dataclasses.replace(
-        cache.cached(source, settings, rows.tolist()), bit_depths=whole.bit_depths
-    )
+    part = cache.cached(source, settings, rows.tolist())
+    return dataclasses.replace(part, bit_depths=whole.bit_depths)
 
 
 def resized(
@@ -136,9 +135,8 @@ def _stored_object(path: Path, settings: DataSettings) -> Dataset:
 def announce(dataset: Dataset) -> None:
     """Says what the reader decided and left out, also when the dataset comes from the cache."""
     if sources := [f"{role}s from {source}" for role, source in dataset.sources.items()]:
-        _log.info(
-            "Taking %s.", printable("; ".join(sorted(sources, key=lambda each: each[0] != "l")))
-        )
+        labels_first = sorted(sources, key=lambda each: each[0] != "l")
+        _log.info("Taking %s.", printable("; ".join(labels_first)))
     for note in dataset.notes:
         _log.info("%s", printable(note))
     for warning in dataset.warnings:

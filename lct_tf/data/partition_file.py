@@ -53,9 +53,8 @@ def write_partition(path: Path, dataset: Dataset, partition: Partition) -> None:
         raise InputError("A partition under --resplit cannot be written: it has held-out images.")
     positions = is_counted.cumsum() - 1
     shares = np.split(positions[partition.train], partition.client_starts[1:-1])
-    clients = dict(
-        zip(partition.client_names.tolist(), map(np.ndarray.tolist, shares), strict=True)
-    )
+    names = partition.client_names.tolist()
+    clients = {name: share.tolist() for name, share in zip(names, shares, strict=True)}
     drawn = {name: getattr(partition, name) for name in _HELD_OUT}
     drawn = {name: positions[rows[is_counted[rows]]].tolist() for name, rows in drawn.items()}
     ids = _ids(dataset, np.flatnonzero(is_counted))
@@ -180,11 +179,10 @@ def _read(path: Path) -> _Stored:
         clients = {"": clients}
     for name, positions in clients.items():
         _positions(positions, "each client", path)
-        is_unclear = (
-            _split_keyed(name) and not has_held_out
-            if group
-            else split_of(name) not in ("", "train")
-        )
+        if group:
+            is_unclear = bool(_split_keyed(name)) and not has_held_out
+        else:
+            is_unclear = split_of(name) not in ("", "train")
         if is_unclear:
             raise InputError(
                 f"In {path}, is {name!r} a client or held out? Write the file as "

@@ -26,11 +26,8 @@ def save_npz(path: Path, dataset: Dataset, splits: Splits) -> None:
                     member.write(chunk.tobytes())
 
         add("class_names", len(dataset.class_names), [np.array(dataset.class_names)])
-        for prefix, rows in (
-            ("train", splits.train),
-            ("val", splits.validation),
-            ("test", splits.test),
-        ):
+        by_prefix = {"train": splits.train, "val": splits.validation, "test": splits.test}
+        for prefix, rows in by_prefix.items():
             if not len(rows):
                 continue
             pieces = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))

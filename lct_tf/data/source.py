@@ -64,9 +64,7 @@ class Contents:
     skipped: list[Skipped] = dataclasses.field(default_factory=list)  # Grows as batches are read.
     notes: list[str] = dataclasses.field(default_factory=list)  # What the reader had to decide.
     sources: dict[str, str] = dataclasses.field(default_factory=dict)  # Each column's origin.
-    suspected: Sequence[
-        Reading
-    ] = ()  # Possible patient ids, for a private run.
+    suspected: Sequence[Reading] = ()  # Possible patient ids, for a private run.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -191,9 +191,8 @@ def _draw_independently(
     ]
     splits = np.where(given == Split.UNASSIGNED, Split.TRAIN, given)
     spared = CONFIDENCE_SHARE * bool(settings.confidence_images)
-    earlier = _first_in_group(
-        _earlier(dataset, given, history), patients_of(dataset, settings.local_patient_ids)
-    )
+    patient_of = patients_of(dataset, settings.local_patient_ids)
+    earlier = _first_in_group(_earlier(dataset, given, history), patient_of)
     splits[(splits == Split.TEST) & (earlier == Split.TRAIN)] = Split.TRAIN
     for split, fraction in (
         (Split.TEST, settings.test_fraction),

@@ -70,12 +70,8 @@ def store(
     if len(patient_names) == 1:
         contents.notes.append("All patient ids are the same, so they are not used.")
         persons[:], patient_names = -1, []
-    arrays = {
-        "labels": numbers,
-        "splits": splits.numbered(int),
-        "clients": owners,
-        "patients": persons,
-    }
+    by_row = splits.numbered(int)
+    arrays = {"labels": numbers, "splits": by_row, "clients": owners, "patients": persons}
     for column, lacking in (
         ("patients", "have no patient, and are split one by one"),
         ("splits", "have no split, and are for training unless their patient has one"),
@@ -89,6 +85,7 @@ def store(
             "with values in that column. The names of patients or files would get into the report."
         )
     files.write_arrays(folder / COLUMNS_FILE, arrays | {"digests": digests, "groups": cells})
+    knows_patients = persons.min() >= 0 and "own ids" in contents.sources.get("patient", "")
     about = {
         "name": source.name,
         "shape": image_file.shape,
@@ -99,9 +96,7 @@ def store(
         "skipped": [(file, f"{why} {detail}".strip()) for file, why, detail in contents.skipped],
         "skipped_counts": collections.Counter(each.reason for each in contents.skipped),
         "notes": contents.notes,
-        "suspected_groups": contents.suspected
-        if persons.min() < 0 or "own ids" not in contents.sources.get("patient", "")
-        else [],
+        "suspected_groups": [] if knows_patients else contents.suspected,
         "sources": contents.sources,
         "bit_depths": depths_to_keep(bit_depths, settings.bit_depths),
         "warnings": blank_notes(image_file.map(), image_file.names()),

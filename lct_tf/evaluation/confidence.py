@@ -140,9 +140,6 @@ def rule_from_description(description: dict[str, Any] | None, class_names: Seque
     if point := description["operating_point"]:
         positive = class_names.index(point["positive_class"])
         shift = -point["log_odds"] * np.eye(2, dtype=np.float32)[positive]
-        rule |= {
-            "shift": shift,
-            "positive": positive,
-            "target": {point["target"]: point["at_least"]},
-        }
+        target = {point["target"]: point["at_least"]}
+        rule |= {"shift": shift, "positive": positive, "target": target}
     return {path: np.asarray(each) for path, each in trees.flatten(rule).items()}

@@ -77,11 +77,7 @@ def score_counts(
         "baseline_accuracy": float(confusion[commonest].sum() / confusion.sum()),
         "baseline_class": class_names[commonest],
         "auc": float(np.mean(areas)) if areas else None,
-        "positive_class": None,
-        "sensitivity": None,
-        "specificity": None,
-        "ppv": None,
-        "npv": None,
+        **dict.fromkeys(("positive_class", "sensitivity", "specificity", "ppv", "npv")),
         "by_class": by_class,
         "confusion": confusion.tolist(),
     }

@@ -49,9 +49,8 @@ def round_plan(engine: str, job: Job) -> RoundPlan:
     # The lock lets concurrent runs compile a shared plan only once.
     with FileLock(files.cache_folder("locks") / key[:2], mode=files.PRIVATE):
         # A user's file may import others, whose changes the key would miss.
-        is_reusable = path in _compiled_here or not any(
-            map(user_code.is_named, settings.code_names)
-        )
+        has_user_code = any(map(user_code.is_named, settings.code_names))
+        is_reusable = path in _compiled_here or not has_user_code
         if is_reusable and (stored := files.read_checked(path)):
             return RoundPlan.from_json(stored.decode())
         _log.info("Compiling the round with the %s engine.", engine)

@@ -158,9 +158,8 @@ class MapReducePlan(RoundPlan):
             largest = (np.abs(each).max() for each in branch(summed, "message").values())
             if max(summed["weight"], *largest) > SECURE_SUM_BOUND:
                 raise RunError("An update is too large for --secure_sum, which would clip it.")
-        return _update(
-            self.encode(result=result, parameters=branch(download, "parameters")), result
-        )
+        encoded = self.encode(result=result, parameters=branch(download, "parameters"))
+        return _update(encoded, result)
 
     def received(self, state: Arrays, update: Arrays) -> Arrays:
         return branch(update, "message")

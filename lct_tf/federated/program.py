@@ -123,13 +123,12 @@ class Program:
 
         init_server, state = self.init_server
         sent = {key: specs for key, specs in result.items() if key != "state"}
+        init_client, client_state = self.init_client
         return RoundPlan(
             init_server=init_server,
-            init_client=self.init_client[0],
+            init_client=init_client,
             restructure=trace(restructure, state=state)[0],
-            personal=trace(personal, weights=self.weight_specs, client_state=self.init_client[1])[
-                0
-            ],
+            personal=trace(personal, weights=self.weight_specs, client_state=client_state)[0],
             broadcast=broadcast,
             train=train,
             expand=trace(expand, compact=result.get("compact", {}), state=state)[0],

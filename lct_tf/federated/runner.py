@@ -66,10 +66,9 @@ def gpu_environment(worker: int, gpus: int) -> dict[str, str]:
 
 class LocalRunner:
     def __init__(self, workers: int, threads: int = 1, gpus: int = 0) -> None:
-        self._children = Children(
-            "Worker",
-            (worker_environment(threads) | gpu_environment(n, gpus) for n in range(workers)),
-        )
+        shared = worker_environment(threads)
+        environments = (shared | gpu_environment(n, gpus) for n in range(workers))
+        self._children = Children("Worker", environments)
 
     def install(self, make_worker: Callable[..., Any], *arguments: Any) -> None:
         self._children.settle()

@@ -55,7 +55,6 @@ def calibration_sample(client_sizes: np.ndarray, seed: int) -> dict[int, np.ndar
 def faulty_clients(settings: Settings) -> set[int]:
     if not settings.partition.faulty_clients:
         return set()
-    order = seeds.generator(settings.method.seed, "faults").permutation(
-        settings.partition.clients or 1
-    )
+    draws = seeds.generator(settings.method.seed, "faults")
+    order = draws.permutation(settings.partition.clients or 1)
     return set(order[: settings.partition.faulty_clients].tolist())

@@ -135,8 +135,7 @@ def _are_losses(answer: Arrays) -> bool:
 
 def _outliers(norms: Mapping[int, float], least: float = 0) -> set[int]:
     def usual(client: int) -> float:
-        return statistics.median_low(
-            [norms[other] for other in norms if other != client] or [np.inf]
-        )
+        others = [norms[other] for other in norms if other != client]
+        return statistics.median_low(others or [np.inf])
 
     return {client for client, norm in norms.items() if norm > max(least, _ABSURD * usual(client))}

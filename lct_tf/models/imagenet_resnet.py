@@ -22,9 +22,8 @@ def build(
 ) -> keras.Model:
     def block(maps: tf.Tensor, name: str, width: int, stride: int) -> tf.Tensor:
         plain = (width, 3, stride), (width, 3, 1)
-        shapes = (
-            ((width, 1, 1), (width, 3, stride), (4 * width, 1, 1)) if has_bottlenecks else plain
-        )
+        bottleneck = (width, 1, 1), (width, 3, stride), (4 * width, 1, 1)
+        shapes = bottleneck if has_bottlenecks else plain
         inner = maps
         for n, shape in enumerate(shapes, start=1):
             names, is_last = (f"{name}.conv{n}", f"{name}.bn{n}"), n == len(shapes)

@@ -28,10 +28,8 @@ def build(name: str, image_shape: tuple[int, int, int], classes: int) -> keras.M
             f"its model goes from {found[0]} to {found[1]}."
         )
     last = model.layers[-1]
-    if (
-        isinstance(last, keras.layers.Softmax)
-        or getattr(last, "activation", None) is keras.activations.softmax
-    ):
+    activation = getattr(last, "activation", None)
+    if isinstance(last, keras.layers.Softmax) or activation is keras.activations.softmax:
         raise InputError(f"{name} must give logits: leave out the last softmax.")
     _number_layers(model)
     # Keras 2 files its graph under the old names, and would never finish cloning it.

@@ -70,9 +70,8 @@ def stored_costs() -> dict[str, tuple[int, int]]:
 
 
 def is_pretrained(name: str) -> bool:
-    return (
-        name not in MODELS | PHOTO_MODELS and not user_code.is_named(name) and files.is_named(name)
-    )
+    is_built_in = name in MODELS or name in PHOTO_MODELS
+    return not is_built_in and not user_code.is_named(name) and files.is_named(name)
 
 
 def check_model_name(name: str, flag: str = "model") -> None:

@@ -65,6 +65,5 @@ def copied(op: tf.Operation, *inputs: tf.Tensor) -> list[tf.Tensor]:
         raise NotImplementedError(op.type)
     dtypes = [each.dtype for each in op.outputs]
     # The public `create_op` warns of an argument that it passes itself.
-    return list(
-        graph._create_op_internal(op.type, inputs, dtypes, None, op.name, attributes).outputs
-    )
+    copy = graph._create_op_internal(op.type, inputs, dtypes, None, op.name, attributes)
+    return list(copy.outputs)

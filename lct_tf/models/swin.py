@@ -114,8 +114,5 @@ class WindowEncoder(Encoder):
         return np.stack(pairs, axis=-1).reshape(len(down) * len(right), -1, 2)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "sides": self.sides,
-            "window": self.window,
-            "shift": self.shift,
-        }
+        own = {"sides": self.sides, "window": self.window, "shift": self.shift}
+        return super().get_config() | own

@@ -182,7 +182,6 @@ class _Client(Optimized):
         draws: tf.Tensor,
         classes: tf.Tensor,
     ) -> list[tf.Tensor]:
-        images = transformed(
-            as_input_of(self.network.model, image), self.settings, tf.unstack(draws)
-        )
+        pixels = as_input_of(self.network.model, image)
+        images = transformed(pixels, self.settings, tf.unstack(draws))
         return self.gradient(images, tf.cast(labels, tf.int32), shares, *tf.unstack(classes))

@@ -81,13 +81,12 @@ class Performer:
         }
         for each in calls:
             signature, shapes = self._loaded(each["model"], fetch)[each["signature"]]
-            latest |= signature(
-                **{
-                    name: sources[kind](value).reshape(shapes[name])
-                    for name, source in each["inputs"].items()
-                    for kind, value in source.items()
-                }
-            )
+            inputs = {
+                name: sources[kind](value).reshape(shapes[name])
+                for name, source in each["inputs"].items()
+                for kind, value in source.items()
+            }
+            latest |= signature(**inputs)
             totals |= {name: totals.get(name, 0) + latest[name] for name in each["adds"]}
         return np.concatenate([totals[name].ravel() for name in sends], dtype="<f4")
 

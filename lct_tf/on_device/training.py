@@ -73,9 +73,8 @@ class Training:
     def _steps(self, size: int, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns each example's row, loss weight and random draws, as `[calls, images]`."""
         batch_size, width = self._settings.batch_size, self._width
-        planned = _planner(self._settings.local_epochs, batch_size)(
-            data={"size": size, "seed": seed}
-        )
+        planner = _planner(self._settings.local_epochs, batch_size)
+        planned = planner(data={"size": size, "seed": seed})
         order, lengths, draws = (planned[name] for name in ("order", "lengths", "draws"))
         shares = (np.arange(batch_size) < lengths[:, None]) / lengths[:, None]
         shares /= len(lengths) if self._sends_gradient else 1
@@ -90,16 +89,10 @@ class Training:
     def _result(self, size: int, examples: int, totals: Arrays) -> Arrays:
         changes = split(totals["update"] - self._start, self._shapes)
         metrics = {name: totals[name].copy() for name in ("loss", "correct")}
-        return trees.flatten(
-            {
-                "message": {
-                    "delta": trees.branch(changes, "trainable"),
-                    "statistics": trees.branch(changes, "statistics"),
-                },
-                "weight": np.asarray(size, np.float32),
-                "metrics": metrics | {"examples": np.asarray(examples, np.int64)},
-            }
-        )
+        metrics["examples"] = np.asarray(examples, np.int64)
+        delta, statistics = trees.branch(changes, "trainable"), trees.branch(changes, "statistics")
+        message, weight = {"delta": delta, "statistics": statistics}, np.asarray(size, np.float32)
+        return trees.flatten({"message": message, "weight": weight, "metrics": metrics})
 
 
 def _shapes(weights: Arrays) -> dict[str, tuple[int, ...]]:

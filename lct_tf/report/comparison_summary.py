@@ -32,11 +32,8 @@ def _spread(values: Sequence[float]) -> dict[str, float | None]:
     if len(values) < 2:
         return {"mean": float(values[0]), "interval": None, "sd": None}
     interval = float(stats.sem(values) * stats.t.ppf(0.975, len(values) - 1))
-    return {
-        "mean": float(np.mean(values)),
-        "interval": interval,
-        "sd": float(np.std(values, ddof=1)),
-    }
+    deviation = float(np.std(values, ddof=1))
+    return {"mean": float(np.mean(values)), "interval": interval, "sd": deviation}
 
 
 def summarize(entries: Sequence[Entry], target: float | None) -> dict[str, Any]:
@@ -48,11 +45,8 @@ def summarize(entries: Sequence[Entry], target: float | None) -> dict[str, Any]:
 def _row(entry: Entry, first: Entry, target: float) -> dict[str, Any]:
     """Summarizes a setting, unless a seed diverged: a mean of the survivors would be biased."""
     accuracies, baseline = _accuracies(entry), _accuracies(first)
-    row: dict[str, Any] = {
-        "name": entry.name,
-        "tuned": entry.tuned,
-        "diverged": entry.runs.count(None),
-    }
+    diverged = entry.runs.count(None)
+    row: dict[str, Any] = {"name": entry.name, "tuned": entry.tuned, "diverged": diverged}
     row |= dict.fromkeys(_ACCURACY_KEYS + _COST_KEYS) | {"at_clients": {}, "metrics": {}}
     if (curve := mean_curve(entry)) is not None:
         row["accuracy"], row["interval"], row["sd"] = _spread(accuracies).values()

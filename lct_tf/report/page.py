@@ -35,10 +35,8 @@ def _write_report(folder: RunFolder) -> None:
     facts, records = _facts(folder), folder.history()
     config, partition, scores = facts["config"], facts["partition"], facts["scores"]
     names, samples = config.class_names, folder.arrays(folder.samples_file)
-    trained, unit = (
-        [] if config.settings.method.only_solves else records,
-        config.settings.round_name,
-    )
+    trained = [] if config.settings.method.only_solves else records
+    unit = config.settings.round_name
     losses = {record["round"]: record["train_loss"] for record in trained if "train_loss" in record}
     # The accuracy by round ignores the threshold, so it would contradict the final scores.
     has_threshold = bool((facts["rule"] or {}).get("operating_point"))

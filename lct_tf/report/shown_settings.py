@@ -22,9 +22,8 @@ def shown_settings(config: RunConfig) -> dict[str, Any]:
     if settings.is_central:
         hidden |= {*_FEDERATED, *vars(AlgorithmSettings())}
     if settings.method.only_solves:
-        hidden |= {*vars(settings.training), *vars(settings.schedule), "algorithm"} - {
-            "class_weights"
-        }
+        of_training = {*vars(settings.training), *vars(settings.schedule), "algorithm"}
+        hidden |= of_training - {"class_weights"}
     if not config.settings.model.model.startswith(("lct", "vit", "cct", "hybrid")):
         hidden.add("heads")
     if config.architecture or config.model_name == "lct-fast-2":  # These have none to choose.

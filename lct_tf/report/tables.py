@@ -54,9 +54,8 @@ def _as_text(cell: str) -> str:
 
 
 def as_markdown(table: list[list[str]], bold: Cells = (), note: str = "") -> str:
-    lines = [
-        "| " + " | ".join(row) + " |" for row in _marked(table, as_markdown_text, bold, "**{}**")
-    ]
+    rows = _marked(table, as_markdown_text, bold, "**{}**")
+    lines = ["| " + " | ".join(row) + " |" for row in rows]
     lines.insert(1, "|---|" + "--:|" * (len(table[0]) - 1))
     return "\n".join([*lines, "", *([as_markdown_text(note), ""] if note else [])])
 
@@ -82,9 +81,8 @@ def as_latex(table: list[list[str]], bold: Cells = (), note: str = "") -> str:
         # A bracket or a star would be read as part of the line break before it.
         return "{}" * escaped.startswith(("[", "*")) + escaped.replace("±", r"$\pm$")
 
-    head, *body = (
-        " & ".join(row) + r" \\" for row in _marked(table, as_text, bold, r"\textbf{{{}}}")
-    )
+    rows = _marked(table, as_text, bold, r"\textbf{{{}}}")
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
     width = len(table[0])
     foot = [rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {as_text(note)}}} \\"] if note else []
     begin = r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}"

@@ -21,9 +21,8 @@ class ClientStore(NamedTuple):
     def recall(self, inputs: Mapping[str, Any]) -> Arrays:
         kept: Arrays = {}
         is_repeated = inputs.get("once") and self._file(inputs["keep_as"]).exists()
-        for path in map(
-            self._file, [inputs["keep_as"]] if is_repeated else inputs.get("recall", ())
-        ):
+        names = [inputs["keep_as"]] if is_repeated else inputs.get("recall", ())
+        for path in map(self._file, names):
             try:
                 kept |= files.read_arrays(path)
             except (OSError, ValueError) as error:

@@ -78,10 +78,8 @@ class RunFolder:
     def owner(self) -> "RunFolder":
         """Returns the run that this one is a teacher or a fold of, or else this one itself."""
         for other in map(RunFolder, self.path.parents[:2]):
-            is_helper = (
-                self.path == other.teacher_folder or self.path.parent == other.held_out_folder
-            )
-            if is_helper and other.holds_run():
+            is_fold = self.path.parent == other.held_out_folder
+            if (is_fold or self.path == other.teacher_folder) and other.holds_run():
                 return other
         return self
 
@@ -239,9 +237,8 @@ class RunFolder:
         if last < (planned := config.settings.method.rounds):
             _warn_once(f"{self.path} has finished only {last} of its {planned} {unit}s.")
         if config.settings.scoring.is_selective and last == self._rounds_on_record():
-            return best_checkpoint(
-                self.checkpoints, best_record(self.metrics, config.settings, last)
-            )
+            best = best_record(self.metrics, config.settings, last)
+            return best_checkpoint(self.checkpoints, best)
         if checkpoint := self.checkpoints.of_round(last):
             return checkpoint
         raise InputError(

@@ -74,9 +74,8 @@ def check_restored(run: Path | str, settings: Mapping[str, Any]) -> None:
     """Refuses to read a run's data by settings that still hold a placeholder."""
     if missing := [f"--{name}" for name, each in settings.items() if each == WITHHELD]:
         # Only the commands that train have --patient_pattern.
-        remedy = (
-            "its first command again" if "--patient_pattern" in missing else " and ".join(missing)
-        )
+        needs_command = "--patient_pattern" in missing
+        remedy = "its first command again" if needs_command else " and ".join(missing)
         raise InputError(
             f"{run} has no {FOLDER}/settings.json, which says where its data is. Give {remedy}."
         )

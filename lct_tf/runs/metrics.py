@@ -52,10 +52,8 @@ class MetricsLog:
         """Returns the records of rounds 1 to `last_round`, and refuses a log that lacks any."""
         records = [record for record in self.read() if record["round"] <= last_round]
         for number, record in enumerate([*records, *[{}] * (last_round - len(records))], 1):
-            scores = [key for key in record if key.endswith(("accuracy", "loss"))]
-            if record.get("round") != number or not _has_numbers(
-                record, *COSTS, *required(number), *scores
-            ):
+            keys = [*COSTS, *(key for key in record if key.endswith(("accuracy", "loss")))]
+            if record.get("round") != number or not _has_numbers(record, *required(number), *keys):
                 raise InputError(
                     f"{self.path} was changed or removed: the line of round {number} is not as "
                     "the run wrote it. Put the file back, or train again with a new --out."

@@ -105,9 +105,8 @@ class RunTable:
         """Returns each image's row in the dataset, or -1. File names tell duplicates apart."""
         digests, own = dataset.digests.tolist(), self.columns["digests"].tolist()
         rows: dict[Any, int] = {digest: row for row, digest in enumerate(digests)}
-        rows |= {
-            key: n for n, key in enumerate(zip(digests, dataset.image_file.names(), strict=False))
-        }
+        named = zip(digests, dataset.image_file.names(), strict=False)
+        rows |= {key: row for row, key in enumerate(named)}
         keys = zip(own, self.file_names or [""] * len(own), strict=True)
         return np.array([rows.get(key, rows.get(key[0], -1)) for key in keys])
 
@@ -124,9 +123,8 @@ class RunTable:
         groups = None if afresh.groups is None else np.where(rows < 0, -1, afresh.groups[rows])
         own = dataclasses.replace(own, groups=groups, group_names=afresh.group_names)
         pairs = [(own.splits, afresh.splits[rows])]
-        pairs += [
-            (own.cells(role), afresh.cells(role)[rows]) for role in ("label", "client", "patient")
-        ]
+        for role in "label", "client", "patient":
+            pairs.append((own.cells(role), afresh.cells(role)[rows]))
         edited = np.sum(np.any([then != now for then, now in pairs], axis=0) | (rows < 0))
         counts = {
             "new images": np.sum(~np.isin(afresh.digests, afresh.digests[rows[rows >= 0]])),

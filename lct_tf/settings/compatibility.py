@@ -143,10 +143,8 @@ def idle(settings: Settings) -> Iterator[tuple[str, str]]:
     if settings.method.algorithm == "fedsgd":
         yield "momentum", "on the rounds of fedsgd, which has --server_momentum"
     if settings.method.rounds == 1 and not settings.method.solve_first:
-        yield (
-            "solve_head",
-            f"in a run of one {settings.round_name}, as it takes the last for itself",
-        )
+        why = f"in a run of one {settings.round_name}, as it takes the last for itself"
+        yield "solve_head", why
 
 
 def title(feature: str) -> str:

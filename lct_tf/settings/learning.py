@@ -89,9 +89,7 @@ class TrainingSettings(AlgorithmSettings):
     momentum: float = option(0.0, "Momentum of the sgd or muon optimizer.", at_least=0, below=1)
     weight_decay: float = option(0.0, "Decoupled weight decay on kernels.", at_least=0)
     grad_clip_norm: float = option(
-        0.0,
-        "Gradient clipping: the largest norm, or 0 for none.",
-        at_least=0,
+        0.0, "Gradient clipping: the largest norm, or 0 for none.", at_least=0
     )
     batch_size: int = option(
         64, "Local batch size (an upper bound: batches are evened out).", at_least=1, at_most=2**20

@@ -145,9 +145,8 @@ class MovedData(Options):
     group_column: str | None = option(None, "Also give scores for each value in this column.")
 
     def applied_to(self, data: DataSettings) -> DataSettings:
-        return dataclasses.replace(
-            data, **{name: given for name, given in vars(self).items() if given}
-        )
+        moved = {name: given for name, given in vars(self).items() if given}
+        return dataclasses.replace(data, **moved)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -41,10 +41,8 @@ def save_export(run: Run, checked: Checked, held_out: list[dict[str, Any]] | Non
         folder.save_model(form, content, golden_cases(content))
     folder.save_json(folder.exports_file, checked.figures)
     folder.save_json(folder.scores_file, scores, indent=None)
-    for path, rows in (
-        (folder.class_table, scores["by_class"]),
-        (folder.client_table, scores["by_client"]),
-    ):
+    tables = {folder.class_table: scores["by_class"], folder.client_table: scores["by_client"]}
+    for path, rows in tables.items():
         write_csv(path, list(rows[0]), (row.values() for row in rows), files.SHARED)
     folder.save_json(folder.result_file, result.to_json())
     folder.rule_options_file.unlink(missing_ok=True)
@@ -61,11 +59,8 @@ def save_export(run: Run, checked: Checked, held_out: list[dict[str, Any]] | Non
 
 def conclude(run: Run, checked: Checked) -> None:
     """Hands the model to real clients, or reviews the mistakes of simulated ones."""
-    model = {
-        "weights": checked.weights,
-        "ranges": checked.ranges,
-        "start": run.folder.start_weights(),
-    }
+    start = run.folder.start_weights()
+    model = {"weights": checked.weights, "ranges": checked.ranges, "start": start}
     run.backend.conclude(trees.flatten(model), checked.answers)
 
 

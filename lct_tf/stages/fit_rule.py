@@ -66,9 +66,9 @@ def stricter_threshold(run: Run, file: Inputs) -> Arrays:
         protected = _protected(kind, int(rule["positive"]))
         answers = run.backend.gather(score.TASK, {**file, "split": "validation"})
         odds = np.sum([each["odds"][protected, 1] for _, each in answers], axis=0)
-        shift = (
-            confidence.shift_for(odds, protected, float(recall)) if odds.any() else rule["shift"]
-        )
+        if not odds.any():
+            continue
+        shift = confidence.shift_for(odds, protected, float(recall))
         if shift[protected] > rule["shift"][protected]:
             return confidence.attach_rule({}, {"shift": shift})
     return {}
@@ -79,9 +79,8 @@ def _protected(kind: str, positive: int) -> int:
 
 
 def _joined(weights: Arrays, rule: dict[str, Any]) -> Arrays:
-    return confidence.attach_rule(
-        weights, {p: np.asarray(v) for p, v in trees.flatten(rule).items()}
-    )
+    arrays = {path: np.asarray(each) for path, each in trees.flatten(rule).items()}
+    return confidence.attach_rule(weights, arrays)
 
 
 def _limits(gaussians: Arrays, sums: Arrays, share: float, least: float) -> dict[str, Any]:
@@ -136,9 +135,8 @@ def _gaussians(run: Run, weights: Arrays) -> Arrays:
                 "thumbnail", count, sums["message/total"] * 255, sums["message/products"] * 255**2
             )
     if settings.method.solve_first:  # Only then have sites consented.
-        total = trees.total(
-            a for _, a in backend.gather(feature_sums.TASK, {"weights": weights}, clients)
-        )
+        answers = backend.gather(feature_sums.TASK, {"weights": weights}, clients)
+        total = trees.total(each for _, each in answers)
         if (count := int(total["counts"].sum())) >= _FEWEST_FOR_A_GAUSSIAN:
             found["features"] = confidence.gaussian(
                 "features", count, total["message/by_class"].sum(axis=0), total["message/products"]

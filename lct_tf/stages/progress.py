@@ -32,9 +32,7 @@ class Progress:
     def end_round(self, record: dict[str, Any]) -> None:
         done = record["round"]
         self._bar.set_description_str(self._title(min(done + 1, self._total)), refresh=False)
-        split = next(
-            (name for name in ("test", "validation") if f"{name}_accuracy" in record), None
-        )
+        split = next((s for s in ("test", "validation") if f"{s}_accuracy" in record), None)
         if not split:
             return
         # This accuracy ignores the threshold, so it would contradict the final scores.

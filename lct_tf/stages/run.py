@@ -71,12 +71,6 @@ class Run:
     def helper(self, folder: RunFolder, config: RunConfig) -> "Run":
         """Makes a helper run on the same clients, such as one that trains a teacher or a VAE."""
         latest, quietly = folder.checkpoints.latest(), Execution(progress=False)
-        return Run(
-            folder,
-            config,
-            self.backend,
-            self.engine,
-            quietly,
-            checkpoint=latest,
-            tested_rounds="none",
-        )
+        helper = Run(folder, config, self.backend, self.engine, quietly, checkpoint=latest)
+        helper.tested_rounds = "none"
+        return helper

@@ -24,9 +24,9 @@ _log = logging.getLogger(__name__)
 def score_personal(run: Run, is_compared: bool = False) -> None:
     """Scores the personal models. With `is_compared`, a run without any uses its global one."""
     folder, backend = run.folder, run.backend
-    if folder.personal_scores(is_compared=True) or not (
-        (plan := personal_plan(run)) or is_compared
-    ):
+    if folder.personal_scores(is_compared=True):
+        return
+    if not (plan := personal_plan(run)) and not is_compared:
         return
     backend.load(run.job.fitted_to(weights := global_weights(folder.kept_checkpoint().state)), plan)
     found: dict[str, Any] = {"round": run.rounds_done, "is_personal": bool(plan)}

@@ -33,9 +33,8 @@ def teach(run: Run) -> None:
         count = f"{run.config.training_images * (views or 1):,}"
         _log.info("Asking the teacher about %s %s.", count, "views" if views else "images")
         backend.load(dataclasses.replace(run.job, config=view))
-        taught += [
-            client for client, _ in backend.gather(teaching.TASK, inputs, untaught, needed=0)
-        ]
+        answers = backend.gather(teaching.TASK, inputs, untaught, needed=0)
+        taught += [client for client, _ in answers]
     run.untaught = set(untaught) - set(taught)
     for site in backend.partition.client_names[sorted(run.untaught)]:
         _log.warning("%s missed the teacher, and sits out until this command is given again.", site)

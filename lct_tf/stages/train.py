@@ -27,9 +27,8 @@ _log = logging.getLogger(__name__)
 
 def train(run: Run) -> None:
     if run.has_training_left:
-        run_rounds(
-            run, train_round, first_checkpoint(run), run.config.settings.method.training_rounds
-        )
+        last = run.config.settings.method.training_rounds
+        run_rounds(run, train_round, first_checkpoint(run), last)
 
 
 def first_checkpoint(run: Run) -> Checkpoint:
@@ -89,18 +88,12 @@ class _Round:
 
     def _updates(self, state: Arrays, clients: list[int], needed: int) -> Answers:
         plan, settings, weights = self._plan, self._settings, global_weights(state)
-        inputs = {
-            "download": plan.open_round(state),
-            "round": self._number,
-            "keep_as": self._number,
-        }
-        inputs |= {"decoder": self._run.decoder}
+        inputs = {"download": plan.open_round(state), "round": self._number}
+        inputs |= {"keep_as": self._number, "decoder": self._run.decoder}
         if settings.method.client_runtime == "litert":
             inputs["weights"] = weights
         elif plan.traits.cached_views:
-            inputs["fixed"] = {
-                path: weights[path] for path in weights if path.startswith("frozen/")
-            }
+            inputs["fixed"] = {p: each for p, each in weights.items() if p.startswith("frozen/")}
         always = [TEACHER] * (plan.traits.features["taught"])
 
         def own(client: int) -> Inputs:
@@ -129,11 +122,8 @@ class _Round:
         if examples:
             record |= {"train_loss": loss / examples, "train_accuracy": correct / examples}
         # An algorithm's own metrics are means over the clients, and over any axes.
-        names = {name for each in self._counted.values() for name in each} - {
-            *USUAL_METRICS,
-            "sent_bytes",
-        }
-        for name in sorted(names):
+        names = {name for each in self._counted.values() for name in each}
+        for name in sorted(names - {*USUAL_METRICS, "sent_bytes"}):
             values = [each[name] for each in self._counted.values()]
             record[OWN_METRIC + name] = float(np.mean(values))
         return record | {"uplink_bytes": 0 if self._settings.is_central else int(sent)}

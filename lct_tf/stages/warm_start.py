@@ -41,9 +41,8 @@ def warm_start(run: Run) -> None:
     else:
         tensors = read_tensors(name := config.settings.model.model)
         weights = fitted(name, tensors, run.call(Worker.initial_weights))
-    files.write_arrays(
-        run.folder.start_file, _pruned(run, weights) if start.prune_share else weights
-    )
+    weights = _pruned(run, weights) if start.prune_share else weights
+    files.write_arrays(run.folder.start_file, weights)
 
 
 def _pruned(run: Run, weights: Arrays) -> Arrays:
@@ -66,20 +65,16 @@ def _carried_over(folder: RunFolder, theirs: Arrays, like: Arrays, config: RunCo
     for path, ours in like.items():
         name = path.partition("/")[2]
         is_regrouped = known != wanted and name.startswith("head.")
-        weights[path] = (
-            _for_classes(by_name[name], known, wanted) if is_regrouped else by_name[name]
-        )
+        values = by_name[name]
+        weights[path] = _for_classes(values, known, wanted) if is_regrouped else values
         if weights[path].shape != ours.shape:
             raise InputError(
                 f"The weights of {folder.path} do not fit at {name}. It took images of "
                 f"{folder.config().image_shape}, and these are {config.image_shape}."
             )
     added = [name for name in wanted if name not in known]
-    _log.info(
-        "Starting from %s%s.",
-        folder.path,
-        f", with the new classes {listed(added, 5)}" * bool(added),
-    )
+    with_added = f", with the new classes {listed(added, 5)}" * bool(added)
+    _log.info("Starting from %s%s.", folder.path, with_added)
     return weights if config.settings.model.head_only else _with_trainable_head(weights)
 
 
@@ -100,11 +95,8 @@ def _with_trainable_head(weights: Arrays) -> Arrays:
     if kernel is None or (norm := np.linalg.norm(kernel, axis=0).mean()) <= _LARGEST_HEAD_NORM:
         return weights
     factor = np.float32(_USUAL_HEAD_NORM / norm)
-    return weights | {
-        path: values * factor
-        for path, values in weights.items()
-        if path in ("trainable/head.kernel", "trainable/head.bias")
-    }
+    head = weights.keys() & {"trainable/head.kernel", "trainable/head.bias"}
+    return weights | {path: weights[path] * factor for path in head}
 
 
 def _importance(run: Run, weights: Arrays) -> Callable[[str], np.ndarray]:

@@ -30,17 +30,15 @@ def figure(
     kind, title = grid.settings.figure, "SHORT MODE. " * store.wanted.short + grid.settings.title
     firsts = {(cell.row, cell.column): store.trials(cell)[0] for cell in store.cells}
     if kind == "counts":
-        return paper_figures.counts(
-            title, {k: _counts(t) for k, t in firsts.items() if t in configs}
-        )
+        counts = {key: _counts(trial) for key, trial in firsts.items() if trial in configs}
+        return paper_figures.counts(title, counts)
     done = {key: trial for key, trial in firsts.items() if trial.is_done()}
     if kind is None or not done:
         return None
     if kind == "features":
         names = max((trial.folder.config().class_names for trial in done.values()), key=len)
-        return paper_figures.features(
-            title, {k: _map(t, execution) for k, t in done.items()}, names
-        )
+        maps = {key: _map(trial, execution) for key, trial in done.items()}
+        return paper_figures.features(title, maps, names)
     if kind == "rounds":
         return paper_figures.rounds(title, {key: _curve(trial) for key, trial in done.items()})
     best = {(c.row, c.column): max(store.scores(c), default=None) for c in store.cells}

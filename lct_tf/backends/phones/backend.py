@@ -213,13 +213,9 @@ class Phones(RemoteBackend):
 
     def _weigh_clients(self) -> None:
         """Caps each phone's weight, and sets it to zero for phones that have left."""
-        sizes, self.client_weights = (
-            self.partition.client_sizes,
-            np.zeros(len(self.partition.client_names)),
-        )
-        self.client_weights[self._staying] = np.minimum(
-            self._cap("train") / sizes[self._staying].clip(1), 1
-        )
+        sizes, staying = self.partition.client_sizes, self._staying
+        self.client_weights = np.zeros(len(self.partition.client_names))
+        self.client_weights[staying] = np.minimum(self._cap("train") / sizes[staying].clip(1), 1)
 
     @property
     def _staying(self) -> list[int]:
@@ -247,9 +243,8 @@ class Phones(RemoteBackend):
                 return able
             want = f"{lacking} more of a --quorum of {self._quorum} phones"
             if lacking <= 0:
-                known = map(
-                    self._phone, filter(can_answer, range(len(self.partition.client_names)))
-                )
+                clients = range(len(self.partition.client_names))
+                known = map(self._phone, filter(can_answer, clients))
                 away = listed([phone for phone in known if phone.standing == "admitted"])
                 want = f"a phone with images to test on, such as {away or 'a new one'}"
             if time.monotonic() > until:
@@ -264,9 +259,8 @@ class Phones(RemoteBackend):
         names, settings = self.partition.client_names.tolist(), self.job.config.settings
         places = {name: n for n, name in enumerate(names)}
         if new := [phone for phone in phones if phone.name not in places]:
-            self.partition = partition_of(
-                [*map(self._phone, places.values()), *new], settings.splits
-            )
+            everyone = [*map(self._phone, places.values()), *new]
+            self.partition = partition_of(everyone, settings.splits)
             self.folder.save_partition(self.partition)
             return self._admit(phones)
         self._weigh_clients()

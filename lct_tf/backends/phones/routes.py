@@ -36,10 +36,8 @@ class PhoneRoutes:
         ]
 
     async def _describe(self, request: Request) -> Response:
-        is_invited = self._is_invited(request)
-        return JSONResponse(
-            self._session.described_to(None if is_invited else self._phone(request))
-        )
+        phone = None if self._is_invited(request) else self._phone(request)
+        return JSONResponse(self._session.described_to(phone))
 
     async def _give_file(self, request: Request) -> Response:
         phone, name, final = self._phone(request), request.path_params["name"], self._session.model

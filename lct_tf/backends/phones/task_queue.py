@@ -73,13 +73,8 @@ class TaskQueue:
             if refusal := verdict[1]:
                 raise refusal
             return None
-        open_task = self._open
-        if (
-            not open_task
-            or open_task.id != task
-            or phone not in open_task.handed
-            or open_task.is_complete
-        ):
+        open_task = self._open if self._open and self._open.id == task else None
+        if not open_task or phone not in open_task.handed or open_task.is_complete:
             raise Refusal("late", "That task has closed.")
         return 4 * open_task.handed[phone].answer_size
 

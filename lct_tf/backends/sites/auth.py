@@ -66,10 +66,8 @@ class Auth:
         """Admits only invited sites. It runs after Flower has checked the signature."""
         if (sent := getattr(request.state, "protobuf_request", None)) is None:
             raise HTTPException(404)
-        action, key = (
-            request.url.path.rpartition("/")[2],
-            request.headers[FLEET_HTTP_PUBLIC_KEY_HEADER],
-        )
+        action = request.url.path.rpartition("/")[2]
+        key = request.headers[FLEET_HTTP_PUBLIC_KEY_HEADER]
         process = request.headers.get(wire.PROCESS_HEADER, "")
         if action == "activate-node":
             self._welcome(key, process)

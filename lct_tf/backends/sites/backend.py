@@ -65,9 +65,7 @@ class Sites(RemoteBackend):
             return validation.false_claim(answer, images, settings.training.local_epochs, limit)
 
         had = {site: self._sent.pop(site, set()) for site in sites}  # Restored on an answer.
-        payloads = {
-            site: self._request(task, site, each[site], seconds, had[site]) for site in sites
-        }
+        payloads = {s: self._request(task, s, each[s], seconds, had[s]) for s in sites}
         self.asked_for_sums.update(sites if task is private_sums.TASK else ())
         if is_secure:  # Dividing by the number of images keeps the values in the sum's range.
             sizes = (

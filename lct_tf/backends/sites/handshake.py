@@ -70,9 +70,7 @@ def shake_hands(
         raise InputError("Fewer than two sites are left. Invite one again with --invite.")
     shapes = {site: each["image_shape"].tolist() for site, each in found.items()}
     if len({(height, width) for height, width, _ in shapes.values()}) > 1:
-        listed = ", ".join(
-            f"{site} {height}x{width}" for site, (height, width, _) in shapes.items()
-        )
+        listed = ", ".join(f"{site} {shape[0]}x{shape[1]}" for site, shape in shapes.items())
         raise InputError(
             f"The sites' images differ in size: {listed}. Start the coordinator again with an "
             "--image_size for all."

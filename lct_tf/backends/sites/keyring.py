@@ -5,10 +5,7 @@ import secrets
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
-from flwr.supercore.primitives.asymmetric import (
-    generate_key_pairs,
-    private_key_to_bytes,
-)
+from flwr.supercore.primitives.asymmetric import generate_key_pairs, private_key_to_bytes
 
 from lct_tf import files
 from lct_tf.backends.sites.invitation import Invitation

@@ -45,9 +45,8 @@ class LocalData:
 
     @classmethod
     def of(cls, dataset: Dataset, splits: Splits) -> "LocalData":
-        own = dataclasses.replace(
-            dataset, clients=np.zeros_like(dataset.clients), client_names=[""]
-        )
+        clients = np.zeros_like(dataset.clients)
+        own = dataclasses.replace(dataset, clients=clients, client_names=[""])
         return cls(dataset, partition_dataset(own, splits, PartitionSettings(), seed=0))
 
     @property
@@ -68,10 +67,7 @@ class LocalData:
         rows = np.arange(len(dataset.labels)) if split == "all" else getattr(self.partition, split)
         facts = patients_of(dataset, False)[rows], dataset.cells("group")[rows]
         held_out = HeldOut(rows, dataset.labels[rows], None, *facts)
-        own, weights = (
-            self.partition.share(0, seed),
-            patient_shares(self.dataset, self.partition.train),
-        )
+        own, weights = self.partition.share(0, seed), patient_shares(dataset, self.partition.train)
         shard = Shard(number, name, own, held_out, is_simulated=False, privacy_weights=weights)
         return shard._replace(has_patients=self.has_patients)
 

@@ -82,13 +82,8 @@ def reopen(folder: RunFolder, moved: MovedData) -> Stored:
     run = config.data_fingerprint + about["site"]
     source = DataSettings(**local.restored(folder.local_folder, about["data"], run))
     data = SiteData(moved.applied_to(source), SiteSettings(), folder.path, about["site"])
-    return Stored(
-        config,
-        trees.branch(model, "weights"),
-        about["kept_round"],
-        data,
-        records.terms(about["terms"]),
-    )
+    weights, terms = trees.branch(model, "weights"), records.terms(about["terms"])
+    return Stored(config, weights, about["kept_round"], data, terms)
 
 
 def write(path: Path, arrays: Arrays, about: Mapping[str, Any]) -> None:

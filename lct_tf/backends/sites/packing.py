@@ -25,8 +25,7 @@ def unpacked(content: RecordDict) -> Payload:
     try:
         head, arrays = content.config_records[_HEAD], content.array_records[_ARRAYS]
         terms = dict(json.loads(str(head["terms"])))
-        return Payload(
-            str(head["kind"]), terms, {k: np.asarray(v.numpy()) for k, v in arrays.items()}
-        )
+        decoded = {name: np.asarray(each.numpy()) for name, each in arrays.items()}
+        return Payload(str(head["kind"]), terms, decoded)
     except Exception:  # The other end decides these bytes, and so the kind of error.
         return refusal("failed")

@@ -126,14 +126,12 @@ class SecureSum:
 
     def send_and_receive(self, messages: Iterable[Message], timeout: None) -> list[Message]:
         asked = {self._sites[each.metadata.dst_node_id]: each for each in messages}
-        collects = any(
-            Key.SOURCE_LIST in each.content[RECORD_KEY_CONFIGS] for each in asked.values()
-        )
+        configs = (each.content[RECORD_KEY_CONFIGS] for each in asked.values())
+        collects = any(Key.SOURCE_LIST in each for each in configs)
         for site, message in asked.items() if collects else ():
             message.content.update(packed(self._payloads[site]))
-        contents = self._manager.exchange(
-            {s: each.content for s, each in asked.items()}, self._needed
-        )
+        requests = {site: each.content for site, each in asked.items()}
+        contents = self._manager.exchange(requests, self._needed)
         replies = []
         for site, content in contents.items():
             if fault := self._fault(site, content, collects):
@@ -150,10 +148,8 @@ class SecureSum:
         if fault := fault_of(payload, self._open) or self._check(site, payload.arrays):
             return fault
         masked = map(bytes_to_ndarray, content[RECORD_KEY_CONFIGS][Key.MASKED_PARAMETERS])
-        if [(each.shape, each.dtype.kind) for each in masked] != [
-            ((1,), "i"),
-            ((self._length,), "i"),
-        ]:
+        expected = [((1,), "i"), ((self._length,), "i")]
+        if [(each.shape, each.dtype.kind) for each in masked] != expected:
             return "sent arrays of the wrong shape"
         self.answers[site] = payload.arrays
         return None

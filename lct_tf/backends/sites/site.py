@@ -127,9 +127,8 @@ class Site:
             return masked_answer(message, self._secrets, self._answer)
         payload = unpacked(message.content)
         task = TASKS[payload.kind]
-        if self.settings.secure_sum and (
-            task.is_summed or payload.terms.get("secure_sum") is False
-        ):
+        is_unprotected = task.is_summed or payload.terms.get("secure_sum") is False
+        if self.settings.secure_sum and is_unprotected:
             raise CannotJoin(
                 "This site asks for --secure_sum, which the run does not use.", "secure"
             )
@@ -174,10 +173,8 @@ class Site:
         return answer
 
     def _perform(self, request: Payload) -> Payload:
-        store, method = (
-            ClientStore(self.folder / "state" / self._run),
-            self._job.config.settings.method,
-        )
+        store = ClientStore(self.folder / "state" / self._run)
+        method = self._job.config.settings.method
         try:
             arrays = frozen.received(store.folder, request.arrays)
         except (OSError, ValueError):

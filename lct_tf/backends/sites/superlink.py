@@ -106,9 +106,8 @@ class SuperLink:
                 gone = {site for site in awaited if self.state_of(site) == "gone"}
                 for site, message_id in list(awaited.items()):
                     reply = self.auth.reply_to(message_id)
-                    is_same = (
-                        self.auth.is_admitted(site) and self.auth.visitors[site] is visitors[site]
-                    )
+                    is_admitted = self.auth.is_admitted(site)
+                    is_same = is_admitted and self.auth.visitors[site] is visitors[site]
                     if reply or not is_same:
                         del awaited[site]
                     if reply and is_same and reply.has_content():

@@ -122,11 +122,8 @@ class SuperNode:
                         f"The coordinator at {self._address} does not answer."
                     ) from error
                 if not has_said:
-                    _log.info(
-                        "Waiting for the coordinator at %s (%s).",
-                        self._address,
-                        str(error).partition("\n")[0],
-                    )
+                    cause = str(error).partition("\n")[0]
+                    _log.info("Waiting for the coordinator at %s (%s).", self._address, cause)
                 has_said = True
                 time.sleep(1)
 

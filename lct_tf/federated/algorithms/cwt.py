@@ -18,10 +18,8 @@ TRAITS = ("sequential",)
 
 def build(training: TrainingSettings) -> Algorithm:
     def init_server(weights: Tree) -> Tree:
-        return {
-            "weights": weights,
-            "optimizer": initial_optimizer_state(weights["trainable"], training),
-        }
+        optimizer = initial_optimizer_state(weights["trainable"], training)
+        return {"weights": weights, "optimizer": optimizer}
 
     def client_update(models: Models, handed: Tree, state: Tree, data: ClientData) -> ClientResult:
         trained = train_locally(
@@ -30,14 +28,14 @@ def build(training: TrainingSettings) -> Algorithm:
         message = {"weights": without_frozen(trained.weights), "optimizer": trained.optimizer_state}
         return ClientResult(message, tf.ones([]), state, trained.metrics)
 
+    def server_update(state: Tree, handed: Tree) -> Tree:
+        return {**handed, "weights": {**state["weights"], **handed["weights"]}}
+
     return Algorithm(
         init_server=init_server,
         broadcast=lambda state: state,
         client_update=client_update,
         reductions={"weights": Reduction.SUM, "optimizer": Reduction.SUM},
-        server_update=lambda state, handed: {
-            **handed,
-            "weights": {**state["weights"], **handed["weights"]},
-        },
+        server_update=server_update,
         is_sequential=True,
     )

@@ -51,8 +51,5 @@ def with_changes(weights: Weights, mean: Mapping[str, Tree]) -> Weights:
     for name in statistics:
         if name.endswith("variance"):  # Rounding on the way may take it below zero.
             statistics[name] = tf.nn.relu(statistics[name])
-    return {
-        **weights,
-        "trainable": _map(tf.add, weights["trainable"], mean["delta"]),
-        "statistics": statistics,
-    }
+    trainable = _map(tf.add, weights["trainable"], mean["delta"])
+    return {**weights, "trainable": trainable, "statistics": statistics}

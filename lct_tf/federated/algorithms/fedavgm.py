@@ -26,9 +26,7 @@ def build(training: TrainingSettings, *, server_momentum: float) -> Algorithm:
 
     def server_update(state: Tree, mean: Mapping[str, Tree]) -> Tree:
         velocity = _map(
-            lambda old, delta: server_momentum * old + delta,
-            state["velocity"],
-            mean["delta"],
+            lambda old, delta: server_momentum * old + delta, state["velocity"], mean["delta"]
         )
         return {**averaging.server_update(state, {**mean, "delta": velocity}), "velocity": velocity}
 

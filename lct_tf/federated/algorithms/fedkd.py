@@ -54,10 +54,7 @@ def build(training: TrainingSettings, *, mentor: str, svd_share: float) -> Algor
         return {**message, "delta": delta}
 
     return dataclasses.replace(
-        fedavg.build(training),
-        client_update=client_update,
-        expand=expand,
-        private_model=mentor,
+        fedavg.build(training), client_update=client_update, expand=expand, private_model=mentor
     )
 
 

@@ -53,9 +53,8 @@ def build(training: TrainingSettings, *, prune_every: int, prune_sigmas: float) 
         kept = {}
         for name, heads in kept_heads(mean["scores"], prune_sigmas).items():
             units = state[KEPT_UNITS][name].shape[0] // heads.shape[0]
-            kept[name] = tf.reshape(
-                tf.tile(tf.cast(heads | ~is_due, tf.float32)[:, None], [1, units]), [-1]
-            )
+            stays = tf.cast(heads | ~is_due, tf.float32)
+            kept[name] = tf.reshape(tf.tile(stays[:, None], [1, units]), [-1])
         return {**averaging.server_update(state, mean), KEPT_UNITS: kept, "rounds": rounds}
 
     return dataclasses.replace(

@@ -30,14 +30,8 @@ def build(
         delta, moments = muon.step(
             weights["trainable"], mean["delta"], state, rate, server_momentum
         )
-        return {
-            **state,
-            **moments,
-            "weights": fedavg.with_changes(weights, {**mean, "delta": delta}),
-        }
+        stepped = fedavg.with_changes(weights, {**mean, "delta": delta})
+        return {**state, **moments, "weights": stepped}
 
-    return dataclasses.replace(
-        fedsgd.build(training, server_momentum=server_momentum),
-        init_server=init_server,
-        server_update=server_update,
-    )
+    plain = fedsgd.build(training, server_momentum=server_momentum)
+    return dataclasses.replace(plain, init_server=init_server, server_update=server_update)

@@ -16,9 +16,8 @@ from lct_tf.trees import Arrays, Tree
 def run(client: Client, inputs: Inputs) -> Arrays:
     labels = client.shard.own.labels
     features, logits = client.worker.outputs(inputs["weights"], client.shard.own)
-    hits = (
-        labels[each.argmax(1) == labels] for each in (logits, logits_of(features, inputs["head"]))
-    )
+    both = logits, logits_of(features, inputs["head"])
+    hits = (labels[each.argmax(1) == labels] for each in both)
     return {"hits": np.stack([np.bincount(each, minlength=logits.shape[1]) for each in hits])}
 
 
@@ -41,9 +40,8 @@ def signatures(classes: int, features: int) -> dict[str, Any]:
         both = tf.concat([logits, features @ head[:-1] + head[-1]], axis=0)
         return {"hits": chosen(both) * one_hot(label, classes)}
 
-    return {
-        "compare_heads": (hits, one_image(classes, features) | {"head": (features + 1, classes)})
-    }
+    shapes = one_image(classes, features) | {"head": (features + 1, classes)}
+    return {"compare_heads": (hits, shapes)}
 
 
 TASK = Task(

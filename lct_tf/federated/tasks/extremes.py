@@ -42,10 +42,8 @@ def script(request: PhoneRequest) -> Writer:
         for n, row in enumerate(own.rows, start=1):
             inputs = outputs("activations", "previous", "bounds") | (first if n == 1 else {})
             adds = ["changes", "bounds"] if n == len(own.rows) else ["changes"]
-            calls += (
-                call(probe, "infer", image=rows(row)),
-                call(measurer, "measure", adds, **inputs),
-            )
+            calls.append(call(probe, "infer", image=rows(row)))
+            calls.append(call(measurer, "measure", adds, **inputs))
         return Script(calls, {"bounds": (2, count), "changes": (count,)}, decode)
 
     return write

@@ -39,9 +39,8 @@ def run(client: Client, inputs: Inputs) -> Arrays:
 
 
 def predictions(client: Client, inputs: Inputs) -> Predictions:
-    return _predictions(
-        file_answers(client, inputs) or _float_answers(client, inputs), client.shard.held_out
-    )
+    answers = file_answers(client, inputs) or _float_answers(client, inputs)
+    return _predictions(answers, client.shard.held_out)
 
 
 def file_answers(client: Client, inputs: Inputs) -> Answers | None:
@@ -49,9 +48,8 @@ def file_answers(client: Client, inputs: Inputs) -> Answers | None:
     worker, content = client.worker, inputs.get("file")
     if "form" in inputs and not content:
         content = worker.export(inputs["form"], inputs["weights"], inputs["ranges"])
-    return (
-        PhoneModel(content).answers(worker.images[client.shard.held_out.rows]) if content else None
-    )
+    rows = client.shard.held_out.rows
+    return PhoneModel(content).answers(worker.images[rows]) if content else None
 
 
 def answers_of(logits: np.ndarray, rule: Arrays) -> Answers:
@@ -100,11 +98,8 @@ def _outcomes(answers: Answers, held_out: HeldOut, job: Job) -> Arrays:
 
 
 def script(request: PhoneRequest) -> Writer:
-    model, exported, form = (
-        request.model,
-        request.publish(request.inputs["file"]),
-        request.inputs["form"],
-    )
+    model, form = request.model, request.inputs["form"]
+    exported = request.publish(request.inputs["file"])
     names, like = output_names(form, request.rule), spec(request.job)
     shapes = {name: np.shape(each) for name, each in like.items() if name != "patients"}
     answer = outputs("probabilities")

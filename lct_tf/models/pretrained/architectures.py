@@ -89,10 +89,8 @@ def _of_transformers(config: Mapping[str, Any]) -> Described:
         raise _Unknown(f"{kind} with {odd[0]}={config[odd[0]]}")
     if kind == "resnet":
         has_bottlenecks = config["layer_type"] == "bottleneck"
-        return "imagenet_resnet", {
-            "depths": _counts(config["depths"]),
-            "has_bottlenecks": has_bottlenecks,
-        }
+        depths = _counts(config["depths"])
+        return "imagenet_resnet", {"depths": depths, "has_bottlenecks": has_bottlenecks}
     if kind == "vit":
         names = {
             "encoders": "num_hidden_layers",
@@ -104,9 +102,8 @@ def _of_transformers(config: Mapping[str, Any]) -> Described:
         sizes = {ours: _counts([config[theirs]])[0] for ours, theirs in names.items()}
         return "vit", {**sizes, "epsilon": float(config.get("layer_norm_eps", 1e-12))}
     if kind == "swin":
-        width, window, patch = _counts(
-            [config[n] for n in ("embed_dim", "window_size", "patch_size")]
-        )
+        keys = "embed_dim", "window_size", "patch_size"
+        width, window, patch = _counts([config[key] for key in keys])
         stages = {"depths": _counts(config["depths"]), "heads": _counts(config["num_heads"])}
         return "swin", {"width": width, "window": window, "patch": patch, **stages}
     raise _Unknown(kind)

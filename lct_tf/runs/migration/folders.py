@@ -107,17 +107,15 @@ def _upgrade_site(folder: RunFolder) -> None:
         result = json.loads(folder.result_file.read_bytes())
         if "privacy" not in result:
             result["warnings"] = local.store_warnings(folder.local_folder, result["warnings"])
-            result["privacy"] = (
-                _sure_guarantee(json.loads(stored["config"].tobytes())) if stored else None
-            )
+            config = json.loads(stored["config"].tobytes()) if stored else None
+            result["privacy"] = None if config is None else _sure_guarantee(config)
             files.write_json(folder.result_file, result, mode=files.SHARED)
     if stored:
         data = json.loads(stored["data"].tobytes())
         if (shareable := local.withheld(data)) != data:
             run = json.loads(stored["config"].tobytes())["data_fingerprint"]
-            local.store_settings(
-                folder.local_folder, data, run + json.loads(stored["site"].tobytes())
-            )
+            site = json.loads(stored["site"].tobytes())
+            local.store_settings(folder.local_folder, data, run + site)
             stored["data"] = np.frombuffer(json.dumps(shareable).encode(), np.uint8)
             files.write_arrays(folder.site_model_file, stored)
 
@@ -161,10 +159,8 @@ def _upgrade_weights(folder: RunFolder) -> None:
                 rounds[position] = int(state.pop("counted_round", number))
                 if state:  # A real site has had its state itself all along.
                     folder.client_store(position).write(number, _refiled(state, frozen_names))
-            whole = Checkpoint(
-                number, _refiled(trees.branch(stored, "server"), frozen_names), rounds
-            )
-            checkpoints.write(path, whole)
+            server = _refiled(trees.branch(stored, "server"), frozen_names)
+            checkpoints.write(path, Checkpoint(number, server, rounds))
 
 
 def _refiled(arrays: Arrays, frozen_names: Callable[[], Collection[str]]) -> Arrays:
