@@ -57,7 +57,7 @@ def compare(
         common["independent_splits"] = True  # All settings are scored on the same images.
     first_seed = MethodSettings.pick(given).seed
     seeds = [(first_seed + number) % 2**32 for number in range(comparison.seeds)]
-    every = [(each.name, _joined(common, c)) for each in variants for c in each.candidates()]
+    every = [(each.name, _merged(common, c)) for each in variants for c in each.candidates()]
     for compiles in False, True:  # The cheap checks of all settings come first, to fail fast.
         are_personal = [_check(name, candidate, seeds[0], compiles) for name, candidate in every]
     _check_pairing(every, seeds)
@@ -138,7 +138,7 @@ def _warn_of_unlike_defaults(
             _log.warning("The default --%s is %s. Give one, to compare like with like.", key, both)
 
 
-def _joined(common: dict[str, Any], candidate: dict[str, Any]) -> dict[str, Any]:
+def _merged(common: dict[str, Any], candidate: dict[str, Any]) -> dict[str, Any]:
     """Merges a candidate's options into the common ones. A value of None removes an option."""
     names = own_names(str(candidate.get("algorithm") or common.get("algorithm")))
     own = {key: each for key, each in candidate.items() if key in names and each is not None}
@@ -160,7 +160,7 @@ class _Trials:
     def tuned(self, variant: Variant, seed: int) -> dict[str, Any]:
         """Returns the candidate that scores best on the validation split."""
 
-        def merit(candidate: dict[str, Any]) -> float:
+        def score_of(candidate: dict[str, Any]) -> float:
             folder = self.run(variant.name, candidate, seed)
             scores = folder.personal_scores(True) if folder and self.scores_clients else None
             if own := (scores or {}).get("validation"):
@@ -168,11 +168,11 @@ class _Trials:
             return folder.kept_record()["validation_accuracy"] if folder else -1
 
         candidates = variant.candidates()
-        return max(candidates, key=merit) if len(candidates) > 1 else candidates[0]
+        return max(candidates, key=score_of) if len(candidates) > 1 else candidates[0]
 
     def run(self, name: str, candidate: dict[str, Any], seed: int) -> RunFolder | None:
         """Trains a candidate with one seed, and returns its folder, or None if it diverged."""
-        given = _joined(self.common, candidate) | {"seed": seed}
+        given = _merged(self.common, candidate) | {"seed": seed}
         folder = RunFolder(self.out / _folder_name(name, given))
         return folder if run_trial(folder, given, self.runner, True, self.scores_clients) else None
 

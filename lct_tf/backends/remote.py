@@ -14,7 +14,7 @@ from lct_tf.evaluation.assessment import Subset
 from lct_tf.evaluation.client_scores import client_scores
 from lct_tf.evaluation.subgroups import OTHER
 from lct_tf.federated import validation
-from lct_tf.federated.attempts import Shortfall, persist, require
+from lct_tf.federated.attempts import Shortfall, require, retry
 from lct_tf.federated.backend import Answers, Backend, Own, addressed, is_loaded, scorer_of
 from lct_tf.federated.job import Job
 from lct_tf.federated.plan import RoundPlan
@@ -53,7 +53,7 @@ class RemoteBackend(Backend):
 
         if needed is not None:
             return self._ask(task, inputs, addressed(self, task, inputs, wanted, own), needed)
-        answers = persist(f"The request to {task.name}", attempt)
+        answers = retry(f"The request to {task.name}", attempt)
         if task is confidence.TASK:
             answers = (by_client := dict(answers)).items()
             for client in validation.limit_losses(by_client):
@@ -87,7 +87,7 @@ class RemoteBackend(Backend):
                 del sound[client]
         require(len(sound), needed, config.client_kind)
         after, _ = super().combine(state, sound.items(), needed)
-        if validation.would_wreck(state, after):
+        if validation.is_destructive(state, after):
             for client in sound:
                 leave_out(client)
             whose = ", ".join(self.partition.client_names[list(sound)])

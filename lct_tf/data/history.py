@@ -38,9 +38,9 @@ class SplitHistory:
         # An image that the data itself puts in both train and test keeps its test copy.
         given = dataset.digests[(by_row == Split.TEST) & (dataset.splits == Split.TEST)]
         splits_kept = np.where(np.isin(dataset.digests, given), Split.TEST, by_row)
-        images = cls._tidied(dataset.digests, splits_kept)
+        images = cls._deduplicated(dataset.digests, splits_kept)
         named = dataset.patients >= 0
-        patients = cls._tidied(_patient_digests(dataset)[named], by_row[named])
+        patients = cls._deduplicated(_patient_digests(dataset)[named], by_row[named])
         sizes, max_crops = frozenset([dataset.image_shape[:2]]), frozenset([dataset.max_crop])
         return dataclasses.replace(images + patients, sizes=sizes, max_crops=max_crops)
 
@@ -57,7 +57,7 @@ class SplitHistory:
 
     def __add__(self, other: "SplitHistory") -> "SplitHistory":
         digests = np.concatenate([self.digests, other.digests])
-        both = self._tidied(digests, np.concatenate([self.splits, other.splits]))
+        both = self._deduplicated(digests, np.concatenate([self.splits, other.splits]))
         sizes, max_crops = self.sizes | other.sizes, self.max_crops | other.max_crops
         return dataclasses.replace(both, sizes=sizes, max_crops=max_crops)
 
@@ -73,7 +73,7 @@ class SplitHistory:
             is_cropped_alike = max_crop == dataset.max_crop or size[0] != size[1]
             if size != dataset.image_shape[:2] or not is_cropped_alike:
                 then = read_at(size[0], max_crop)
-                history += self._tidied(dataset.digests, history.of_images(then))
+                history += self._deduplicated(dataset.digests, history.of_images(then))
         return history
 
     def of_images(self, dataset: Dataset) -> np.ndarray:
@@ -92,7 +92,7 @@ class SplitHistory:
         return splits
 
     @classmethod
-    def _tidied(cls, digests: np.ndarray, splits: np.ndarray) -> "SplitHistory":
+    def _deduplicated(cls, digests: np.ndarray, splits: np.ndarray) -> "SplitHistory":
         rows = np.flatnonzero(splits != Split.UNASSIGNED)
         rows = rows[np.argsort(splits[rows], kind="stable")]
         distinct, first = np.unique(digests[rows], return_index=True)

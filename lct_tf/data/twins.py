@@ -32,8 +32,8 @@ def _search(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
     thumbnails, parts = _thumbnails(images, rows), len(rows) // _ROWS_AT_ONCE + 1
     # Mirror-invariant features find the candidates, which are then compared both ways round.
-    axes = np.linalg.eigh(np.cov(_even(thumbnails[::parts]).T, ddof=0))[1][:, -_AXES:]
-    points = np.concatenate([_even(each) @ axes for each in np.array_split(thumbnails, parts)])
+    axes = np.linalg.eigh(np.cov(_symmetric(thumbnails[::parts]).T, ddof=0))[1][:, -_AXES:]
+    points = np.concatenate([_symmetric(each) @ axes for each in np.array_split(thumbnails, parts)])
     tree, most = KDTree(points), _MOST_DIFFERENCE * np.sqrt(len(axes))
     nearest = tree.query(points, [2], distance_upper_bound=most, workers=-1)[0][:, 0]
     pairs, near = [np.zeros((0, 2), int)], np.flatnonzero(nearest < most)
@@ -48,14 +48,15 @@ def _search(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.concatenate(pairs)
 
 
-def _even(thumbnails: np.ndarray) -> np.ndarray:
+def _symmetric(thumbnails: np.ndarray) -> np.ndarray:
     return (thumbnails / 2 + thumbnails[:, :, ::-1] / 2).reshape(len(thumbnails), -1)
 
 
 def _thumbnails(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Averages over a grid that is symmetric, so that a mirrored image has the mirrored one."""
     (_, height, width, channels), step = images.shape, max(2**20 // images[0].size, 1)
-    down, across = _shares(height), np.kron(_shares(width).T, np.eye(channels, dtype=np.float32))
+    down = _pooling(height)
+    across = np.kron(_pooling(width).T, np.eye(channels, dtype=np.float32))
     parts = (
         images[rows[n : n + step]].reshape(-1, height, width * channels)
         for n in range(0, len(rows), step)
@@ -64,7 +65,7 @@ def _thumbnails(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.concatenate(small).reshape(-1, _SIDE, _SIDE, channels)
 
 
-def _shares(side: int) -> np.ndarray:
+def _pooling(side: int) -> np.ndarray:
     """Returns Gaussian weights that pool the pixels of one side into the thumbnail's cells."""
     pixels, cells = ((np.arange(n, dtype=np.float32) + 0.5) / n for n in (side, _SIDE))
     weights = np.exp(-0.5 * np.square((cells[:, None] - pixels) * min(side, _SIDE) / _BLUR))

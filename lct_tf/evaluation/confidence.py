@@ -52,7 +52,7 @@ def best_scale(losses: np.ndarray, images: int) -> np.ndarray:
     return np.asarray(SCALES[np.argmin((1 - doubt) * losses[0] + doubt * losses[1])])
 
 
-def shift_for(odds: np.ndarray, protected: int, recall: float) -> np.ndarray:
+def shift_for(odds: np.ndarray, target_class: int, recall: float) -> np.ndarray:
     """Returns the shift that gives one of two classes this recall, and the other all that it can.
 
     `odds` is the histogram of that class's log-odds on its own images.
@@ -60,7 +60,7 @@ def shift_for(odds: np.ndarray, protected: int, recall: float) -> np.ndarray:
     from_top = _rank_bin(odds[::-1], recall)
     shift = np.zeros(2, np.float32)
     # The converter would drop a shift of zero, and the graph must not depend on its value.
-    shift[protected] = -odds_edges(2)[len(odds) - 1 - from_top] or 1e-6
+    shift[target_class] = -odds_edges(2)[len(odds) - 1 - from_top] or 1e-6
     return shift
 
 

@@ -26,7 +26,7 @@ def count_answers(
     }
 
 
-def scores(counts: Arrays, can_doubt: bool) -> dict[str, Any]:
+def scores(counts: Arrays, has_unsure: bool) -> dict[str, Any]:
     sizes, hits, confidences = (counts[name] for name in COUNTS[:3])
     images = sizes.sum()
     doubts = {
@@ -43,7 +43,7 @@ def scores(counts: Arrays, can_doubt: bool) -> dict[str, Any]:
             for n, right, total in zip(sizes, hits, confidences, strict=True)
             if n
         ],
-    } | (doubts if can_doubt else dict.fromkeys(doubts))
+    } | (doubts if has_unsure else dict.fromkeys(doubts))
 
 
 def _share(part: Any, whole: Any) -> float | None:

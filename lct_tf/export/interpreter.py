@@ -43,8 +43,8 @@ def passed_plain_tests(failures: np.ndarray, images: int) -> dict[str, int]:
 
 def output_names(form: str, rule: Arrays) -> list[str]:
     """Lists a file's outputs. The integer and trainable forms cannot have `unsure`."""
-    can_doubt = rule.get("min_confidence") or rule.get("unfamiliar_share")
-    has = {DECISION: "shift" in rule, UNSURE: can_doubt and form not in ("integer", "trainable")}
+    has_unsure = rule.get("min_confidence") or rule.get("unfamiliar_share")
+    has = {DECISION: "shift" in rule, UNSURE: has_unsure and form not in ("integer", "trainable")}
     return [name for name in OUTPUTS if has.get(name, True)]
 
 

@@ -45,8 +45,8 @@ def _measure(content: bytes, in_float32: bytes) -> dict[str, float | None]:
     job = inference_job(model)
     job()  # Its memory is measured before the float32 model is loaded.
     grown = _heap_bytes() - before
-    rivals = [inference_job(PhoneModel(in_float32))] if in_float32 else []
-    times = median_seconds([job, *rivals], 0.2)
+    references = [inference_job(PhoneModel(in_float32))] if in_float32 else []
+    times = median_seconds([job, *references], 0.2)
     return dict(zip(("latency_seconds", "float32_latency_seconds"), times, strict=False)) | {
         "peak_memory_bytes": len(content) + grown if before else None,
         "xnnpack_partitions": model.xnnpack_partitions,

@@ -20,7 +20,7 @@ def require(answers: int, needed: int, kind: str = "sites") -> None:
         raise Shortfall(f"{answers} of the {needed} {kind} that it needs gave a sound answer")
 
 
-def persist(title: str, attempt: Callable[[], Value]) -> Value:
+def retry(title: str, attempt: Callable[[], Value]) -> Value:
     for _ in range(_ATTEMPTS):
         try:
             return attempt()

@@ -111,9 +111,9 @@ def all_scores(backend: Backend, answers: Mapping[int, Arrays], inputs: Inputs) 
     scores, config = backend.scores(answers, inputs), backend.job.config
     rule = describe_rule(arrays := split_rule(inputs["weights"])[1], config.class_names)
     counts = trees.total({name: a[name] for name in reliability.COUNTS} for a in answers.values())
-    can_doubt = bool(inputs.get("file")) and UNSURE in output_names("int8", arrays)
+    has_unsure = bool(inputs.get("file")) and UNSURE in output_names("int8", arrays)
     about = {"rule": rule, "group_column": config.settings.data.group_column}
     for name, key in ("float_accuracy", "float_hits"), ("int8_accuracy", "hits"):
         about[name] = sum(int(a[key]) for a in answers.values()) / scores["examples"]
     about |= {} if inputs.get("file") else {"int8_accuracy": None}
-    return scores | reliability.scores(counts, can_doubt) | about
+    return scores | reliability.scores(counts, has_unsure) | about

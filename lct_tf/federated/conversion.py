@@ -7,12 +7,12 @@ import numpy as np
 
 from lct_tf.errors import RunError
 from lct_tf.evaluation.confidence import split_rule
-from lct_tf.federated.finishing import Description, sealed
+from lct_tf.federated.finishing import Description, with_labels_and_checksum
 from lct_tf.federated.job import Job
 from lct_tf.models.network import Network
 from lct_tf.on_device.client_file import client_file
 from lct_tf.on_device.scripts import TaskSignatures
-from lct_tf.on_device.trainable_file import takes_a_sound_step, trainable_file
+from lct_tf.on_device.trainable_file import step_lowers_loss, trainable_file
 from lct_tf.trees import Arrays
 
 
@@ -27,11 +27,11 @@ def trainable(job: Job, weights: Arrays) -> bytes:
     network, training = Network(spec.build()), job.config.settings.training
     network.load(weights)
     content = trainable_file(network, training, np.array(job.class_shares), head_alone, rule)
-    if not takes_a_sound_step(content, training.batch_size):
+    if not step_lowers_loss(content, training.batch_size):
         raise RunError(
             "The trainable model's first step does not lower its loss. It was not written."
         )
-    return sealed(Description.of(job.config), content, rule)
+    return with_labels_and_checksum(Description.of(job.config), content, rule)
 
 
 def for_clients(job: Job, weights: Arrays, tasks: Sequence[TaskSignatures]) -> bytes:

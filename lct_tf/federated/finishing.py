@@ -41,10 +41,10 @@ def from_float(
     sentences = " ".join(rule_sentences(describe_rule(rule, about.class_names), outputs))
     content = flatbuffer.finished(content, about.title, outputs, sentences)
     PhoneModel(content)  # LiteRT aborts on absurd scales, and should do that in a worker.
-    return sealed(about, content, rule)
+    return with_labels_and_checksum(about, content, rule)
 
 
-def sealed(about: Description, content: bytes, rule: Arrays) -> bytes:
+def with_labels_and_checksum(about: Description, content: bytes, rule: Arrays) -> bytes:
     described = describe_rule(rule, about.class_names)
     return with_checksum(with_labels(content, about.class_names, described, about.preparation))
 

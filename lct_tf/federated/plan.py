@@ -81,11 +81,11 @@ class RoundPlan:
 
     def close_round(self, state: Arrays, received: Iterable[Arrays]) -> Arrays:
         """Returns the next state. It takes the updates one at a time."""
-        zeros, sums = self._parted(branch(self.zero_result, "message"))
+        zeros, sums = self._averaged_and_summed(branch(self.zero_result, "message"))
 
         def averaged_parts() -> Iterator[tuple[Arrays, float]]:
             for update in received:
-                averaged, summed = self._parted(branch(update, "message"))
+                averaged, summed = self._averaged_and_summed(branch(update, "message"))
                 sums.update(trees.total([sums, summed]))
                 yield averaged, float(update["weight"])
 
@@ -109,11 +109,11 @@ class RoundPlan:
         return build_aggregator(self.aggregation, self.traits.expected_clients)
 
     def _encoded(self, message: Arrays, result: Arrays) -> Arrays:
-        averaged, summed = self._parted(message)
+        averaged, summed = self._averaged_and_summed(message)
         averaged, weight = self._aggregator.encode(averaged, float(result["weight"]))
         return _update(averaged | summed, result | {"weight": np.asarray(weight, np.float32)})
 
-    def _parted(self, message: Arrays) -> tuple[Arrays, Arrays]:
+    def _averaged_and_summed(self, message: Arrays) -> tuple[Arrays, Arrays]:
         keys = self.traits.averaged_keys
         averaged = {path: each for path, each in message.items() if path.split("/")[0] in keys}
         return averaged, {path: each for path, each in message.items() if path not in averaged}

@@ -32,7 +32,7 @@ class Program:
     expected_clients: int = 1  # What a private sum is divided by.
     build_private: Callable[[], keras.Model] | None = None
     views: int = 0  # The views of each image whose frozen features are cached, or 0.
-    glides: bool = False  # The learning rate changes within a round.
+    ramps_rate: bool = False  # The learning rate changes within a round.
 
     @classmethod
     def named(
@@ -49,8 +49,8 @@ class Program:
             private = model.named(algorithm.private_model).build
         # A user's algorithm may change the images, which cached features would not follow.
         views = 0 if user_code.is_named(name) else _views(training, model)
-        glides = training.optimizer == "muon"
-        return cls(algorithm, model.build, aggregation, expected_clients, private, views, glides)
+        is_muon = training.optimizer == "muon"
+        return cls(algorithm, model.build, aggregation, expected_clients, private, views, is_muon)
 
     @functools.cached_property
     def init_client(self) -> tuple[Graph, Tree]:
@@ -60,7 +60,7 @@ class Program:
             state = self.algorithm.init_client(weights)
             return {**state, _PRIVATE: private} if private else {**state}
 
-        private = _outline(self.build_private).specs() if self.build_private else {}
+        private = _shapes_only(self.build_private).specs() if self.build_private else {}
         return trace(first_state, weights=self.weight_specs, private=private)
 
     def train_client(self, context: Tree, client_state: Tree, data: Tree) -> Tree:
@@ -184,7 +184,7 @@ class Program:
             "class_shares": tf.TensorSpec([classes], tf.float32),
             "rounds_left": tf.TensorSpec([], tf.int32),
         }
-        if self.glides:
+        if self.ramps_rate:
             specs["next_learning_rate"] = specs["learning_rate"]
         if self.algorithm.needs_teacher:
             specs["teacher_logits"] = tf.TensorSpec([None, classes], tf.float32)
@@ -194,10 +194,10 @@ class Program:
 
     @functools.cached_property
     def _shared(self) -> Network:
-        return _outline(self.build_model)
+        return _shapes_only(self.build_model)
 
 
-def _outline(build_model: Callable[[], keras.Model]) -> Network:
+def _shapes_only(build_model: Callable[[], keras.Model]) -> Network:
     """Builds the model only for its shapes, in a graph that never runs."""
     with tf.Graph().as_default():
         return Network(build_model())

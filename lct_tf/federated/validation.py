@@ -17,7 +17,7 @@ _ROUNDING = 1e-3  # The relative error that a phone's float32 sums may have.
 _TEMPERATURE_RATIO = 2  # How far one client may move the temperature that the others call for.
 
 
-def false_claim(answer: Arrays, images: int, local_epochs: float, most: int) -> str | None:
+def count_fault(answer: Arrays, images: int, local_epochs: float, most: int) -> str | None:
     """Checks an update against its client's `images`, and any other counts against `most`."""
     if "weight" in answer:
         counts = answer["metrics/correct"], answer["metrics/examples"]
@@ -105,7 +105,7 @@ def are_sums(answer: Arrays) -> bool:
     return True
 
 
-def would_wreck(before: Arrays, after: Arrays) -> bool:
+def is_destructive(before: Arrays, after: Arrays) -> bool:
     old, new = global_weights(before), global_weights(after)
     change = trees.norm({path: new[path] - old[path] for path in old if "statistics/" not in path})
     return not (trees.all_finite(after) and change <= _ABSURD * trees.norm(old))

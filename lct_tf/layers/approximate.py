@@ -54,9 +54,10 @@ class Performer(_Approximate):
             return tf.exp(logs - tf.stop_gradient(tf.reduce_max(logs, shared_axes, keepdims=True)))
 
         with tf.name_scope(FLOAT_SCOPE):
-            asking, offering = features(queries * balance, [3]), features(keys / balance, [2, 3])
-            totals = tf.reduce_sum(asking * tf.reduce_sum(offering, 2, keepdims=True), 3, True)
-            mixed = tf.matmul(asking, tf.matmul(offering, values, transpose_a=True))
+            of_queries = features(queries * balance, [3])
+            of_keys = features(keys / balance, [2, 3])
+            totals = tf.reduce_sum(of_queries * tf.reduce_sum(of_keys, 2, keepdims=True), 3, True)
+            mixed = tf.matmul(of_queries, tf.matmul(of_keys, values, transpose_a=True))
             return mixed / (totals + 1e-9)
 
 

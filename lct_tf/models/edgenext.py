@@ -32,7 +32,7 @@ def build(
         for number in range(depth):
             name = f"stages.{stage}.blocks.{number}"
             if parts and number == depth - 1:
-                inner = _attended(_split_convolution(maps, name, parts), name, stage == 1)
+                inner = _attention(_split_convolution(maps, name, parts), name, stage == 1)
             else:
                 inner = layers.DepthwiseConv2D(size, padding="same", name=f"{name}.conv_dw")(maps)
             inner = LayerNorm(_EPSILON, name=f"{name}.norm")(inner)
@@ -70,11 +70,11 @@ def _split_convolution(maps: tf.Tensor, name: str, parts: int) -> tf.Tensor:
     return layers.Concatenate()([*done, last])
 
 
-def _attended(maps: tf.Tensor, name: str, has_positions: bool) -> tf.Tensor:
+def _attention(maps: tf.Tensor, name: str, has_positions: bool) -> tf.Tensor:
     """Applies cross-covariance attention over channels, whose cost is linear in the pixels."""
     _, height, width, channels = maps.shape
     if has_positions:
-        waves = Apply(lambda each: tf.zeros_like(each[..., :1]) + _waves(height, width))(maps)
+        waves = Apply(lambda each: tf.zeros_like(each[..., :1]) + _sinusoids(height, width))(maps)
         maps += layers.Conv2D(channels, 1, name=f"{name}.pos_embd.token_projection")(waves)
 
     def by_head(projected: tf.Tensor, third: int) -> tf.Tensor:
@@ -83,7 +83,7 @@ def _attended(maps: tf.Tensor, name: str, has_positions: bool) -> tf.Tensor:
             tf.reshape(part, [-1, height * width, _HEADS, channels // _HEADS]), [0, 2, 3, 1]
         )
 
-    def likeness(projected: tf.Tensor) -> tf.Tensor:
+    def similarity(projected: tf.Tensor) -> tf.Tensor:
         with tf.name_scope(FLOAT_SCOPE):
             queries, keys = (
                 tf.math.l2_normalize(by_head(projected, third), -1) for third in (0, 1)
@@ -96,12 +96,12 @@ def _attended(maps: tf.Tensor, name: str, has_positions: bool) -> tf.Tensor:
 
     normalized = LayerNorm(_EPSILON, name=f"{name}.norm_xca")(maps)
     projected = layers.Conv2D(3 * channels, 1, name=f"{name}.xca.qkv")(normalized)
-    scores = _Scale(1, -3, name=f"{name}.xca.temperature")(Apply(likeness)(projected))
+    scores = _Scale(1, -3, name=f"{name}.xca.temperature")(Apply(similarity)(projected))
     inner = layers.Conv2D(channels, 1, name=f"{name}.xca.proj")(Apply(mixed)([scores, projected]))
     return maps + _Scale(1e-6, -1, name=f"{name}.gamma_xca")(inner)
 
 
-def _waves(height: int, width: int) -> np.ndarray:
+def _sinusoids(height: int, width: int) -> np.ndarray:
     """Returns the sinusoidal position encoding of each pixel's row and column."""
     number = np.arange(_WAVES)
     down, right = (

@@ -48,7 +48,7 @@ def build(
         names = f"{name}.conv_dw", next(norms)
         inner = conv_unit(inner, names, settings, None, size, stride, activation)
         if not is_mobilenet:
-            inner = _excited(inner, f"{name}.se", round(maps.shape[-1] / 4))
+            inner = _squeeze_and_excite(inner, f"{name}.se", round(maps.shape[-1] / 4))
         names = f"{name}.conv_{'pwl' if expansion > 1 else 'pw'}", next(norms)
         inner = conv_unit(inner, names, settings, width)
         return maps + inner if stride == 1 and maps.shape[-1] == width else inner
@@ -67,7 +67,7 @@ def build(
     return keras.Model(pixels, pooled_head(maps, classes), name="efficientnet")
 
 
-def _excited(maps: tf.Tensor, name: str, narrow: int) -> tf.Tensor:
+def _squeeze_and_excite(maps: tf.Tensor, name: str, narrow: int) -> tf.Tensor:
     means = layers.GlobalAveragePooling2D(keepdims=True)(maps)
     hidden = Apply(ACTIVATIONS["silu"])(layers.Conv2D(narrow, 1, name=f"{name}.conv_reduce")(means))
     expand = layers.Conv2D(maps.shape[-1], 1, activation="sigmoid", name=f"{name}.conv_expand")

@@ -16,7 +16,7 @@ from lct_tf.layers.normalization import FLOAT_SCOPE, LayerNorm
 from lct_tf.models.parts import Apply, Shades, pooled_head, unit_pixels
 from lct_tf.settings import ModelSettings
 
-_UNSEEN = -100.0
+_MASKED_SCORE = -100.0
 
 
 def build(
@@ -97,7 +97,7 @@ class WindowEncoder(Encoder):
         rows = (down * (2 * self.window - 1) + right).astype(np.int32)
         with tf.name_scope(FLOAT_SCOPE):
             bias = tf.gather(tf.transpose(self.offset_bias), rows, axis=1)
-            bias += np.float32(_UNSEEN * ~is_seen[:, None])
+            bias += np.float32(_MASKED_SCORE * ~is_seen[:, None])
             scores = super()._scores(queries, keys)
             scores = tf.reshape(scores, [-1, windows * self.heads, size, size])
             scores += tf.reshape(bias, [-1, size, size])

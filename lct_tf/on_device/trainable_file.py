@@ -26,7 +26,7 @@ def trainable_file(
     return to_tflite(module.signatures(), module.state)
 
 
-def takes_a_sound_step(trainable: bytes, batch_size: int) -> bool:
+def step_lowers_loss(trainable: bytes, batch_size: int) -> bool:
     """Tells whether a small step in LiteRT lowers the loss on its own batch."""
     model, random = PhoneModel(trainable), np.random.RandomState(0)
     batch = {

@@ -18,8 +18,8 @@ def replaces(record: Record, best: Record) -> bool:
 
 def best_record(metrics: MetricsLog, settings: Settings, last_round: int) -> Record:
     records = metrics.through(last_round, lambda number: [BEST_BY] * settings.may_keep(number))
-    rivals = [record for record in reversed(records) if settings.may_keep(record["round"])]
-    latest = itertools.takewhile(lambda record: _are_comparable(record, rivals[0]), rivals)
+    candidates = [record for record in reversed(records) if settings.may_keep(record["round"])]
+    latest = itertools.takewhile(lambda record: _are_comparable(record, candidates[0]), candidates)
     return max(latest, key=lambda record: record[BEST_BY])
 
 

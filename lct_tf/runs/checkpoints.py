@@ -78,7 +78,7 @@ class Checkpoints:
         return self._folder / f"round-{number:07d}.npz"
 
     def write(self, path: Path, checkpoint: Checkpoint) -> None:
-        arrays, branches = frozen.parted(trees.flatten({"server": checkpoint.state}))
+        arrays, branches = frozen.split_off(trees.flatten({"server": checkpoint.state}))
         pairs = np.array(list(checkpoint.client_rounds.items()), np.int32)
         with files.writing(self._folder):
             self._folder.mkdir(exist_ok=True)
@@ -89,7 +89,7 @@ class Checkpoints:
 
 def _load(path: Path) -> Checkpoint | None:
     with contextlib.suppress(OSError, ValueError, KeyError):
-        arrays = frozen.joined(path.parent, files.read_arrays(path))
+        arrays = frozen.restore(path.parent, files.read_arrays(path))
         client_rounds = dict(arrays.get("client_rounds", np.zeros(0)).tolist())
         return Checkpoint(int(arrays["round"]), trees.branch(arrays, "server"), client_rounds)
     return None

@@ -12,7 +12,7 @@ from lct_tf.trees import Arrays
 _DIGEST = "/frozen#"
 
 
-def parted(arrays: Arrays) -> tuple[Arrays, dict[str, Arrays]]:
+def split_off(arrays: Arrays) -> tuple[Arrays, dict[str, Arrays]]:
     """Replaces each frozen branch by its digest. Also returns those branches, by digest."""
     rest = {path: each for path, each in arrays.items() if "/frozen/" not in path}
     branches = {}
@@ -31,8 +31,8 @@ def store(folder: Path, branches: Mapping[str, Arrays]) -> None:
             files.write_arrays(path, branch, files.SHARED)
 
 
-def joined(folder: Path, arrays: Arrays) -> Arrays:
-    """Undoes `parted`, with the branches that are stored in the folder."""
+def restore(folder: Path, arrays: Arrays) -> Arrays:
+    """Undoes `split_off`, with the branches that are stored in the folder."""
     whole = dict(arrays)
     for path in [path for path in arrays if path.endswith(_DIGEST)]:
         branch = files.read_arrays(_file(folder, whole.pop(path).tobytes()))
@@ -42,7 +42,7 @@ def joined(folder: Path, arrays: Arrays) -> Arrays:
 
 def sent(arrays: Arrays, had: set[str]) -> Arrays:
     """Leaves out the branches whose digests are in `had`, and adds the others' digests to it."""
-    rest, branches = parted(arrays)
+    rest, branches = split_off(arrays)
     new = {digest: branches[digest] for digest in branches.keys() - had}
     had.update(new)
     return rest | trees.flatten({"#": new})
@@ -53,7 +53,7 @@ def received(folder: Path, arrays: Arrays) -> Arrays:
     for digest in {path.split("/")[1] for path in arrays if path.startswith("#/")}:
         file = _file(files.private_folder(folder), bytes.fromhex(digest))
         files.write_arrays(file, trees.branch(arrays, f"#/{digest}"))
-    return joined(folder, {path: each for path, each in arrays.items() if path[:2] != "#/"})
+    return restore(folder, {path: each for path, each in arrays.items() if path[:2] != "#/"})
 
 
 def _file(folder: Path, digest: bytes) -> Path:

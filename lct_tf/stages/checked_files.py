@@ -34,7 +34,7 @@ class Checked(NamedTuple):
     weights: Arrays  # With the rule that the files have.
 
 
-class _Trial(NamedTuple):
+class _ScoredFile(NamedTuple):
     """The request that had one file scored on the test images, and the clients' answers."""
 
     inputs: Inputs
@@ -61,12 +61,12 @@ def checked_files(run: Run, weights: Arrays, float_model: bytes, ranges: Arrays)
     def convert(form: str) -> bytes:
         return run.call(Worker.export, form, weights, ranges, float_model)
 
-    def trial(form: str) -> _Trial:
+    def trial(form: str) -> _ScoredFile:
         inputs = {"weights": weights, "ranges": ranges, "form": form, "file": convert(form)}
         inputs["split"] = "test"
-        return _Trial(inputs, dict(backend.gather(score.TASK, inputs)))
+        return _ScoredFile(inputs, dict(backend.gather(score.TASK, inputs)))
 
-    def is_close(int8: _Trial) -> bool:
+    def is_close(int8: _ScoredFile) -> bool:
         # A looser --max_int8_drop, given for the integer file, does not apply to the int8 one.
         most = ExportSettings.max_int8_drop if "integer" in forms else 1
         return checks.is_close(int8.tally(), min(run.export.max_int8_drop, most))
@@ -95,7 +95,7 @@ def checked_files(run: Run, weights: Arrays, float_model: bytes, ranges: Arrays)
     return Checked(contents, figures, scores, int8.answers, ranges, weights)
 
 
-def _figures(run: Run, trial: _Trial, in_float32: bytes) -> dict[str, Any]:
+def _figures(run: Run, trial: _ScoredFile, in_float32: bytes) -> dict[str, Any]:
     """Describes a file for exports.json, or refuses it."""
     form, content, counts = trial.inputs["form"], trial.inputs["file"], trial.tally()
     if not (model := PhoneModel(content)).takes_plain_pixels:

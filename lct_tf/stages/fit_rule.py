@@ -63,18 +63,18 @@ def stricter_threshold(run: Run, file: Inputs) -> Arrays:
     """
     rule = confidence.split_rule(file["weights"])[1]
     for kind, recall in trees.branch(rule, "target").items():
-        protected = _protected(kind, int(rule["positive"]))
+        target_class = _target_class(kind, int(rule["positive"]))
         answers = run.backend.gather(score.TASK, {**file, "split": "validation"})
-        odds = np.sum([each["odds"][protected, 1] for _, each in answers], axis=0)
+        odds = np.sum([each["odds"][target_class, 1] for _, each in answers], axis=0)
         if not odds.any():
             continue
-        shift = confidence.shift_for(odds, protected, float(recall))
-        if shift[protected] > rule["shift"][protected]:
+        shift = confidence.shift_for(odds, target_class, float(recall))
+        if shift[target_class] > rule["shift"][target_class]:
             return confidence.attach_rule({}, {"shift": shift})
     return {}
 
 
-def _protected(kind: str, positive: int) -> int:
+def _target_class(kind: str, positive: int) -> int:
     return positive if kind == "sensitivity" else 1 - positive
 
 
@@ -109,15 +109,15 @@ def _images(sums: Arrays) -> int:
 def _operating_point(
     run: Run, weights: Arrays, scale: np.ndarray, kind: str, recall: float
 ) -> dict[str, Any]:
-    protected = _protected(kind, positive := scorer_of(run.backend).positive or 0)
-    odds = _summed(run, weights, {"scale": scale})["odds"][protected, 1]
-    name, needed = run.config.class_names[protected], math.ceil(round(recall / (1 - recall), 9))
+    target_class = _target_class(kind, positive := scorer_of(run.backend).positive or 0)
+    odds = _summed(run, weights, {"scale": scale})["odds"][target_class, 1]
+    name, needed = run.config.class_names[target_class], math.ceil(round(recall / (1 - recall), 9))
     if not odds.any():
         raise InputError(f"--min_{kind} needs validation images of {name!r}, and there are none.")
     if odds.sum() < needed:
         message = "A %s of %g takes %d validation images of %r, and there are %d. Expect less."
         _log.warning(message, kind, recall, needed, name, odds.sum())
-    return {"shift": confidence.shift_for(odds, protected, recall), "positive": positive}
+    return {"shift": confidence.shift_for(odds, target_class, recall), "positive": positive}
 
 
 def _gaussians(run: Run, weights: Arrays) -> Arrays:

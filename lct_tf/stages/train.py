@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from lct_tf import trees
-from lct_tf.federated.attempts import Shortfall, persist, require
+from lct_tf.federated.attempts import Shortfall, require, retry
 from lct_tf.federated.backend import Answers
 from lct_tf.federated.compilation import round_plan
 from lct_tf.federated.plan import USUAL_METRICS, RoundPlan, global_weights
@@ -44,7 +44,8 @@ def first_checkpoint(run: Run) -> Checkpoint:
 
 def train_round(run: Run, before: Checkpoint, on_client: OnClient) -> tuple[Checkpoint, Record]:
     before, plan = _restructured(run, before)
-    return persist(f"Round {before.round + 1}", lambda: _Round(run, plan, before, on_client).play())
+    title = f"Round {before.round + 1}"
+    return retry(title, lambda: _Round(run, plan, before, on_client).attempt())
 
 
 class _Round:
@@ -60,7 +61,7 @@ class _Round:
         self._cohort, self._needed = run.backend.cohort(self._number, run.untaught)
         self._sizes = run.backend.partition.client_sizes  # Read last, as phones may have joined.
 
-    def play(self) -> tuple[Checkpoint, Record]:
+    def attempt(self) -> tuple[Checkpoint, Record]:
         state, is_sequential = self._before.state, self._is_sequential
         state = state | {path: each for path, each in self._schedule().items() if path in state}
         for clients in [[n] for n in sorted(self._cohort)] if is_sequential else [self._cohort]:

@@ -14,9 +14,9 @@ import tensorflow as tf
 from lct_tf.training.solved_head import HEAD
 from lct_tf.trees import Tree
 
-_MEMORY = 0.95  # The decay of the second moments in each step.
+_DECAY = 0.95  # The decay of the second moments in each step.
 _DAMPING = 0.3  # A share of the mean eigenvalue.
-_FAINTEST = 1e-4  # A share of the largest squared singular value. Less is mostly rounding.
+_FLOOR = 1e-4  # A share of the largest squared singular value. Less is mostly rounding.
 _MOST_INPUTS = 2048  # A wider layer is not whitened.
 _CONVOLUTION_RATE, _DENSE_RATE, _VECTOR_RATE = 1.0, 0.5, 0.3
 _TINY = 1e-20
@@ -37,7 +37,7 @@ def step(
     velocity, moment, changes = {}, {}, {}
     for name, descent in _as_blocks(descents).items():
         velocity[name] = momentum * state["velocity"][name] + (1 - momentum) * descent
-        moment[name] = _MEMORY * state["moment"][name] + (1 - _MEMORY) * _square(descent)
+        moment[name] = _DECAY * state["moment"][name] + (1 - _DECAY) * _square(descent)
         if descent.shape.rank == 1:
             change = _VECTOR_RATE * rate * velocity[name] / (tf.sqrt(moment[name]) + 1e-5)
             changes[name] = tf.reshape(change, weights[name].shape)
@@ -85,7 +85,7 @@ def _orthogonalized(matrix: tf.Tensor) -> tf.Tensor:
     if matrix.shape[0] < matrix.shape[1]:
         return tf.transpose(_orthogonalized(tf.transpose(matrix)))
     squares, vectors = tf.linalg.eigh(tf.matmul(matrix, matrix, transpose_a=True))
-    scales = tf.math.rsqrt(tf.nn.relu(squares) + _FAINTEST * squares[-1] + _TINY)
+    scales = tf.math.rsqrt(tf.nn.relu(squares) + _FLOOR * squares[-1] + _TINY)
     return matrix @ tf.matmul(vectors * scales, vectors, transpose_b=True)
 
 

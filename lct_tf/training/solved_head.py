@@ -12,7 +12,7 @@ from lct_tf.models.registry import HEAD
 from lct_tf.trees import Arrays
 
 _SHRINKAGE, _TEMPERATURE = 0.003, 3
-_NEVER = -30.0  # The logit of a class that no client has.
+_ABSENT_LOGIT = -30.0  # The logit of a class that no client has.
 
 
 def feature_sums(features: np.ndarray, labels: np.ndarray, classes: int) -> Arrays:
@@ -37,7 +37,7 @@ def solve_head(sums: Arrays, class_weights: np.ndarray) -> Arrays:
     priors = counts * class_weights / np.sum(counts * class_weights)
     bias = np.log(priors, where=priors > 0, out=np.zeros(len(priors)))
     bias -= np.sum((centre + offsets / 2) * kernel.T, axis=1)
-    kernel[:, priors == 0], bias[priors == 0] = 0, _NEVER
+    kernel[:, priors == 0], bias[priors == 0] = 0, _ABSENT_LOGIT
     return as_head(kernel, bias)
 
 
@@ -57,7 +57,7 @@ def without_classes(weights: Arrays, classes: list[int], count: int, scale: np.n
     if not classes or others or f"{last}.bias" not in weights:
         return weights
     kernel, bias = kernels[last].copy(), weights[f"{last}.bias"].copy()
-    kernel[..., classes], bias[classes] = 0, _NEVER / scale
+    kernel[..., classes], bias[classes] = 0, _ABSENT_LOGIT / scale
     return weights | {f"{last}.kernel": kernel, f"{last}.bias": bias}
 
 

@@ -90,21 +90,21 @@ def test_copies_on_one_phone_and_false_losses_on_another_decide_nothing(serve, m
 def test_true_losses_are_taken_and_invented_ones_are_not(size, classes):
     logits, labels = predictions(0, classes=classes)
     true = answer_of(size * logits, labels)
-    assert validation.false_claim(true, 40, 1, 40) is None
+    assert validation.count_fault(true, 40, 1, 40) is None
     dented = true["losses"] * (np.arange(len(confidence.SCALES)) != 1)
     for losses in -true["losses"], 1e3 * true["losses"], dented:
-        assert validation.false_claim(true | {"losses": losses}, 40, 1, 40)
+        assert validation.count_fault(true | {"losses": losses}, 40, 1, 40)
 
 
 def test_a_histogram_cannot_hold_more_images_than_its_client():
     true = answer_of(*predictions(0)) | {"features_distances": np.array([40, 0])}
-    assert validation.false_claim(true, 40, 1, 40) is None
+    assert validation.count_fault(true, 40, 1, 40) is None
     for false in (
         {"odds": np.full_like(true["odds"], 40)},
         {"features_distances": np.full(2, 40)},
         {"probability_gap": np.array(41.0)},
     ):
-        assert validation.false_claim(true | false, 40, 1, 40) == "sent absurd counts"
+        assert validation.count_fault(true | false, 40, 1, 40) == "sent absurd counts"
 
 
 def test_possible_losses_move_the_temperature_by_at_most_a_factor_of_two():

@@ -192,4 +192,4 @@ def test_a_head_that_starts_at_zero_may_move():
     }
     for change, wrecks in (1, False), (100, True):
         after = before | {"algorithm/weights/trainable/head": np.full(2, change)}
-        assert validation.would_wreck(before, after) == wrecks
+        assert validation.is_destructive(before, after) == wrecks

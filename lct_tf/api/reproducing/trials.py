@@ -60,7 +60,7 @@ class Trial:
         try:
             if (algorithm := MethodSettings.pick(self.given).algorithm) != CENTRAL:
                 check_algorithm_name(algorithm)
-            config, _ = configure(self._without_unborn_start(), self.folder)
+            config, _ = configure(self._without_pending_start(), self.folder)
             teacher = self.given.get("teacher")
             if teacher and not self.needs and not is_backbone(teacher):
                 RunFolder(teacher).config()
@@ -69,7 +69,7 @@ class Trial:
         self.folder.refuse_changes(earlier.changes_to(config) if earlier else [])
         return config
 
-    def _without_unborn_start(self) -> dict[str, Any]:
+    def _without_pending_start(self) -> dict[str, Any]:
         """Returns the options, without --start if that run has not been trained yet."""
         if not self.needs or RunFolder(self.given.get("start", self.path)).holds_run():
             return self.given

@@ -44,7 +44,7 @@ from lct_tf.trees import Arrays
 _log = logging.getLogger(__name__)
 
 
-def _is_dispensable(task: Task, inputs: Inputs) -> bool:
+def _is_optional(task: Task, inputs: Inputs) -> bool:
     """Tells whether the run can go on even if no phone answers this task."""
     is_extra = task in (evaluate.TASK, confidence.TASK, thumbnail_sums.TASK)
     return is_extra or inputs.get("split") == "validation"
@@ -86,7 +86,7 @@ class Phones(RemoteBackend):
             is_wanted = wanted is None or client in wanted
             return is_wanted and bool(len(self._examples(client, inputs).rows))
 
-        present = self._wait_for(can_answer, may_be_none=_is_dispensable(task, inputs))
+        present = self._wait_for(can_answer, may_be_none=_is_optional(task, inputs))
         if task is thumbnail_sums.TASK and len(present) == 1:  # A sum of one hides nothing.
             present = [n for n in present if self.partition.client_sizes[n] <= self._cap("train")]
         asked = addressed(self, task, inputs, present, own)
@@ -109,7 +109,7 @@ class Phones(RemoteBackend):
             answers[client] = bounds.scaled(answers[client], factors[client])
         if task is not train.TASK and len(answers) == len(asked) - len(open_task.awaited) - 1:
             # One refused answer must not cost the others their quorum.
-            needed = min(needed, max(len(asked) - 1, not _is_dispensable(task, inputs)))
+            needed = min(needed, max(len(asked) - 1, not _is_optional(task, inputs)))
         require(len(answers), needed, "phones")
         if task is private_sums.TASK:
             self._add_noise(answers)
@@ -147,7 +147,7 @@ class Phones(RemoteBackend):
             sums = answer.values() if task is private_sums.TASK else ()
             if any(np.linalg.norm(each) > 1.001 * images for each in sums):
                 return "sent sums of an absurd size"
-            return validation.false_claim(answer, images, epochs, images)
+            return validation.count_fault(answer, images, epochs, images)
 
         return OpenTask(
             task.name,
@@ -213,17 +213,17 @@ class Phones(RemoteBackend):
 
     def _weigh_clients(self) -> None:
         """Caps each phone's weight, and sets it to zero for phones that have left."""
-        sizes, staying = self.partition.client_sizes, self._staying
+        sizes, staying = self.partition.client_sizes, self._active
         self.client_weights = np.zeros(len(self.partition.client_names))
         self.client_weights[staying] = np.minimum(self._cap("train") / sizes[staying].clip(1), 1)
 
     @property
-    def _staying(self) -> list[int]:
+    def _active(self) -> list[int]:
         known = range(len(self.partition.client_names))
         return [n for n in known if self._phone(n).standing == "admitted"] or list(known)
 
     def _cap(self, split: str) -> int:
-        return bounds.cap_of([len(self._examples(n, {"split": split}).rows) for n in self._staying])
+        return bounds.cap_of([len(self._examples(n, {"split": split}).rows) for n in self._active])
 
     @property
     def _quorum(self) -> int:

@@ -85,7 +85,7 @@ class Dashboard:
     def _start(self, _: Request) -> Response:
         if obstacle := self._session.obstacle:
             raise refusals.Refusal("not_ready", obstacle)
-        self._session.wish_to_start.set()
+        self._session.start_requested.set()
         return JSONResponse({})
 
     def _revoke(self, request: Request) -> Response:
@@ -93,7 +93,7 @@ class Dashboard:
         if not 0 < number <= len(roster.phones):
             raise refusals.missing()
         roster.dismiss(roster.phones[number - 1], "revoked")
-        self._session.queue.notifier.ring()
+        self._session.queue.notifier.notify()
         return JSONResponse({})
 
     def _replace_code(self, _: Request) -> Response:

@@ -26,7 +26,7 @@ def hand_out(session: Session, result: Result, seconds: float, is_repeated: bool
     session.result = {key: getattr(result, key) for key in ("int8_accuracy", "int8_bytes")}
     session.result["folder"] = str(folder.path)
     session.model = names | {"untrained_classes": (result.rule or {}).get("untrained_classes", [])}
-    session.queue.notifier.ring()
+    session.queue.notifier.notify()
 
     def lacking() -> list[Phone]:
         return [phone for phone in roster.admitted() if phone.model != names["file"]]

@@ -25,15 +25,16 @@ def shake_hands(
     until, tried, outcome = time.monotonic() + settings.patience, None, None
     while time.monotonic() < until:
         if (present := session.roster.present()) != tried:
+            tried = present
             try:
-                partition = _fit_to_start(tried := present, session.config, settings.quorum or 1)
+                partition = _checked_partition(present, session.config, settings.quorum or 1)
                 outcome, session.obstacle = (configure(partition), partition), None
             except InputError as error:
                 outcome, session.obstacle = None, str(error)
-                session.wish_to_start.clear()
+                session.start_requested.clear()
                 if start_at and len(present) >= start_at:
                     _log.info("Not starting yet. %s", error)
-        if outcome and (session.wish_to_start.is_set() or len(present) >= (start_at or np.inf)):
+        if outcome and (session.start_requested.is_set() or len(present) >= (start_at or np.inf)):
             return outcome
         time.sleep(0.25)
     raise RunError(
@@ -51,7 +52,7 @@ def partition_of(phones: Sequence[Phone], splits: SplitSettings) -> Partition:
     return Partition.of_counts([phone.name for phone in phones], np.stack(counts), *held_out)
 
 
-def _fit_to_start(phones: Sequence[Phone], draft: RunConfig, quorum: int) -> Partition:
+def _checked_partition(phones: Sequence[Phone], draft: RunConfig, quorum: int) -> Partition:
     if not phones:
         raise InputError("No phone is here yet.")
     if len(phones) < quorum:

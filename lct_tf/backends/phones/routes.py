@@ -51,7 +51,7 @@ class PhoneRoutes:
             self._rate.count(request)
             raise refusals.unknown()
         classes = len(self._session.config.class_names)
-        nonce, counts = _application(await refusals.body(request, MOST_JSON_BYTES), classes)
+        nonce, counts = _parse_join_request(await refusals.body(request, MOST_JSON_BYTES), classes)
         token = self._keys.token(self._roster.run, nonce)
         if not (phone := self._roster.holder(token)):
             if self._session.state == "finished":
@@ -63,10 +63,10 @@ class PhoneRoutes:
         return JSONResponse({"token": token, "name": phone.name})
 
     async def _give_task(self, request: Request) -> Response:
-        phone, ring = self._phone(request), self._queue.notifier.next_ring()
+        phone, wake_up = self._phone(request), self._queue.notifier.next_event()
         if not (task := self._queue.task_for(phone)) and not self._session.model:
             with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(ring.wait(), POLL_SECONDS)
+                await asyncio.wait_for(wake_up.wait(), POLL_SECONDS)
             _require_standing(phone)
             task = self._queue.task_for(phone)
         return JSONResponse({"run": self._session.described_to(phone), "task": task})
@@ -113,7 +113,7 @@ def _require_standing(phone: Phone) -> None:
         raise Refusal("revoked", f"The coordinator has removed {phone.name} from this run.")
 
 
-def _application(body: bytes, classes: int) -> tuple[str, list[int]]:
+def _parse_join_request(body: bytes, classes: int) -> tuple[str, list[int]]:
     try:
         given = json.loads(body)
         nonce, counts = given["nonce"], list(given["class_counts"])

@@ -36,7 +36,7 @@ class Session:
 
     def __post_init__(self) -> None:
         self.queue, self.files = TaskQueue(self.roster), Files()
-        self.wish_to_start = threading.Event()
+        self.start_requested = threading.Event()
         self.history: list[Record] = []
         self.rounds_of = collections.Counter[str]()
 

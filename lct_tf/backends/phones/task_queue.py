@@ -38,14 +38,14 @@ class TaskQueue:
     def __init__(self, roster: Roster) -> None:
         self._changed, self.notifier = roster.changed, Notifier()
         self._open: OpenTask | None = None
-        self._verdicts: dict[Phone, tuple[str, Refusal | None]] = {}  # On its last answer.
+        self._outcomes: dict[Phone, tuple[str, Refusal | None]] = {}  # On its last answer.
 
     def collect(self, open_task: OpenTask, seconds: float) -> dict[Phone, Arrays]:
         """Returns the answers at the goal, the deadline, or when no awaited phone is present."""
         deadline = time.monotonic() + seconds
         with self._changed:
             self._open = open_task
-            self.notifier.ring()
+            self.notifier.notify()
             try:
                 while (left := deadline - time.monotonic()) > 0 and not open_task.is_complete:
                     if not any(phone.is_present for phone in open_task.awaited):
@@ -69,7 +69,7 @@ class TaskQueue:
 
     def answer_bytes(self, phone: Phone, task: str) -> int | None:
         """Returns the size of the expected answer, or None if it has been accepted already."""
-        if (verdict := self._verdicts.get(phone)) and verdict[0] == task:
+        if (verdict := self._outcomes.get(phone)) and verdict[0] == task:
             if refusal := verdict[1]:
                 raise refusal
             return None
@@ -85,14 +85,14 @@ class TaskQueue:
             if not (size := self.answer_bytes(phone, task)) or not (open_task := self._open):
                 return
             open_task.awaited.remove(phone)
-            self._verdicts[phone] = task, None
+            self._outcomes[phone] = task, None
             self._changed.notify_all()
             try:
                 open_task.answers[phone] = _checked(open_task, phone, content, size)
             except Refusal as fault:
                 phone.report(str(fault))
                 refusal = Refusal(fault.code, f"The answer was left out: {phone.name} {fault}.")
-                self._verdicts[phone] = task, refusal
+                self._outcomes[phone] = task, refusal
                 raise refusal from None
 
 
@@ -111,18 +111,18 @@ def _checked(open_task: OpenTask, phone: Phone, content: bytes | None, size: int
 
 
 class Notifier:
-    """Wakes the requests that wait on the server's thread. Any thread may ring it."""
+    """Wakes the requests that wait on the server's thread. Any thread may call `notify`."""
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._event = asyncio.Event()
 
-    def next_ring(self) -> asyncio.Event:
+    def next_event(self) -> asyncio.Event:
         """Returns the next event. Call it before looking for work, so that none is missed."""
         self._loop = asyncio.get_running_loop()
         return self._event
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         if self._loop:
             with contextlib.suppress(RuntimeError):  # The server has stopped.
                 self._loop.call_soon_threadsafe(self._wake)

@@ -20,7 +20,7 @@ _SMALL = 2**16  # The limit in bytes on any request but an admitted site's answe
 
 
 @dataclasses.dataclass
-class Visitor:
+class SiteNode:
     node_id: int
     key: str
     process: str  # Tells two computers with one invitation apart.
@@ -30,20 +30,20 @@ class Visitor:
     awaited: Any = None  # The message that it has yet to answer.
 
 
-def _require_newest(visitor: Visitor, process: str) -> None:
-    if visitor.process != process:
+def _require_newest(node: SiteNode, process: str) -> None:
+    if node.process != process:
         raise HTTPException(wire.REFUSED, "Another lct join has come with this invitation.")
 
 
 class Auth:
     def __init__(self, state: InMemoryLinkState, keyring: Keyring, sites: Collection[str]) -> None:
         self._state, self._keyring, self._sites = state, keyring, sites
-        self.visitors: dict[str, Visitor] = {}
+        self.nodes: dict[str, SiteNode] = {}
         self.largest_answer = 2**22
 
     def is_admitted(self, site: str) -> bool:
         """Tells whether the invitation that a site connected with is still valid."""
-        return site in self.visitors and self.visitors[site].invitation_stamp == self._stamp(site)
+        return site in self.nodes and self.nodes[site].invitation_stamp == self._stamp(site)
 
     def reply_to(self, message_id: str) -> Any:
         """Returns a message's reply. Flower's look-up drops it if the site has since left."""
@@ -53,7 +53,7 @@ class Auth:
     async def limit_size(self, request: Request, call_next: Any) -> Any:
         """Rejects unknown senders and oversized requests, before the body is read."""
         key = request.headers.get(FLEET_HTTP_PUBLIC_KEY_HEADER)
-        is_known = any(each.key == key for each in self.visitors.values())
+        is_known = any(each.key == key for each in self.nodes.values())
         if not is_known and not request.url.path.endswith("/activate-node"):
             raise HTTPException(wire.UNKNOWN)
         length = request.headers.get("content-length", "")
@@ -70,24 +70,24 @@ class Auth:
         key = request.headers[FLEET_HTTP_PUBLIC_KEY_HEADER]
         process = request.headers.get(wire.PROCESS_HEADER, "")
         if action == "activate-node":
-            self._welcome(key, process)
-        site = next((name for name, each in self.visitors.items() if each.key == key), "")
+            self._register(key, process)
+        site = next((name for name, each in self.nodes.items() if each.key == key), "")
         if not self.is_admitted(site):
             raise HTTPException(wire.UNKNOWN)  # The site then reconnects, and is told the reason.
-        _require_newest(visitor := self.visitors[site], process)
+        _require_newest(node := self.nodes[site], process)
         # A site counts as present only once it polls, as Flower drops any earlier message.
         if action != "activate-node":
-            visitor.heard = -math.inf if action == "deactivate-node" else time.monotonic()
+            node.heard = -math.inf if action == "deactivate-node" else time.monotonic()
         if action == "push-messages":
             senders = [message.metadata.src_node_id for message in sent.messages_list]
-            if senders != [visitor.node_id]:
+            if senders != [node.node_id]:
                 raise HTTPException(wire.REFUSED, "A site may answer only for itself.")
         if action == "pull-messages":
-            await self._hold(visitor)
-            _require_newest(visitor, process)  # Another may have joined meanwhile.
+            await self._long_poll(node)
+            _require_newest(node, process)  # Another may have joined meanwhile.
         return await call_next(request)
 
-    def _welcome(self, key: str, process: str) -> None:
+    def _register(self, key: str, process: str) -> None:
         public_key = base64.b64decode(key)
         site, holds = self._keyring.holder(public_key)
         if site and not holds:
@@ -98,16 +98,16 @@ class Auth:
             NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, public_key, 0
         )
         self._state.deactivate_node(node_id)  # Or Flower refuses a site that reconnects quickly.
-        known = self.visitors.get(site)
-        visitor = known if known and known.key == key else Visitor(node_id, key, process, 0)
-        visitor.process, visitor.invitation_stamp = process, self._stamp(site)
-        self.visitors = self.visitors | {site: visitor}  # Copied, as other threads read it.
+        known = self.nodes.get(site)
+        node = known if known and known.key == key else SiteNode(node_id, key, process, 0)
+        node.process, node.invitation_stamp = process, self._stamp(site)
+        self.nodes = self.nodes | {site: node}  # Copied, as other threads read it.
 
-    async def _hold(self, visitor: Visitor) -> None:
+    async def _long_poll(self, node: SiteNode) -> None:
         """Holds a site's poll open until there is a message for it (long polling)."""
-        visitor.is_late, until = False, time.monotonic() + wire.HEARTBEAT_SECONDS
+        node.is_late, until = False, time.monotonic() + wire.HEARTBEAT_SECONDS
         while time.monotonic() < until:
-            if (message := visitor.awaited) and not self.reply_to(message.metadata.message_id):
+            if (message := node.awaited) and not self.reply_to(message.metadata.message_id):
                 # A site asks only when idle, so if this was delivered before, it was lost.
                 message.metadata.delivered_at = ""
                 return

@@ -62,7 +62,7 @@ class Sites(RemoteBackend):
         def check(site: str, answer: Arrays) -> str | None:
             images = sum(self._counts(site)) + settings.extra_data.top_up
             limit = images if task.counts_images else most
-            return validation.false_claim(answer, images, settings.training.local_epochs, limit)
+            return validation.count_fault(answer, images, settings.training.local_epochs, limit)
 
         had = {site: self._sent.pop(site, set()) for site in sites}  # Restored on an answer.
         payloads = {s: self._request(task, s, each[s], seconds, had[s]) for s in sites}

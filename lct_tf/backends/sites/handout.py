@@ -34,7 +34,7 @@ class Handout:
             _log.info("Waiting to hand the model to %s.", ", ".join(late))
         self._manager.wait(lambda _: "late" not in map(link.state_of, late), self._seconds)
         self._offer(model, late)
-        self._name_the_missing()
+        self._warn_of_missing()
 
     def resume(self) -> None:
         manager, model = self._manager, self._folder.arrays(self._folder.handout_file) or {}
@@ -47,7 +47,7 @@ class Handout:
         while self._missing() and time.monotonic() < until:
             self._offer(model, self._missing())
             time.sleep(0.5)
-        self._name_the_missing()
+        self._warn_of_missing()
 
     def _offer(self, model: Arrays, sites: list[str]) -> None:
         """Sends the model to one site at a time, recording each before it disconnects."""
@@ -68,7 +68,7 @@ class Handout:
         [own] = (each for each in every if each.pop("site") == site)
         return own | {"of_rounds": rounds}
 
-    def _name_the_missing(self) -> None:
+    def _warn_of_missing(self) -> None:
         if missing := ", ".join(self._missing()):
             _log.warning("The model has not reached %s. The same command hands it over.", missing)
 

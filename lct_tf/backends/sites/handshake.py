@@ -52,7 +52,7 @@ def shake_hands(
     asked: dict[str, str] = {}  # The process that answered for each site. A new one is asked again.
 
     def is_missing(site: str) -> bool:
-        return site not in found or asked[site] != manager.link.auth.visitors[site].process
+        return site not in found or asked[site] != manager.link.auth.nodes[site].process
 
     while missing := list(filter(is_missing, manager.admitted())):
         if (left := until - time.monotonic()) <= 0:
@@ -61,7 +61,7 @@ def shake_hands(
                 "--patience, or go on without, by --sites or --revoke."
             )
         if come := set(missing) & set(manager.present()):
-            asked |= {site: manager.link.auth.visitors[site].process for site in come}
+            asked |= {site: manager.link.auth.nodes[site].process for site in come}
             found = {site: each for site, each in found.items() if site not in come}
             found |= manager.ask({site: payloads[site] for site in come}, like, 0, _fault, left)
         time.sleep(0.5 if come - found.keys() else 0.05)

@@ -45,18 +45,18 @@ def masked_answer(
     message: Message, context: Context, answer: Callable[[Payload], Payload]
 ) -> RecordDict:
     """Plays a site's part in one stage. `context` keeps its secrets from stage to stage."""
-    in_the_open: list[Payload] = []
+    unmasked: list[Payload] = []
 
     def train(_: Message, __: Context) -> Message:
         request = unpacked(message.content)
         if (update := answer(request)).kind == REFUSAL:
             raise _Declined(update)
-        hidden, rest = _parted(update.arrays)
+        hidden, rest = _split_masked(update.arrays)
         vector = np.concatenate([each.ravel() for each in hidden.values()], dtype=float)
         vector /= request.terms["divisor"]
         if np.abs(vector).max() > request.terms["range"]:
             raise _Declined(refusal("range"))
-        in_the_open.append(Payload(update.kind, {}, rest))
+        unmasked.append(Payload(update.kind, {}, rest))
         result = FitRes(Status(Code.OK, ""), as_parameters([vector]), 1, {})
         return Message(fitres_to_recorddict(result, False), reply_to=message)
 
@@ -66,7 +66,7 @@ def masked_answer(
         return packed(declined.payload)
     except (KeyError, ValueError, TypeError):
         return packed(refusal("step"))
-    for payload in in_the_open:
+    for payload in unmasked:
         content.update(packed(payload))
     return content
 
@@ -76,7 +76,7 @@ class SecureSum:
 
     def __init__(self, manager: ClientManager, like: Arrays, needed: int, check: Check) -> None:
         self._manager, self._needed, self._check = manager, max(needed, 2), check
-        self._hidden, self._open = _parted(like)
+        self._hidden, self._open = _split_masked(like)
         self._length = sum(each.size for each in self._hidden.values())
         self._payloads: dict[str, Payload] = {}
         self._sum: np.ndarray | None = None
@@ -155,7 +155,7 @@ class SecureSum:
         return None
 
 
-def _parted(update: Arrays) -> tuple[Arrays, Arrays]:
+def _split_masked(update: Arrays) -> tuple[Arrays, Arrays]:
     """Splits an answer into the arrays to mask, sorted by name, and the unmasked counts."""
     hidden = {name: update[name] for name in sorted(update) if name.startswith(_HIDDEN)}
     return hidden, {name: each for name, each in update.items() if name not in hidden}

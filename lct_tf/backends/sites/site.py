@@ -80,11 +80,11 @@ class Site:
         else:
             with self.node.connected():
                 while not self._pending.exists():
-                    self._attend(self.node.receive())
+                    self._handle(self.node.receive())
         _log.info("The model is here. Now training on this site's images alone, to compare.")
         model, about = own_model.read(self._pending)
         if counted := about.get("counted"):
-            self._say_what_counted(counted)
+            self._warn_if_left_out(counted)
         job = self._job.fitted_to(weights := trees.branch(model, "weights"))
         own_model.save(self.folder, weights, job, self.data, self._agreement["data"], counted)
         self.runner.install(Worker, self._images, local_job(job), None)
@@ -106,7 +106,7 @@ class Site:
         facts = {"counted": counted, "privacy": about.get("privacy")}
         return scores | facts | {"warnings": self.data.warnings}
 
-    def _attend(self, message: Message) -> None:
+    def _handle(self, message: Message) -> None:
         try:
             content = self._content(message)
         except Exception as error:
@@ -241,7 +241,7 @@ class Site:
         self.data.memory.keep(self._run, self._local)
         self._is_recorded = True
 
-    def _say_what_counted(self, counted: Mapping[str, int]) -> None:
+    def _warn_if_left_out(self, counted: Mapping[str, int]) -> None:
         if not counted["rounds"]:
             self.data.warn(
                 "No update of this site counted, so the model has learned nothing from its images "

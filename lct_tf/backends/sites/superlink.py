@@ -52,7 +52,7 @@ class SuperLink:
 
     @contextlib.contextmanager
     def listening(self, address: Address, listen: Address) -> Iterator[None]:
-        with listener_at(listen) as door:
+        with listener_at(listen) as listener:
             certificate = self.keyring.set_up(list(self.sites), address)
             config = uvicorn.Config(
                 self._app(),
@@ -64,7 +64,7 @@ class SuperLink:
                 timeout_graceful_shutdown=wire.HEARTBEAT_SECONDS + 1,
             )
             server = uvicorn.Server(config)
-            thread = threading.Thread(target=server.run, args=([door],), daemon=True)
+            thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
             thread.start()
             try:
                 yield
@@ -73,17 +73,17 @@ class SuperLink:
                 thread.join(wire.SILENCE_SECONDS)
 
     def node_id(self, site: str) -> int:
-        return self.auth.visitors[site].node_id
+        return self.auth.nodes[site].node_id
 
     def state_of(self, site: str) -> str:
-        visitor = self.auth.visitors.get(site)
+        node = self.auth.nodes.get(site)
         if not self.keyring.is_admitted(site):
             return "revoked"
-        if not visitor or visitor.heard is None or not self.auth.is_admitted(site):
+        if not node or node.heard is None or not self.auth.is_admitted(site):
             return "invited"
-        if time.monotonic() - visitor.heard > wire.SILENCE_SECONDS:
+        if time.monotonic() - node.heard > wire.SILENCE_SECONDS:
             return "gone"
-        return "late" if visitor.is_late else "connected"
+        return "late" if node.is_late else "connected"
 
     def exchange(
         self,
@@ -96,7 +96,7 @@ class SuperLink:
 
         Sites that are gone are awaited only while there are fewer replies than `needed`.
         """
-        visitors = {site: self.auth.visitors[site] for site in contents}
+        nodes = {site: self.auth.nodes[site] for site in contents}
         awaited = {site: self._send(site, content, seconds) for site, content in contents.items()}
         answers: dict[str, RecordDict] = {}
         sent, until = set(awaited.values()), time.monotonic() + seconds
@@ -107,7 +107,7 @@ class SuperLink:
                 for site, message_id in list(awaited.items()):
                     reply = self.auth.reply_to(message_id)
                     is_admitted = self.auth.is_admitted(site)
-                    is_same = is_admitted and self.auth.visitors[site] is visitors[site]
+                    is_same = is_admitted and self.auth.nodes[site] is nodes[site]
                     if reply or not is_same:
                         del awaited[site]
                     if reply and is_same and reply.has_content():
@@ -117,8 +117,8 @@ class SuperLink:
                     break
                 time.sleep(0.02)
         finally:
-            for site, visitor in visitors.items():
-                visitor.awaited, visitor.is_late = None, site in awaited
+            for site, node in nodes.items():
+                node.awaited, node.is_late = None, site in awaited
             self._state.delete_messages(sent)
             self._state.delete_sessions_in_run(self._run)
             self._state.object_store.delete_objects_in_run(self._run)
@@ -130,7 +130,7 @@ class SuperLink:
         message.metadata.__dict__["_message_id"] = message_id = secrets.token_hex(32)
         self._state.object_store.preregister(self._run, ObjectTree(object_id=message_id))
         self._state.store_message_ins(message)
-        self.auth.visitors[site].awaited = message
+        self.auth.nodes[site].awaited = message
         return message_id
 
     def _app(self) -> FastAPI:

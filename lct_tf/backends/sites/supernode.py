@@ -30,7 +30,7 @@ from lct_tf.settings.sites import Address
 _log = logging.getLogger(__name__)
 
 
-class _Forgotten(Exception):
+class _UnknownNode(Exception):
     """The coordinator does not know this site, as after a restart."""
 
 
@@ -56,9 +56,9 @@ class SuperNode:
 
     @contextlib.contextmanager
     def connected(self) -> Iterator[None]:
-        self._come_in()
+        self._activate()
         leaving = threading.Event()
-        threading.Thread(target=self._beat, args=(leaving,), daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, args=(leaving,), daemon=True).start()
         try:
             yield
         except InputError:
@@ -75,8 +75,8 @@ class SuperNode:
             try:
                 for message in self._call(self._client.PullMessages, request).messages_list:
                     return message_from_proto(message)
-            except _Forgotten:
-                self._come_in()
+            except _UnknownNode:
+                self._activate()
 
     def reply(self, message: Message, content: RecordDict) -> None:
         reply = message_to_proto(Message(content, reply_to=message))
@@ -85,23 +85,23 @@ class SuperNode:
         request = fleet.PushMessagesRequest(
             node=self._node, messages_list=[reply], message_object_trees=[tree]
         )
-        with contextlib.suppress(_Forgotten):  # A restarted coordinator does not await it.
+        with contextlib.suppress(_UnknownNode):  # A restarted coordinator does not await it.
             self._call(self._client.PushMessages, request)
 
-    def _come_in(self) -> None:
+    def _activate(self) -> None:
         # The interval is the longest, since the coordinator detects absent sites by itself.
         request = fleet.ActivateNodeRequest(
             public_key=self._invitation.public_key, heartbeat_interval=HEARTBEAT_MAX_INTERVAL
         )
         try:
             self._node = Node(node_id=self._call(self._client.ActivateNode, request).node_id)
-        except _Forgotten:
+        except _UnknownNode:
             raise _wrong_clock(
                 "is more than 5 seconds ahead of the coordinator's, or 5 minutes behind"
             ) from None
         _log.info("Connected to %s as %s.", self._address, printable(self._invitation.site))
 
-    def _beat(self, leaving: threading.Event) -> None:
+    def _send_heartbeats(self, leaving: threading.Event) -> None:
         while not leaving.wait(wire.HEARTBEAT_SECONDS):
             beat = SendNodeHeartbeatRequest(
                 node=self._node, heartbeat_interval=HEARTBEAT_MAX_INTERVAL
@@ -111,23 +111,23 @@ class SuperNode:
 
     def _call(self, method: Callable[[Any], Any], request: Any) -> Any:
         """Calls the coordinator, and retries temporary failures until --patience runs out."""
-        until, has_said = time.monotonic() + self._patience, False
+        until, has_logged = time.monotonic() + self._patience, False
         while True:
             try:
                 return method(request)
             except httpx.HTTPError as error:
-                self._raise_if_lasting(error)
+                self._raise_if_permanent(error)
                 if time.monotonic() > until:
                     raise RunError(
                         f"The coordinator at {self._address} does not answer."
                     ) from error
-                if not has_said:
+                if not has_logged:
                     cause = str(error).partition("\n")[0]
                     _log.info("Waiting for the coordinator at %s (%s).", self._address, cause)
-                has_said = True
+                has_logged = True
                 time.sleep(1)
 
-    def _raise_if_lasting(self, error: httpx.HTTPError) -> None:
+    def _raise_if_permanent(self, error: httpx.HTTPError) -> None:
         if "certificate is not yet valid" in str(error):
             raise _wrong_clock("is more than a day behind the coordinator's") from error
         if "certificate has expired" in str(error):
@@ -139,7 +139,7 @@ class SuperNode:
             ) from error
         status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
         if status == wire.UNKNOWN:
-            raise _Forgotten
+            raise _UnknownNode
         if status == wire.TOO_LARGE:
             raise TooLarge
         if status == wire.REFUSED:

@@ -32,11 +32,11 @@ def build(training: TrainingSettings, *, mu: float = 1.0, temperature: float = 0
         for each in weights, {**weights, **last}:
             network.assign(each)
             fixed.append(tf.nn.l2_normalize(network.features(data.images), -1))
-        rivals = tf.stack(fixed, axis=1)
+        anchors = tf.stack(fixed, axis=1)
 
         def objective(step: Step) -> tf.Tensor:
             own = tf.nn.l2_normalize(step.features, -1)[:, None]
-            cosines = tf.reduce_sum(own * tf.gather(rivals, step.batch.rows), -1)
+            cosines = tf.reduce_sum(own * tf.gather(anchors, step.batch.rows), -1)
             return step.loss - mu * tf.reduce_mean(tf.nn.log_softmax(cosines / temperature)[:, 0])
 
         trained = train_locally(network, weights, data, training, objective=objective)

@@ -41,6 +41,6 @@ def negative_elbo(network: Network, batch: Batch) -> tf.Tensor:
     inputs = [batch.images, tf.one_hot(batch.labels, classes), noise]
     logits, mean, log_variance = network.model(inputs, training=True)
     shades = tf.reshape(batch.images / 255, tf.shape(logits))
-    rebuilding = tf.nn.sigmoid_cross_entropy_with_logits(shades, logits)
-    from_prior = (tf.exp(log_variance) + tf.square(mean) - 1 - log_variance) / 2
-    return tf.reduce_sum(rebuilding, axis=1) + tf.reduce_sum(from_prior, axis=1)
+    reconstruction = tf.nn.sigmoid_cross_entropy_with_logits(shades, logits)
+    kl_divergence = (tf.exp(log_variance) + tf.square(mean) - 1 - log_variance) / 2
+    return tf.reduce_sum(reconstruction, axis=1) + tf.reduce_sum(kl_divergence, axis=1)

@@ -17,7 +17,7 @@ from lct_tf.runs.divergence import not_finite
 from lct_tf.trees import Arrays
 
 _ACCURACY = "last_accuracy"  # A key in a client's state, beside the algorithm's own.
-_CERTAIN = 30  # The logit of the label, where no teacher has seen the image.
+_LABEL_LOGIT = 30  # The logit of the label, where no teacher has seen the image.
 
 
 def run(client: Client, inputs: Inputs) -> Arrays:
@@ -87,7 +87,7 @@ def _data(client: Client, inputs: Inputs) -> Arrays:
     data = client.training_data(positions, inputs.get("fixed", {}), parts)
     data |= round_terms(client.worker.job, number, shard.number)
     if taught is not None:
-        certain = _CERTAIN * (data["labels"][len(turn) :, None] == np.arange(len(shares)))
+        certain = _LABEL_LOGIT * (data["labels"][len(turn) :, None] == np.arange(len(shares)))
         data["teacher_logits"] = np.concatenate([taught[turn], certain], dtype=np.float32)
     return data
 

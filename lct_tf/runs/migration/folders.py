@@ -72,7 +72,7 @@ def rename_clients(folder: RunFolder, aliases: dict[str, str]) -> None:
 
 def _upgrade_run(folder: RunFolder) -> None:
     config = folder.config()
-    _close(folder)
+    _restrict_access(folder)
     if json.loads(folder.config_file.read_bytes())["format_version"] == FORMAT_VERSION:
         return
     _move_to_local(folder, folder.path / "splits.npz")
@@ -86,29 +86,29 @@ def _upgrade_run(folder: RunFolder) -> None:
         files.write_bytes(folder.report_file, page.encode(), files.SHARED)
     for helper in _helpers(folder):
         (helper.path / "splits.npz").unlink(missing_ok=True)  # It was a copy of the run's.
-        _close(helper)
+        _restrict_access(helper)
         _upgrade_weights(helper)
         helper.save_config(helper.config())
     _upgrade_weights(folder)
-    _deal_out_answers(folder)
+    _distribute_teacher_logits(folder)
     folder.save_config(config)
 
 
-def _close(folder: RunFolder) -> None:
+def _restrict_access(folder: RunFolder) -> None:
     for name in _PRIVATE:
         files.make_private(folder.path / name)
     _move_to_local(folder, folder.path / "skipped.csv")
 
 
 def _upgrade_site(folder: RunFolder) -> None:
-    _close(folder)
+    _restrict_access(folder)
     stored = folder.arrays(folder.site_model_file) or {}
     with contextlib.suppress(OSError, ValueError, KeyError):
         result = json.loads(folder.result_file.read_bytes())
         if "privacy" not in result:
             result["warnings"] = local.store_warnings(folder.local_folder, result["warnings"])
             config = json.loads(stored["config"].tobytes()) if stored else None
-            result["privacy"] = None if config is None else _sure_guarantee(config)
+            result["privacy"] = None if config is None else _guarantee_of(config)
             files.write_json(folder.result_file, result, mode=files.SHARED)
     if stored:
         data = json.loads(stored["data"].tobytes())
@@ -120,7 +120,7 @@ def _upgrade_site(folder: RunFolder) -> None:
             files.write_arrays(folder.site_model_file, stored)
 
 
-def _sure_guarantee(config: dict[str, Any]) -> dict[str, Any] | None:
+def _guarantee_of(config: dict[str, Any]) -> dict[str, Any] | None:
     """Infers the guarantee that an older site was not told. It is known only without --start."""
     settings = config["settings"]
     if not settings.get("epsilon") or "start" in config["given"]:
@@ -145,7 +145,7 @@ def _upgrade_weights(folder: RunFolder) -> None:
     checkpoints = folder.checkpoints
     frozen_names = functools.cache(lambda: _frozen_names(folder))
     if start := folder.arrays(folder.start_file):
-        files.write_arrays(folder.start_file, _refiled(start, frozen_names))
+        files.write_arrays(folder.start_file, _rekeyed(start, frozen_names))
     for path in sorted(folder.checkpoints_folder.glob("[br]*.npz")):
         with contextlib.suppress(OSError, ValueError):  # Whoever needs a damaged one will say so.
             if "client_rounds" in (stored := files.read_arrays(path)):
@@ -158,12 +158,12 @@ def _upgrade_weights(folder: RunFolder) -> None:
             for position, state in states.items():
                 rounds[position] = int(state.pop("counted_round", number))
                 if state:  # A real site has had its state itself all along.
-                    folder.client_store(position).write(number, _refiled(state, frozen_names))
-            server = _refiled(trees.branch(stored, "server"), frozen_names)
+                    folder.client_store(position).write(number, _rekeyed(state, frozen_names))
+            server = _rekeyed(trees.branch(stored, "server"), frozen_names)
             checkpoints.write(path, Checkpoint(number, server, rounds))
 
 
-def _refiled(arrays: Arrays, frozen_names: Callable[[], Collection[str]]) -> Arrays:
+def _rekeyed(arrays: Arrays, frozen_names: Callable[[], Collection[str]]) -> Arrays:
     """Moves frozen weights from "statistics/", where format 1 kept them, to "frozen/"."""
     trained = {path.partition("trainable/")[2].rpartition(".")[0] for path in arrays}
     refiled = {}
@@ -181,7 +181,7 @@ def _frozen_names(folder: RunFolder) -> Collection[str]:
     return Network(folder.config().model_spec.build()).frozen
 
 
-def _deal_out_answers(folder: RunFolder) -> None:
+def _distribute_teacher_logits(folder: RunFolder) -> None:
     """Hands each client its part of the teacher's answers."""
     if folder.taught_file.exists() or not (stored := folder.arrays(folder.path / _ANSWERS)):
         return
