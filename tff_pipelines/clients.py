@@ -32,7 +32,7 @@ def as_tensors(program: Program, rate: float, state: Tree, clients: Sequence[Any
     round_seed = zlib.crc32(
         b"".join(np.asarray(weights[path]).tobytes() for path in sorted(weights))
     )
-    usual = {"learning_rate": rate, "rounds_left": 0}
+    usual: dict[str, Any] = {"learning_rate": rate, "rounds_left": 0}
     usual["class_shares"] = np.bincount(labels, minlength=classes) / len(labels)
     first_state = _nested(program.init_client[1], program.init_client[0](weights=weights))
     filled = (usual | {"seed": [round_seed, number]} | each for number, each in enumerate(data))

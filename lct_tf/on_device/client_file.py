@@ -138,7 +138,7 @@ class _Client(Optimized):
             for name, (function, shapes) in task(self._classes, width).items():
                 if all(map(all, shapes.values())):  # A model without a head has no features.
                     signatures[name] = function, {key: spec(each) for key, each in shapes.items()}
-        return signatures | (measuring("features", width) if width else {})
+        return {**signatures, **measuring("features", width)} if width else signatures
 
     def put_weights(self, weights: tf.Tensor) -> Tree:
         if self._sends_gradient:
