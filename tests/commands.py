@@ -10,7 +10,6 @@ LCT = str(Path(sys.executable).with_name("lct"))
 # One configuration for most tests, so that its plan is compiled once.
 SHORT_OPTIONS = {
     "schedule": "constant",
-    "server_learning_rate": 0.03,
     "dropout": 0.1,
     "shift": 0.13,
     "clients": 4,

@@ -3,10 +3,10 @@
 from typing import Any
 
 from lct_tf.runs.config import RunConfig
+from lct_tf.runs.local import NAMING_SETTINGS
 from lct_tf.settings import AlgorithmSettings
 from lct_tf.settings.compatibility import idle
 
-_PATHS = "labels", "partition_file", "unlabelled", "teacher", "patient_pattern"
 _ONLY_IF_GIVEN = "client_runtime", "keep", "aggregator", "test_fraction", "group_duplicates"
 _FEDERATED = "partition", "clients", "clients_per_round", "algorithm", "local_epochs"
 
@@ -14,7 +14,12 @@ _FEDERATED = "partition", "clients", "clients_per_round", "algorithm", "local_ep
 def shown_settings(config: RunConfig) -> dict[str, Any]:
     """Returns the settings without those that are off, have no effect, or are local paths."""
     settings = config.settings
-    hidden = {*_PATHS, *dict(idle(settings)), *set(_ONLY_IF_GIVEN) - set(config.given)}
+    hidden = {
+        *NAMING_SETTINGS,
+        "teacher",
+        *dict(idle(settings)),
+        *set(_ONLY_IF_GIVEN) - set(config.given),
+    }
     if settings.scoring.is_selective:
         hidden.discard("keep")
     if settings.splits.validation_fraction:

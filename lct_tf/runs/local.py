@@ -15,7 +15,7 @@ from lct_tf.errors import InputError, RunError
 FOLDER = "local"
 WITHHELD = "(in local/)"  # Stands in config.json for a setting that is stored there.
 
-_NAMING_SETTINGS = (
+NAMING_SETTINGS = (
     "dataset",
     "labels",
     "partition_file",
@@ -45,7 +45,7 @@ def store_warnings(folder: Path, warnings: Sequence[str]) -> list[str]:
 
 def withheld(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the settings with a placeholder for each path of the data and pattern of ids."""
-    hidden = {name: WITHHELD for name in _NAMING_SETTINGS if settings.get(name)}
+    hidden = {name: WITHHELD for name in NAMING_SETTINGS if settings.get(name)}
     if not os.path.isabs(settings.get("dataset", "")):  # It is the name of a published dataset.
         hidden.pop("dataset", None)
     return {**settings, **hidden}
@@ -73,8 +73,8 @@ def restored(folder: Path, settings: Mapping[str, Any], run: str) -> dict[str, A
 def check_restored(run: Path | str, settings: Mapping[str, Any]) -> None:
     """Refuses to read a run's data by settings that still hold a placeholder."""
     if missing := [f"--{name}" for name, each in settings.items() if each == WITHHELD]:
-        # Only the commands that train have --patient_pattern.
-        needs_command = "--patient_pattern" in missing
+        # Only the commands that train take patterns.
+        needs_command = any(flag.endswith("_pattern") for flag in missing)
         remedy = "its first command again" if needs_command else " and ".join(missing)
         raise InputError(
             f"{run} has no {FOLDER}/settings.json, which says where its data is. Give {remedy}."

@@ -46,7 +46,7 @@ def solving_round(run: Run, before: Checkpoint, on_client: OnClient) -> tuple[Ch
         on_client(1 / len(backend.partition.client_names))
     if not trees.all_finite(total):
         raise DivergenceError(
-            "The global model's outputs are not finite. Try a lower --learning_rate."
+            "The global model's outputs are not finite. Try a lower learning rate."
         )
     sent = len(counted) * (trees.size_in_bytes(total) + 2 * total["counts"].nbytes)
     lacks_much = (2 * total["counts"] < class_totals(backend)).any()

@@ -48,8 +48,7 @@ def undefined(training):
     fedavg = methods.fedavg(training)
 
     def objective(step):
-        batch, logits, loss, loss_of = step  # As the first release allowed.
-        return loss
+        return step.loss
 
     def update(models, weights, state, data):
         trained = methods.train_locally(models.shared, weights, data, training, objective=objective)
@@ -97,16 +96,16 @@ def test_only_an_annotation_asks_for_a_whole_number(tmp_path):
     (tmp_path / "steps.py").write_text("def build(training, steps: int = 2, pull=1): ...")
     given = {"algorithm": f"{tmp_path}/steps.py:build"}
     assert configure(given | {"algorithm_options": "steps=3,pull=0.5"})
-    with pytest.raises(InputError, match=r"steps must be a whole number, not '2\.5'"):
+    with pytest.raises(InputError, match=r"steps must be a whole number, not 2\.5"):
         configure(given | {"algorithm_options": "steps=2.5"})
 
 
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"algorithm_options": "alpha=1e999"}, "alpha must be a number, not '1e999'"),
+        ({"algorithm_options": "alpha=1e999"}, "alpha must be a finite number, not inf"),
         ({"algorithm_options": "alpa=1"}, "no option 'alpa'. Did you mean alpha"),
-        ({"algorithm_options": "alpha=much"}, "alpha must be a number, not 'much'"),
+        ({"algorithm_options": "alpha=much"}, "alpha must be a finite number, not 'much'"),
         ({"algorithm_options": "alpha"}, "is written as name=value"),
         ({"algorithm": None, "algorithm_options": {"mu": 1}}, "needs an --algorithm"),
         ({"algorithm": "fedprox", "algorithm_options": "mu=-1"}, "--mu must be at least 0"),

@@ -53,7 +53,7 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
         ("federate --labels=none.csv", "--labels=none.csv: there is no such file"),
         ("data --save=labels.csv", "must be the name of a .npz file"),
         ("report ~nobody-at-all", "is not a run folder"),
-        ("federate digits", "Unexpected 'digits'"),
+        ("federate digits more", "Unexpected 'more'"),
         ("train --rounds=3", "no flag --rounds"),
         ("federate --format=int4", "--format takes int8, integer, float16, float32, not 'int4'"),
         (
@@ -66,7 +66,7 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
         ("federate --model=none.py:build", "none.py: No such file"),
         ("compare a:mu=x", "In the setting 'a': --mu must be a finite number"),
         ("compare a: b:model=big", "In the setting 'b': --model must be one of"),
-        ("federate --algorithm=moon --algorithm_options=mu=x", "mu must be a number"),
+        ("federate --algorithm=moon --algorithm_options=mu=x", "mu must be a finite number"),
         ("compare fedavg", "write it as 'name: option=value"),
         ("export", "--run is needed"),
         ("evaluate --run=nowhere", "nowhere is not a run folder"),

@@ -130,6 +130,7 @@ def test_a_student_learns_from_a_teacher_that_has_not_seen_its_test_images(
 @pytest.mark.usefixtures("in_one_process")
 def test_a_run_of_litert_clients_learns(guide, tmp_path):
     options = SMALL | {"model": f"{guide / 'my_model.py'}:build", "engine": "direct", "rounds": 4}
+    options |= {"algorithm": "fedavgm"}
     assert lct_tf.federate(client_runtime="litert", out=tmp_path, **options).test_accuracy > 0.7
 
 
@@ -154,6 +155,7 @@ def test_a_private_run_draws_fresh_noise_and_keeps_counting(guide, tmp_path):
 
     options = SMALL | {
         "model": f"{guide / 'my_model.py'}:build",
+        "algorithm": "fedavg",  # Its step is the noisy mean itself.
         "clients_per_round": 2,
         "rounds": 2,
     }

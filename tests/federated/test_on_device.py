@@ -11,7 +11,7 @@ from lct_tf import trees
 from lct_tf.export import flatbuffer, lowering
 from lct_tf.export.flat_model import to_tflite
 from lct_tf.export.interpreter import PhoneModel
-from lct_tf.federated import direct, on_device
+from lct_tf.federated import direct
 from lct_tf.federated.algorithms import build_algorithm
 from lct_tf.federated.program import Program
 from lct_tf.layers import Encoder, SeqPool, Tokenizer
@@ -21,6 +21,7 @@ from lct_tf.models.rewriting import replay
 from lct_tf.on_device.client_file import client_file
 from lct_tf.on_device.scripts import Performer
 from lct_tf.on_device.trainable_file import trainable_file
+from lct_tf.on_device.training import Training, as_vector
 from lct_tf.settings import TrainingSettings
 from lct_tf.training.augmentation import draws_for, transformed
 
@@ -81,7 +82,7 @@ def test_a_litert_client_sends_what_a_tensorflow_client_sends(algorithm, build, 
 
     is_plain = algorithm == "fedsgd"
     atol = 1e-5 if is_plain else 1e-6  # A gradient is a hundred times as large as a step.
-    training, performer = on_device.Training(settings, is_plain, weights), Performer()
+    training, performer = Training(settings, is_plain, weights), Performer()
     files = {
         "model": client_file(network, settings, is_plain, only_trains=True),
         "weights": training.vector.tobytes(),
@@ -125,7 +126,7 @@ def test_adam_on_the_device_matches_kerass():
         phone.call("train", images=images, labels=labels, class_counts=SHARES, learning_rate=rate)
         model.train_on_batch(images.astype(np.float32), labels)
     trained = phone.call("get_weights", unused=rate)["weights"]
-    np.testing.assert_allclose(trained, on_device.as_vector(network.arrays()), atol=1e-5)
+    np.testing.assert_allclose(trained, as_vector(network.arrays()), atol=1e-5)
 
 
 def test_the_file_declares_its_lowest_runtime_and_avoids_what_old_ones_get_wrong(exported_run):

@@ -98,7 +98,7 @@ def test_the_solved_head_is_kept_only_if_it_fits_better(threshold, kept, tmp_pat
     images = np.uint8([[shade, 0] for shade in (1, 2, 2, 2, 3, 4, 5, 250)])
     run = run_of(tmp_path, images, toys.partition([4, 4], np.repeat([0, 1], 4)))
     state = {
-        "algorithm/weights/trainable/head.kernel": np.float32([[0, 1], [0, 0]]),
+        "algorithm/weights/trainable/head.kernel": np.float32([[-0.5, 0.5], [0, 0]]),
         "algorithm/weights/trainable/head.bias": np.float32([threshold, 0]),
     }
 

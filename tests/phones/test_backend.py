@@ -209,13 +209,19 @@ def test_a_private_run_keeps_its_ledger_and_asks_for_no_ranges(serve):
 def test_sums_for_epsilon_are_numpys_and_get_their_noise_once(
     serve, backbone, monkeypatch, tmp_path
 ):
-    calls, noisy = [], private_head.noisy
-    monkeypatch.setattr(private_head, "noisy", lambda *given: calls.append(given) or noisy(*given))
+    noise, deviations, noisy = {}, [], private_head.noisy
+
+    def noting(sums, deviation):
+        result = noisy(sums, deviation)
+        noise.update({name: result[name] - sums[name] for name in sums})
+        deviations.append(deviation)
+        return result
+
+    monkeypatch.setattr(private_head, "noisy", noting)
     options = {"backbone": backbone, "image_size": 8, "epsilon": 4, "max_int8_drop": 1}
     options["public_start"] = True  # The tests' backbone is no published one.
     result = serve(honest, honest, honest, **options)
-    (first, deviation), (second, _) = calls
-    assert deviation == pytest.approx(1.08, abs=0.01)  # The Gaussian mechanism at 4 and 1e-5.
+    assert deviations == pytest.approx([1.08] * 2, abs=0.01)  # The Gaussian one at 4 and 1e-5.
     assert 3.9 < result.epsilon <= 4
 
     folder, weights = RunFolder(result.folder), holdings.weights_of(result.folder)
@@ -229,11 +235,13 @@ def test_sums_for_epsilon_are_numpys_and_get_their_noise_once(
     one_hot = np.eye(5)[labels]
     worker = Worker(np.concatenate(images), Job(folder.config(), [0.2] * 5), None)
     features, ones = worker.features(weights, np.arange(len(one_hot))), np.ones(len(one_hot))
-    direction = files.read_arrays(folder.clients_folder / "all/kept_direction.npz")["direction"]
+    kept = files.read_arrays(folder.clients_folder / "all/kept_direction.npz")
+    kept |= files.read_arrays(folder.clients_folder / "all/kept_regression.npz")
+    direction = kept["direction"]
     expected = private_head.direction_sums(features, ones)
     expected |= private_head.regression_sums(features, one_hot, ones, direction)
-    assert holdings.largest_difference(first | second, expected) < 1e-2
-    assert np.abs(direction - first["direction"]).mean() > 1
+    assert holdings.largest_difference({n: kept[n] - noise[n] for n in noise}, expected) < 1e-2
+    assert np.abs(noise["direction"]).mean() > 1
 
     again = privacy.total_once(folder, folder.config().settings, "direction", pytest.fail)
     assert (again.sums["direction"] == direction).all()

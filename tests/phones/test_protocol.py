@@ -282,7 +282,7 @@ def test_a_users_own_certificate_is_served_without_a_pin(tmp_path):
         ({"secure_sum": True}, "--phones cannot go with --secure_sum"),
         ({"compression_bits": 8}, "--phones cannot go with --compression_bits"),
         ({"personalize": 1}, "--phones cannot go with --personalize"),
-        ({"algorithm": "scaffold"}, "--phones needs --algorithm=fedavg"),
+        ({"algorithm": "scaffold"}, "--phones needs an algorithm whose .*fedavg"),
         ({"address": "127.0..1"}, "--address must be HOST"),
         ({"int8_calibration": "omse"}, "only --int8_calibration=minmax"),
         ({"sites": "x,y"}, "--sites is for sites"),

@@ -89,7 +89,6 @@ def test_the_noise_is_what_epsilon_needs_and_is_never_drawn_twice(photos, withou
 
 
 def test_a_private_model_is_exported_without_looking_at_training_images(photos, monkeypatch):
-    monkeypatch.setattr("lct_tf.stages.run.Run.ask_sample", None)
     asked, gather = set(), Simulated.gather
 
     def noting(backend, task, *more, **named):

@@ -172,7 +172,7 @@ def test_a_private_run_asks_about_ids_that_repeat(begin, paths, columns, tmp_pat
         begin("run", "scans", **reading, **PRIVATE)
 
     found = []
-    for number, (answer, _) in enumerate(asked.value.readings):
+    for number, answer in enumerate(each.options for each in asked.value.readings):
         data = begin(str(number), "scans", **reading, **answer, **PRIVATE).config().settings.data
         patients = configure({name: each for name, each in vars(data).items() if each})[1].patients
         found.append(np.bincount(patients + 1)[1:].tolist())

@@ -46,6 +46,7 @@ def assert_same_defaults(recording, command, run, given):
     json.loads((run / "config.json").read_bytes(), object_hook=stored.update)
     flags = recording.expected("flags")[command]
     theirs = read_json(recording.run("finished") / "config.json")["settings"]
+    stored |= {"clipping_norm": stored["update_clip_norm"]}  # CHANGELOG.md has the new name.
     names = [name for name in theirs if "default" in flags.get(name, {}) and name not in given]
     assert len(names) > 10
     assert {name: stored[name] for name in names} == {

@@ -34,13 +34,13 @@ def unnamed():
 
 
 def moved(algorithm, client, **options):
-    """Returns how far one round moves a weight, with the process and its first state."""
+    """Returns how far one round moves a layer, with the process and its first state."""
     process = tff_pipelines.build_process(unnamed, algorithm, **options)
     after, *_ = process.next(before := process.initialize(), [client])
     old, new = (each["algorithm"]["weights"]["trainable"] for each in (before, after))
     kernel = tff_pipelines.set_weights(unnamed(), after).get_weights()[2]
     assert np.array_equal(kernel, new["dense_1.kernel"])
-    return float(np.abs(new["dense_1.bias"] - old["dense_1.bias"]).max()), process, before
+    return float(np.linalg.norm(kernel - old["dense_1.kernel"])), process, before
 
 
 random.seed(0)
