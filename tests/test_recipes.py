@@ -7,8 +7,10 @@ from PIL import Image
 
 import lct_tf
 from lct_tf.api import comparing
+from lct_tf.configuration import at_sites, on_phones
 from lct_tf.configuration.photographs import recipe_for
 from lct_tf.configuration.resolving import choices, configure, with_recipe
+from lct_tf.configuration.splitting import divide
 from lct_tf.errors import InputError, Question
 from lct_tf.recipes import after_reading
 from lct_tf.recipes.facts import RunFacts
@@ -16,6 +18,7 @@ from lct_tf.recipes.fast import fast, fast_1
 from lct_tf.recipes.paper import paper
 from lct_tf.recipes.photos import photos
 from lct_tf.runs.config import RunConfig
+from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import CENTRALLY, FEDERATE_OPTIONS, TRAIN_OPTIONS, Settings
 from tests.release.commands import lct
 
@@ -24,7 +27,7 @@ _LENGTH = "rounds local_epochs local_fraction"
 _LOCAL_LENGTH = "frozen_rounds learning_rate server_momentum"
 _GUARD = "solve_head solve_first rounds"
 DERIVED = {
-    "examples": f"{_LENGTH} {_LOCAL_LENGTH} server_learning_rate batch_size momentum",
+    "examples": f"{_LENGTH} {_LOCAL_LENGTH} server_learning_rate batch_size momentum warmup_rounds",
     "rounds": f"{_LOCAL_LENGTH} warmup_rounds batch_size momentum",
     "local_fraction": "rounds server_learning_rate server_momentum",
     "local_epochs": "rounds local_fraction server_learning_rate server_momentum",
@@ -161,6 +164,44 @@ def test_the_budget_is_kept(recipe, more, examples):
 def test_a_budget_that_the_length_cannot_meet_is_refused():
     with pytest.raises(InputError, match=r"--examples=100000 does not fit .* allows 40,000"):
         resolved({"examples": 100_000, "rounds": 2})
+    with pytest.raises(InputError, match="less than one round's 20,000"):
+        resolved({"examples": 100, "local_fraction": 1})
+
+
+def test_rates_follow_the_length_that_the_budget_gives():
+    by_budget = resolved({"recipe": "fast-1", "examples": 10_000_000})
+    by_length = resolved({"recipe": "fast-1", "rounds": by_budget["rounds"]})
+    assert by_budget["learning_rate"] == by_length["learning_rate"] == 0.06
+    assert resolved({"algorithm": "fedsgd", "examples": 2_000_000})["rounds"] >= 100
+
+
+def test_a_coordinator_judges_the_budget_only_once_it_knows_the_data():
+    given = {"classes": "a,b", "examples": 100_000, "rounds": 20}
+    assert at_sites.draft(given, 3).settings.method.rounds == 20
+    assert on_phones.draft(given).settings.method.rounds == 20
+
+
+def begun(folder, given):
+    """Stores a run's configuration and partition, without training."""
+    config, dataset = configure(given)
+    folder.mkdir()
+    (folder := RunFolder(folder)).create(config, divide(dataset, config.settings).partition)
+    return folder
+
+
+def test_a_run_with_a_budget_resumes_and_extends(tmp_path):
+    given = {"dataset": "digits", "examples": 5000, "local_fraction": 0.5, "schedule": "constant"}
+    folder = begun(tmp_path / "run", given)
+    assert configure(given, folder)[0].settings.method.rounds == 7
+    assert configure(given | {"rounds": 20}, folder)[0].settings.method.rounds == 20
+
+
+@pytest.mark.parametrize(("named", "positive"), [({}, "b"), ({"positive_class": "a"}, "a")])
+def test_an_update_keeps_the_positive_class_in_any_order(tmp_path, named, positive):
+    data = write_photographs(tmp_path / "photos", 8) | {"clients": 2}
+    first = begun(tmp_path / "first", data | {"classes": "a,b"} | named)
+    update, _ = configure(data | {"classes": "b,a", "start": str(first.path)})
+    assert update.settings.scoring.positive_class == positive
 
 
 def write_photographs(folder, side):
@@ -177,6 +218,7 @@ def test_photographs_get_the_photos_recipe_unless_a_flag_rules_it_out(
     monkeypatch.setattr("lct_tf.models.pretrained.backbones._downloaded", lambda _: backbone)
     large, small = (write_photographs(tmp_path / str(side), side) for side in (100, 64))
     assert recipe_for(large) == recipe_for(large | {"epsilon": 4.0}) == "photos"
+    assert recipe_for(large | CENTRALLY) == "photos"
     assert configure(large, recipe="photos")[0].model_name == "lct-photos"
     others = (
         {"model": "lct-1/1"},

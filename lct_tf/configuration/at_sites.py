@@ -19,7 +19,8 @@ _log = logging.getLogger(__name__)
 
 def draft(given: dict[str, Any], sites: int) -> RunConfig:
     """Configures a run for placeholder data, to validate the flags before any site joins."""
-    config = _configured(given, remote.Holdings("sites", sites, 1000, 1, (32, 32, 3)), None)
+    placeholder = remote.Holdings("sites", sites, 1000, 1, (32, 32, 3))
+    config = _configured(remote.without_budget(given), placeholder, None)
     if (teacher := config.settings.extra_data.teacher) and not is_backbone(teacher):
         RunFolder(teacher).config()
     return config

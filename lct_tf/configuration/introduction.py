@@ -2,6 +2,8 @@
 
 import logging
 
+import numpy as np
+
 from lct_tf import user_code
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
@@ -18,7 +20,7 @@ def introduce(folder: RunFolder, config: RunConfig) -> None:
     _log.info("%s: %s on %s.", folder.path, config.model_name, data)
     _log.info("%s, %s.", _method(config), _reason(config))
     if not settings.method.only_solves:
-        _log.info("%s.", _length(config))
+        _log.info("%s.", _length(config, folder.partition().client_sizes))
     if config.advice:
         _log.info("%s", config.advice)
     for warning in without_effect(settings, config.given):
@@ -53,10 +55,11 @@ def _reason(config: RunConfig) -> str:
     return f"by the {'' if 'recipe' in config.given else 'default '}recipe {recipe}{updates}"
 
 
-def _length(config: RunConfig) -> str:
+def _length(config: RunConfig, client_sizes: np.ndarray) -> str:
     settings, method = config.settings, config.settings.method
     share = sum(method.cohort_sizes) / 2 / (settings.partition.clients or 1)
-    a_round = config.training_images * share * settings.epochs_a_round
+    drawn = np.ceil(method.local_fraction * client_sizes).sum()
+    a_round = drawn * share * settings.training.local_epochs
     total = f"about {a_round * (method.training_rounds - method.solve_first):,.0f} examples in all"
     if settings.is_central:
         return f"{method.rounds} epochs in batches of {settings.training.batch_size}, {total}"

@@ -36,7 +36,8 @@ def check_flags(given: dict[str, Any]) -> None:
 
 def draft(given: dict[str, Any]) -> RunConfig:
     """Configures a run for placeholder data, to validate the flags before any phone joins."""
-    return _configured(given, PhoneSettings.pick(given).max_phones, 1000, 1, None)
+    phones = PhoneSettings.pick(given).max_phones
+    return _configured(remote.without_budget(given), phones, 1000, 1, None)
 
 
 def configured(given: dict[str, Any], partition: Partition) -> RunConfig:

@@ -14,7 +14,7 @@ from lct_tf.data.pixels import LARGEST_KEPT_SIDE
 from lct_tf.errors import InputError, Question, Reading
 from lct_tf.models.pretrained.backbones import read_backbone
 from lct_tf.recipes.photos import DEFAULT_BACKBONE
-from lct_tf.settings import DataSettings
+from lct_tf.settings import CENTRAL, DataSettings
 
 _SAMPLED = 5
 _MOST_IMAGES = 20_000  # At the backbone's size, these take 3 GB of the cache.
@@ -24,7 +24,8 @@ def recipe_for(given: Mapping[str, Any]) -> str | None:
     """Returns `photos` where that is the better recipe, and the flags leave the choice open."""
     data = locate(DataSettings.pick(given))
     is_open = (
-        not given.keys() & {"recipe", "algorithm", "start", "model", "backbone"}
+        not given.keys() & {"recipe", "start", "model", "backbone"}
+        and given.get("algorithm", CENTRAL) == CENTRAL
         and not 0 < (data.image_size or 0) <= LARGEST_KEPT_SIDE
     )
     if not (is_open and _are_large(data)):

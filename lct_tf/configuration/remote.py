@@ -47,6 +47,11 @@ def configured(
     return with_recipe(without_recipe, chosen | fixed, held.validation_images, earlier)
 
 
+def without_budget(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves `--examples` out of a draft, since only the real data shows whether it fits."""
+    return {name: each for name, each in given.items() if name != "examples"}
+
+
 def changes(earlier: RunConfig, config: RunConfig) -> list[str]:
     """Lists the changes that forbid resuming, including any change of the classes."""
     found = earlier.changes_to(config)

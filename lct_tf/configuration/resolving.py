@@ -146,8 +146,14 @@ def with_recipe(
         chosen = {**chosen, "keep": "last", **vars(settings.splits)}
     if settings.start.start and not earlier:
         theirs = RunFolder(settings.start.start).config()
-        if theirs.class_names == draft.class_names:  # An inherited target refers to that class.
-            chosen = {"positive_class": theirs.settings.scoring.positive_class, **chosen}
+        names, positive = theirs.class_names, theirs.settings.scoring.positive_class
+        if set(names) == set(draft.class_names):  # An inherited target refers to that class.
+            position = positive_position(names, positive)
+            is_reordered = names != draft.class_names and position is not None
+            chosen = {
+                "positive_class": names[position or 0] if is_reordered else positive,
+                **chosen,
+            }
     positive_position(draft.class_names, settings.scoring.positive_class)
     if len(settings.training.listed_class_weights) not in (0, classes):
         raise InputError(f"--class_weights needs a number for each of {classes} classes.")
@@ -164,7 +170,7 @@ def with_recipe(
         _is_pretrained_teacher(settings.extra_data.teacher),
         classes,
     )
-    recipe = recipes.after_reading(facts)
+    recipe = recipes.after_reading(facts, is_resumed=bool(earlier))
     settings = dataclasses.replace(
         Settings.pick({**recipe, **chosen}), data=settings.data, partition=settings.partition
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 from lct_tf.errors import Question, Reading
 from lct_tf.recipes import fast, paper, photos
-from lct_tf.recipes.facts import RunFacts, Table, within_budget
+from lct_tf.recipes.facts import RunFacts, Table, fitted_length
 from lct_tf.settings import MethodSettings, Settings
 from lct_tf.settings.learning import LOCAL_OPTIMIZER
 
@@ -40,12 +40,20 @@ def before_reading(given: Mapping[str, Any]) -> Table:
     return table
 
 
-def after_reading(facts: RunFacts) -> Table:
-    """Returns all other defaults."""
+def after_reading(facts: RunFacts, is_resumed: bool = False) -> Table:
+    """Returns all other defaults. A resumed run has already been fitted to its budget."""
+    table = _table(facts)
+    if length := {} if is_resumed else fitted_length(table, facts):
+        # Rates and phases follow the length that the run really has.
+        return _table(facts._replace(given={**facts.given, **length})) | length
+    return table
+
+
+def _table(facts: RunFacts) -> Table:
     table = _RECIPES[facts.given.get("recipe", MethodSettings.recipe)](facts)
-    if facts.given.get("optimizer") == "adamw":
-        table = {"weight_decay": 0.05} | table
-    return within_budget(table, facts)
+    if (optimizer := facts.given.get("optimizer")) == "adamw":
+        return {"weight_decay": 0.05} | table
+    return table | {"weight_decay": 0.0} if optimizer == "muon" else table
 
 
 def _recipe_of(given: Mapping[str, Any]) -> str:
@@ -63,6 +71,8 @@ def _recipe_of(given: Mapping[str, Any]) -> str:
 def check_flags_apply(settings: Settings, given: Collection[str]) -> None:
     """Refuses a flag that could act only under another algorithm or model than the default."""
     values, training = settings.values(), settings.training
+    if training.optimizer == "muon" and not settings.is_central:
+        return  # The table of what goes with what has the better message.
     steps = [name for name in LOCAL_OPTIMIZER if name in given and values[name]]
     steps = [] if settings.scoring.personalize else steps  # Those are local steps.
     steps += ["local_epochs"] * (training.local_epochs > 1)

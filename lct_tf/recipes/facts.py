@@ -68,30 +68,34 @@ def distilling(facts: RunFacts, passes: int) -> Table:
     return {"teacher_views": max(min(passes, most), 1), "shift": 0.0, "mirror": False, "alpha": 0.0}
 
 
-def within_budget(table: Table, facts: RunFacts) -> Table:
-    """Fits the number of rounds to `--examples`, or their size if their number was given."""
+def fitted_length(table: Table, facts: RunFacts) -> Table:
+    """Returns the number of rounds that fits `--examples`, or their size if the number is given."""
     given, method = facts.given, MethodSettings.pick({**table, **facts.given})
     if not (examples := method.examples):
-        return table
+        return {}
     held = facts.held_by(sum(method.cohort_sizes) // 2)
     size = held * method.local_fraction * {"local_epochs": 1, **table, **given}["local_epochs"]
     solving = method.rounds - method.training_rounds + method.solve_first
     if 0.97 * examples <= size * (rounds := method.rounds - solving) <= examples:
-        return table
+        return {}
+    has_fixed_size = facts.is_central or given.keys() & ROUND_SIZES
+    length: Table = {}
     if "rounds" not in given and not method.only_solves:
-        fitting = examples / size
-        if facts.is_central or given.keys() & ROUND_SIZES:
-            return table | {"rounds": max(math.floor(fitting), 1) + solving}
-        table = table | {"rounds": (rounds := math.ceil(fitting)) + solving}
+        if has_fixed_size and examples < size:
+            raise InputError(f"--examples={examples} is less than one round's {round(size):,}.")
+        if has_fixed_size:
+            return {"rounds": math.floor(examples / size) + solving}
+        rounds = math.ceil(examples / (min(size, held) if method.sends_gradients else size))
+        length["rounds"] = rounds + solving
     passes = 0.99 * examples / held / max(rounds, 1)
-    is_fixed = facts.is_central or not rounds or given.keys() & ROUND_SIZES
+    is_fixed = has_fixed_size or not rounds
     if is_fixed or (method.sends_gradients and passes > 1):
         most = round(rounds * (size if is_fixed else held))
         raise InputError(
             f"--examples={examples} does not fit the run's length, which allows {most:,}. "
             f"Leave out --examples, or the flag that sets the length."
         )
-    return table | {
+    return length | {
         "local_fraction": rounded(min(passes, 1)),
         "local_epochs": rounded(max(passes, 1)),
     }

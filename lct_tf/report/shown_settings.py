@@ -31,7 +31,7 @@ def shown_settings(config: RunConfig) -> dict[str, Any]:
         hidden |= of_training - {"class_weights"}
     if not config.settings.model.model.startswith(("lct", "vit", "cct", "hybrid")):
         hidden.add("heads")
-    if config.architecture or config.model_name == "lct-fast-2":  # These have none to choose.
+    if config.architecture:  # A checkpoint has none to choose.
         hidden.add("normalization")
     values = settings.values().items()
     return {name: each for name, each in values if (each or name == "seed") and name not in hidden}
