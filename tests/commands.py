@@ -10,6 +10,7 @@ LCT = str(Path(sys.executable).with_name("lct"))
 # One configuration for most tests, so that its plan is compiled once.
 SHORT_OPTIONS = {
     "schedule": "constant",
+    "warmup_rounds": 1,
     "dropout": 0.1,
     "shift": 0.13,
     "clients": 4,

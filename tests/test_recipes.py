@@ -20,6 +20,7 @@ from lct_tf.recipes.photos import photos
 from lct_tf.runs.config import RunConfig
 from lct_tf.runs.folder import RunFolder
 from lct_tf.settings import CENTRALLY, FEDERATE_OPTIONS, TRAIN_OPTIONS, Settings
+from tests import toys
 from tests.release.commands import lct
 
 # All that may change with an option, because it is worked out from it.
@@ -181,26 +182,22 @@ def test_a_coordinator_judges_the_budget_only_once_it_knows_the_data():
     assert on_phones.draft(given).settings.method.rounds == 20
 
 
-def begun(folder, given):
-    """Stores a run's configuration and partition, without training."""
-    config, dataset = configure(given)
-    folder.mkdir()
-    (folder := RunFolder(folder)).create(config, divide(dataset, config.settings).partition)
-    return folder
-
-
 def test_a_run_with_a_budget_resumes_and_extends(tmp_path):
     given = {"dataset": "digits", "examples": 5000, "local_fraction": 0.5, "schedule": "constant"}
-    folder = begun(tmp_path / "run", given)
+    config, dataset = configure(given)
+    (folder := RunFolder(tmp_path)).create(config, divide(dataset, config.settings).partition)
     assert configure(given, folder)[0].settings.method.rounds == 7
     assert configure(given | {"rounds": 20}, folder)[0].settings.method.rounds == 20
 
 
 @pytest.mark.parametrize(("named", "positive"), [({}, "b"), ({"positive_class": "a"}, "a")])
 def test_an_update_keeps_the_positive_class_in_any_order(tmp_path, named, positive):
-    data = write_photographs(tmp_path / "photos", 8) | {"clients": 2}
-    first = begun(tmp_path / "first", data | {"classes": "a,b"} | named)
-    update, _ = configure(data | {"classes": "b,a", "start": str(first.path)})
+    first, partition = (
+        at_sites.draft({"classes": "a,b"} | named, 3),
+        toys.partition([1], np.zeros(1, int)),
+    )
+    RunFolder(tmp_path).create(first, partition)
+    update = at_sites.draft({"classes": "b,a", "start": str(tmp_path)}, 3)
     assert update.settings.scoring.positive_class == positive
 
 

@@ -84,7 +84,7 @@ def test_a_litert_client_sends_what_a_tensorflow_client_sends(algorithm, build, 
     atol = 1e-5 if is_plain else 1e-6  # A gradient is a hundred times as large as a step.
     training, performer = Training(settings, is_plain, weights), Performer()
     files = {
-        "model": client_file(network, settings, is_plain, only_trains=True),
+        "model": client_file(network, settings, is_plain),
         "weights": training.vector.tobytes(),
     }
     script = training.script("model", "weights", np.arange(images), data)
