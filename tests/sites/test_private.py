@@ -56,7 +56,7 @@ def test_a_site_in_another_folder_repeats_its_sums_or_refuses(clinics, sent, tmp
         ]
 
     with monkeypatch.context() as patch:
-        patch.setattr("lct_tf.federated.backend.summed", stop)
+        patch.setattr("lct_tf.federated.privacy.NoisyTotal", stop)
         attempt("first")
         shutil.rmtree(tmp_path / "cache" / "sites")
         attempt("second")

@@ -56,7 +56,7 @@ def staged(plan, manager, folder, answers, **options):
     """Returns a function that plays a round, and the checkpoint to start from."""
     sites = sites_of(manager, folder, answers, **options)
     sites.plan = dataclasses.replace(plan, aggregation=sites.job.config.settings.aggregation)
-    run = Run(None, sites.job.config, sites)
+    run = Run(None, dataclasses.replace(sites.job.config, at_sites=True), sites)
     ones = {"trainable/head.kernel": np.ones((2, 2)), "trainable/head.bias": np.ones(2)}
     start = Checkpoint(0, plan.initial_state(ones), {})
     return lambda before: train_round(run, before, lambda share: None), start

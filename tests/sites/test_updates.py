@@ -111,4 +111,4 @@ def test_in_an_update_images_keep_their_splits_or_all_hear_that_they_may_not(cli
     assert "--earlier=FOLDER" in c["warnings"][0]
     assert "not known at c," in (hub.result().folder / "model_card.md").read_text()
     earlier = json.loads((clinics.folder / "february" / "earlier_runs.json").read_text())
-    assert [run["sites"]["a"] for run in earlier.values()] == [[8, 8]]
+    assert [run["sites"] for run in earlier.values()] == [["a", "b", "c"]]

@@ -102,7 +102,9 @@ def test_a_killed_site_and_coordinator_change_nothing_and_no_image_leaves(
         by_site = {
             each["client"]: each["accuracy"] for each in federation.run.scores()["by_client"]
         }
-        assert own["federated"]["accuracy"] == by_site[site]
+        assert (
+            RunFolder(tmp_path / site).scores()["accuracy"] == by_site[site]
+        )  # Both are the file's.
         assert own["alone"]["examples"] == own["federated"]["examples"]
     pictures = sorted((clinics / "scans" / "north").glob("SCAN-0*"))
     here, there = (
