@@ -14,6 +14,7 @@ _MOST_DIFFERENCE = 4.0  # In grey levels, as the root mean square over a thumbna
 # Pictures from a fixed camera are all alike. A copy is far nearer than the next few others.
 _MOST_RATIO = 0.4
 _ROWS_AT_ONCE = 4096
+_SLACK = 0.3  # The first search may skip the rim of its radius, which halves its time.
 
 
 def near_duplicates(dataset: Dataset) -> np.ndarray:
@@ -34,8 +35,8 @@ def _search(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
     # Mirror-invariant features find the candidates, which are then compared both ways round.
     axes = np.linalg.eigh(np.cov(_symmetric(thumbnails[::parts]).T, ddof=0))[1][:, -_AXES:]
     points = np.concatenate([_symmetric(each) @ axes for each in np.array_split(thumbnails, parts)])
-    tree, most = KDTree(points), _MOST_DIFFERENCE * np.sqrt(len(axes))
-    nearest = tree.query(points, [2], distance_upper_bound=most, workers=-1)[0][:, 0]
+    tree, most = KDTree(points, leafsize=32), _MOST_DIFFERENCE * np.sqrt(len(axes))
+    nearest = tree.query(points, [2], _SLACK, distance_upper_bound=most, workers=-1)[0][:, 0]
     pairs, near = [np.zeros((0, 2), int)], np.flatnonzero(nearest < most)
     for some in np.array_split(near, len(near) // _ROWS_AT_ONCE + 1) if len(rows) > 2 else ():
         others = tree.query(points[some], min(_NEIGHBOURS + 1, len(rows)), workers=-1)[1]
