@@ -1,6 +1,6 @@
 """Accuracy against latency of runs' exported models, all timed in turns on one thread.
 
-    python -m benchmarks.phone_speed --plot=docs/phone.png RUN...
+    python -m benchmarks.phone_speed --plot=phone.png RUN...
 
 Each run needs `lct export --format=integer,float32` first.
 """

@@ -6,6 +6,7 @@ Variants are written as for `lct compare`. Finished runs in --out are kept.
 """
 
 import statistics
+from typing import Any
 
 from absl import app, flags
 
@@ -23,7 +24,11 @@ def main(arguments: list[str]) -> None:
     for variant in variants_of(arguments[1:]):
         [options], results = variant.candidates(), []
         for seed in range(_SEEDS.value):
-            given = options | {"dataset": _DATASET.value, "seed": seed, "engine": "direct"}
+            given: dict[str, Any] = options | {
+                "dataset": _DATASET.value,
+                "seed": seed,
+                "engine": "direct",
+            }
             folder = RunFolder(f"{_OUT.value}/{folder_name(variant.name, sorted(given.items()))}")
             if not folder.result():
                 lct_tf.federate(**given, progress=False, out=folder.path)

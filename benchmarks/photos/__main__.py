@@ -1,6 +1,6 @@
 """The photos recipe beside its rivals, at 10 clients and beta 0.1: accuracy, size and latency.
 
-    python -m benchmarks.photos --dataset=DATA/flowers_all --plot=docs/photos.png
+    python -m benchmarks.photos --dataset=DATA/flowers_all --plot=photos.png
 
 Finished runs in --out are not repeated. All files are timed in turns on one thread.
 """

@@ -143,8 +143,8 @@ def idle(settings: Settings) -> Iterator[tuple[str, str]]:
     if settings.method.algorithm == "fedsgd":
         yield "momentum", "on the rounds of fedsgd, which has --server_momentum"
     if settings.model.model == "lct-fast-2":
-        names = ["normalization"] + ["frozen_rounds"] * (not settings.model.dropout)
-        yield from ((name, "on lct-fast-2, which has no BatchNorm") for name in names)
+        of_norms = ["normalization"] + ["frozen_rounds"] * (not settings.model.dropout)
+        yield from ((name, "on lct-fast-2, which has no BatchNorm") for name in of_norms)
     if settings.method.only_solves and not settings.scoring.personalize:
         yield from ((name, "in a run that only solves the last layer") for name in LOCAL_OPTIMIZER)
     if settings.method.rounds == 1 and not settings.method.solve_first:
