@@ -75,12 +75,23 @@ def run_copy(finished_run, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def exported_run(finished_run, shared_folder):
+def longer_run(finished_run, shared_folder):
+    """The same, extended until few answers are so close that rounding decides them."""
+    run = shared_folder / "longer run"
+    with FileLock(shared_folder / "longer.lock"):
+        if not run.exists():
+            shutil.copytree(finished_run, run)
+            lct("federate", *SHORT_RUN, "--rounds=60", "--workers=1", f"--out={run}")
+    return run
+
+
+@pytest.fixture(scope="session")
+def exported_run(longer_run, shared_folder):
     """The same with every format."""
     run = shared_folder / "exported run"
     with FileLock(shared_folder / "exported.lock"):
         if not run.exists():
-            shutil.copytree(finished_run, run)
+            shutil.copytree(longer_run, run)
             flags = "--format=integer,float16,float32", "--trainable", "--int8_calibration=omse"
             lct("export", f"--run={run}", "--workers=1", *flags)
     return run

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import keras
 import numpy as np
@@ -173,8 +174,10 @@ def test_every_format_is_checked_described_and_golden(exported_run):
 
 
 def test_sensitive_layers_stay_in_float_and_a_failed_export_leaves_every_file(
-    run_copy, in_one_process
+    longer_run, in_one_process, tmp_path
 ):
+    run_copy = shutil.copytree(longer_run, tmp_path / "run")
+
     def phone_files():
         return {path.name: path.read_bytes() for path in run_copy.glob("model_*")}
 

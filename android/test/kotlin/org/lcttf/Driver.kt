@@ -20,7 +20,7 @@ private fun Verdict.said() = (listOf(answers[0].label) + doubts).joinToString(" 
 private fun train(model: ByteArray): List<Float> = Trainer(PipedEngine(model), readLabels(model)).use { trainer ->
     val examples = pictures.map { (picture, numbers) -> Example(trainer.prepare(picture), numbers[0]) }.toList()
     val start = trainer.getWeights()
-    val losses = List(4) { trainer.trainEpoch(examples, 0.01f, Random(0)) }
+    val losses = List(16) { trainer.trainEpoch(examples, 0.01f, Random(0)) }
     trainer.putWeights(start)
     losses + trainer.trainEpoch(examples, 0.01f, Random(0))
 }
