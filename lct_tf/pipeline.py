@@ -48,7 +48,7 @@ def open_run(
     if is_new := not folder.holds_run():
         config, partition = begin()
         folder.create(config, partition)
-        introduce(folder, config)
+        introduce(folder, config, partition.client_sizes)
     checkpoint = None if is_new else _resume(folder, config)
     return Run(
         folder,

@@ -12,7 +12,7 @@ from lct_tf.settings.compatibility import without_effect
 _log = logging.getLogger(__name__)
 
 
-def introduce(folder: RunFolder, config: RunConfig) -> None:
+def introduce(folder: RunFolder, config: RunConfig, client_sizes: np.ndarray) -> None:
     settings = config.settings
     data = f"{config.training_images:,} training images of {config.dataset_name}"
     if not (settings.is_central or config.on_phones):
@@ -20,7 +20,7 @@ def introduce(folder: RunFolder, config: RunConfig) -> None:
     _log.info("%s: %s on %s.", folder.path, config.model_name, data)
     _log.info("%s, %s.", _method(config), _reason(config))
     if not settings.method.only_solves:
-        _log.info("%s.", _length(config, folder.partition().client_sizes))
+        _log.info("%s.", _length(config, client_sizes))
     if config.advice:
         _log.info("%s", config.advice)
     for warning in without_effect(settings, config.given):

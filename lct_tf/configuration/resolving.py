@@ -149,11 +149,9 @@ def with_recipe(
         names, positive = theirs.class_names, theirs.settings.scoring.positive_class
         if set(names) == set(draft.class_names):  # An inherited target refers to that class.
             position = positive_position(names, positive)
-            is_reordered = names != draft.class_names and position is not None
-            chosen = {
-                "positive_class": names[position or 0] if is_reordered else positive,
-                **chosen,
-            }
+            if names != draft.class_names and position is not None:
+                positive = names[position]  # The default goes by the order, which has changed.
+            chosen = {"positive_class": positive, **chosen}
     positive_position(draft.class_names, settings.scoring.positive_class)
     if len(settings.training.listed_class_weights) not in (0, classes):
         raise InputError(f"--class_weights needs a number for each of {classes} classes.")
